@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint format bench pins
+
+install: .venv/.installed  ## Create .venv with the pinned versions
+
+.venv/.installed: requirements.txt requirements-dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Airlock needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing dependencies (about 1.4 GB; a minute or two)..."
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@
+
+demo: install  ## The whole story on the shipped example
+	@$(BIN)/airlock demo
+
+test: install  ## All tests; ARGS='-m "not cluster"' leaves out the slow ones
+	$(BIN)/python -m tests.testbed.fetch
+	$(BIN)/pytest $(ARGS)
+
+lint: install  ## Style, types and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: install  ## Decisions per CPU-second, beside DBOS
+	$(BIN)/python -m tests.testbed.fetch
+	$(BIN)/python -m benchmarks.rule_path $(ARGS)
+
+pins:  ## Pin versions again after a change to pyproject.toml; needs uv
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev -c requirements.txt -o requirements-dev.txt

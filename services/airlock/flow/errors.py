@@ -1,0 +1,27 @@
+"""The failures that callers tell apart. Each message says what is wrong, where, and what to do."""
+
+
+class AirlockError(Exception):
+    """The operation failed."""
+
+
+class UsageError(AirlockError):
+    """A command, contract, file or setting is wrong. Trying again will not help."""
+
+
+class NotFound(AirlockError):
+    """No such decision is known."""
+
+
+class Unavailable(AirlockError):
+    """Something that Airlock depends on does not answer. The same work may succeed later."""
+
+
+class Overloaded(Unavailable):
+    """A tenant has more waiting work than its limit allows."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough for a record. Later lines tend to quote statements and their values."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300].encode(errors="replace").decode() if lines else type(error).__name__

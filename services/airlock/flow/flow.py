@@ -1,0 +1,123 @@
+"""The flow: one event on its way to an outcome.
+
+Flows are immutable, so a batch that is tried again starts from what it was given. A field may be added
+with a default; any other change needs a new FORMAT and a reader for the old one.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from airlock.flow.status import Decider, Reason, Stage, Status
+
+FORMAT = 1
+
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}"
+"""Tenants and agents. Their names become parts of topic names, metric labels and URLs."""
+
+Json = dict[str, Any]
+Name = Annotated[str, Meta(pattern=rf"\A(?:{NAME_PATTERN})?\Z")]
+Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+Count = Annotated[int, Meta(ge=0, lt=2**31 - 1)]
+Moment = Annotated[datetime, Meta(tz=True)]
+
+
+class Event(Struct, frozen=True, omit_defaults=True, gc=False):
+    id: str
+    type: str
+    data: Json
+    digest: Digest
+    source: str = ""
+
+
+class Proposal(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a rule, a model or a person wants done. It carries no authority."""
+
+    action: str
+    params: Json
+    by: Decider
+    at: Moment
+    """When `valid_for` starts to run. A hold moves it on by the time spent held."""
+    author: str
+    """The name of the rule, the model or the person."""
+
+
+class Grant(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The gate's signed permission to carry out the flow's proposal."""
+
+    revision: int
+    expires_at: Moment
+    key_id: str
+    signature: str
+    approver: str | None = None
+
+
+class Statement(Struct, frozen=True, gc=False):
+    """A `sql` action with its values bound."""
+
+    database: str
+    sql: str
+    values: Json
+
+
+class Claim(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What an executor has taken on: all that a successor needs to finish the same act."""
+
+    effect: Statement | None = None
+    once_key: str | None = None
+
+
+class Hold(Struct, frozen=True, gc=False):
+    since: Moment
+    resume_at: Stage
+    count: int
+    """Holds so far, for the back-off."""
+    trail_length: int
+    """Where the trail stood. Retries that end in the same hold do not lengthen it."""
+
+
+class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
+    model_calls: int = 0
+    tokens: int = 0
+    cost_usd: float = 0.0
+
+
+class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One line of the trail: what a stage did, and on what grounds."""
+
+    stage: Stage
+    at: Moment
+    note: str
+    revision: int | None = None
+    facts: Json | None = None
+    checks: dict[str, str] | None = None
+    model: Json | None = None
+
+
+class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
+    v: int
+    dfid: Digest
+    tenant: Name
+    agent: Name
+    revision: Count
+    """The latest revision of the tenant's contracts that the event was found to fit."""
+    event: Event
+    turn: Count = 0
+    """How often the store has taken the flow over. A copy that carries an earlier turn changes nothing."""
+    seq: Count = 0
+    status: Status | None = None
+    reason: Reason | None = None
+    proposal: Proposal | None = None
+    grant: Grant | None = None
+    claim: Claim | None = None
+    hold: Hold | None = None
+    usage: Usage = Usage()
+    trail: tuple[Entry, ...] = ()
+    raw: bytes | None = None
+    """A dead letter's bytes, as they arrived."""
+
+    def noting(self, entry: Entry, **changes: Any) -> "Flow":
+        """The flow with `changes` made, and explained on its trail."""
+        return replace(self, trail=(*self.trail, entry), **changes)

@@ -1,0 +1,27 @@
+"""DFIDs and digests. Stored rows depend on these exact derivations, so they never change."""
+
+from hashlib import sha256
+
+import msgspec
+import orjson
+
+_CANONICAL = msgspec.json.Encoder(order="sorted")
+
+
+def digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:32]
+
+
+def canonical(value: object) -> bytes:
+    """JSON that does not depend on the order of keys."""
+    return _CANONICAL.encode(value)
+
+
+def dfid_of(tenant: str, event_type: str, source: str, event_id: str) -> str:
+    """The same event gets the same DFID, however and whenever it arrives."""
+    return digest(orjson.dumps(["event", tenant, event_type, source, event_id]))
+
+
+def dead_dfid_of(dfid: str, data_digest: str) -> str:
+    """A dead letter's own DFID. The event's stays with the first valid event that carries its id."""
+    return digest(orjson.dumps(["dead", dfid, data_digest]))

@@ -1,0 +1,84 @@
+"""What Airlock publishes: a decision record for each change of status, and alerts."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from airlock.flow.flow import FORMAT, Count, Digest, Entry, Flow, Json, Moment, Name
+from airlock.flow.status import Decider, Reason, Status
+
+RAW_IN_RECORD = 64 * 1024
+"""How much of a dead letter its record shows, so that the record fits its topic. The store keeps it all."""
+
+
+class Record(Struct, frozen=True, kw_only=True, gc=False):
+    v: int = FORMAT
+    dfid: Digest
+    seq: Count
+    at: Moment
+    tenant: Name
+    agent: Name | None
+    event_id: str | None
+    status: Status
+    reason: Reason | None
+    detail: str
+    decided_by: Decider | None
+    rule: str | None
+    action: str | None
+    params: Json | None
+    result: Json | None
+    model_calls: Count
+    tokens: Count
+    cost_usd: float
+    revision: Count
+    event_type: str | None
+    source: str | None
+    event: Json
+    raw: bytes | None
+    trail: tuple[Entry, ...]
+
+
+def record_of(
+    flow: Flow, status: Status, at: Moment, detail: str, result: Json | None, rule: str | None
+) -> Record:
+    proposal, event = flow.proposal, flow.event
+    return Record(
+        dfid=flow.dfid,
+        seq=flow.seq,
+        at=at,
+        tenant=flow.tenant,
+        agent=flow.agent or None,
+        event_id=event.id or None,
+        status=status,
+        reason=flow.reason,
+        detail=detail,
+        decided_by=proposal.by if proposal else None,
+        rule=proposal.author if proposal and proposal.by is Decider.RULE else rule,
+        action=proposal.action if proposal else None,
+        params=proposal.params if proposal else None,
+        result=result,
+        model_calls=flow.usage.model_calls,
+        tokens=flow.usage.tokens,
+        cost_usd=flow.usage.cost_usd,
+        revision=flow.revision,
+        event_type=event.type or None,
+        source=event.source or None,
+        event=event.data,
+        raw=flow.raw and flow.raw[:RAW_IN_RECORD],
+        trail=flow.trail,
+    )
+
+
+class Alert(Struct, frozen=True, kw_only=True):
+    v: int = FORMAT
+    id: str
+    """The same for every delivery of one alert."""
+    kind: Literal["breaker.tripped", "breaker.reset"]
+    at: Moment
+    tenant: str
+    agent: str
+    detail: str
+    by: str | None = None
+    monitor: str | None = None
+    value: float | None = None
+    threshold: float | None = None

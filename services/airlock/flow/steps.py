@@ -1,0 +1,64 @@
+"""What a stage may do with a flow next. A stage only names the step; the runner makes it durable."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from airlock.flow.flow import Flow, Json
+from airlock.flow.status import Refusal, Stage
+
+
+class Queue(StrEnum):
+    """What a row of the waiting table waits for."""
+
+    MODEL = "model"
+    REVIEW = "review"
+    HELD = "held"
+    """A retry, when it falls due."""
+    BREAKER = "breaker"
+    CLAIM = "claim"
+    """An executor at work, or a successor once its lease has run out."""
+    OUTBOX = "outbox"
+    DEAD = "dead"
+    UNREADABLE = "unreadable"
+    """An operator: these are bytes from Airlock's own topics that were not what the topic holds."""
+
+
+class Forward(Struct, frozen=True, gc=False):
+    flow: Flow
+    to: Stage
+
+
+class Wait(Struct, frozen=True, gc=False):
+    """Leave the partition and wait for a worker, with no change of status."""
+
+    flow: Flow
+    queue: Queue
+    until: datetime
+
+
+class Defer(Struct, frozen=True, gc=False):
+    """Try again shortly, with no change of status."""
+
+    flow: Flow
+
+
+class Stop(Struct, frozen=True, gc=False):
+    """Take the status that the refusal's reason belongs to."""
+
+    flow: Flow
+    refusal: Refusal
+    rule: str | None = None
+    """The rule that stopped it without proposing anything."""
+    gives_back: str | None = None
+    """A `once_per` key to free, because the action provably had no effect."""
+
+
+class Done(Struct, frozen=True, gc=False):
+    flow: Flow
+    detail: str
+    result: Json | None = None
+
+
+Step = Forward | Wait | Defer | Stop | Done

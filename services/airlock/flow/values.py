@@ -1,0 +1,36 @@
+"""The guard on data from outside, before an expression or a database sees it."""
+
+import math
+from typing import Any
+
+MAX_DEPTH = 32
+_LARGEST_EXACT = 2**53
+
+
+class UnsafeValue(ValueError):
+    pass
+
+
+def guarded(value: Any, where: str, depth: int = 0) -> Any:
+    """Return JSON data in its one spelling, in which 5.0 is 5, or raise UnsafeValue.
+
+    CEL cuts strings at NUL, so "BASIC\\0x" would equal "BASIC", and it crashes on very deep data.
+    """
+    kind = type(value)
+    if kind is str:
+        if "\0" in value:
+            raise UnsafeValue(f"{where} holds a NUL character")
+    elif kind is float:
+        if not math.isfinite(value):
+            raise UnsafeValue(f"{where} is not a finite number")
+        if value.is_integer() and abs(value) <= _LARGEST_EXACT:
+            return int(value)
+    elif kind is dict or kind is list:
+        if depth == MAX_DEPTH:
+            raise UnsafeValue(f"{where} is nested more than {MAX_DEPTH} levels deep")
+        if kind is list:
+            return [guarded(item, where, depth + 1) for item in value]
+        if "\0" in "".join(value):
+            raise UnsafeValue(f"{where} has a key with a NUL character")
+        return {key: guarded(item, f"{where}.{key:.60}", depth + 1) for key, item in value.items()}
+    return value

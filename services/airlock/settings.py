@@ -1,0 +1,23 @@
+"""How one Airlock process is set up. Each setting is a flag and an AIRLOCK_ variable."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    contracts: Path | None = None
+    state: Path = Path(".airlock")
+    tenant: str | None = None
+    kafka: str | None = None
+    database_url: str | None = field(default=None, repr=False)
+    clickhouse_url: str | None = field(default=None, repr=False)
+    url: str | None = None
+    key: str | None = field(default=None, repr=False)
+    port: int = 8700
+    grant_keys: str | None = field(default=None, repr=False)
+    partitions: int = 6
+    lease: timedelta = timedelta(seconds=30)
+    remember: timedelta = timedelta(days=30)
+    max_waiting: int = 100_000
