@@ -1,0 +1,122 @@
+"""PostgreSQL, with fsync left on because benchmarks measure commits."""
+
+import os
+import pwd
+import shutil
+import signal
+import uuid
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import psycopg
+
+from tests.testbed import TOOLS, Missing, containers
+from tests.testbed.ports import free_port
+from tests.testbed.program import Program, run
+
+IMAGE = "postgres:17"
+CONDA_PREFIX = TOOLS / "postgres"
+FETCHED = CONDA_PREFIX / "fetched"  # written last, so it marks a complete folder
+
+_USER = "airlock"
+_INITDB_OPTIONS = ["--encoding=UTF8", "--no-locale"]
+_SERVER_OPTIONS = ["-c", "max_connections=200"]
+
+
+@contextmanager
+def postgres(local=False):
+    """Yield a server with `new_database()` and `pid`. A local one also has `stop()` and `start()`."""
+    port = free_port()
+    if not local and containers.engine_answers():
+        with _container(port):
+            yield SimpleNamespace(new_database=partial(_new_database, port), pid=None)
+        return
+    if not (programs := find_programs()):
+        raise Missing(
+            "PostgreSQL: install it, or install micromamba and run python -m tests.testbed.fetch --local"
+        )
+    with (
+        TemporaryDirectory(prefix="airlock-postgres-") as folder,
+        LocalPostgres(programs, Path(folder), port) as server,
+    ):
+        yield server
+
+
+def find_programs():
+    """Return the folder that holds `initdb` and `postgres`, or None."""
+    folders = [Path(initdb).resolve().parent] if (initdb := shutil.which("initdb")) else []
+    folders += sorted(Path("/usr/lib/postgresql").glob("[1-9][0-9]/bin"), reverse=True)
+    if FETCHED.exists():
+        folders.append(CONDA_PREFIX / "bin")
+    # Client-only packages make such folders too.
+    return next((f for f in folders if (f / "initdb").exists() and (f / "postgres").exists()), None)
+
+
+class LocalPostgres(Program):
+    # Skips the checkpoint, like a crash. SIGKILL would also orphan the backends and the shared memory.
+    stop_signal = signal.SIGQUIT
+
+    def __init__(self, programs, folder, port):
+        self._port = port
+        owner = _hand_over(folder)
+        data = folder / "data"
+        initdb = [programs / "initdb", "-D", data, "-U", _USER, "--auth=trust", "--no-sync", *_INITDB_OPTIONS]
+        try:
+            run(initdb, cwd=folder, **owner)
+        except PermissionError as error:
+            raise Missing(
+                f"PostgreSQL: an ordinary user cannot run {programs}/initdb; install it system-wide"
+            ) from error
+        # The empty -k turns the Unix socket off: its usual folder belongs to the system's own server.
+        address = ["-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        command = [programs / "postgres", "-D", data, *address, *_SERVER_OPTIONS]
+        super().__init__("PostgreSQL", command, folder, **owner)
+
+    def ready(self):
+        return _answers(self._port)
+
+    def new_database(self):
+        """Create an empty database and return its URL."""
+        return _new_database(self._port)
+
+
+def _hand_over(folder):
+    """PostgreSQL refuses to run as root. Give `folder` to nobody; return the options that run as nobody."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def _container(port):
+    env = {
+        "POSTGRES_USER": _USER,
+        "POSTGRES_HOST_AUTH_METHOD": "trust",
+        "POSTGRES_INITDB_ARGS": " ".join(_INITDB_OPTIONS),
+    }
+    return containers.container(
+        IMAGE, {5432: port}, lambda _: _answers(port), env=env, command=["postgres", *_SERVER_OPTIONS]
+    )
+
+
+def _url(port, database="postgres"):
+    return f"postgresql://{_USER}@127.0.0.1:{port}/{database}"
+
+
+def _answers(port):
+    try:
+        psycopg.connect(_url(port), connect_timeout=2).close()
+    except psycopg.OperationalError:
+        return False
+    return True
+
+
+def _new_database(port):
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(_url(port), autocommit=True, connect_timeout=10) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return _url(port, name)
