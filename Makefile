@@ -31,7 +31,7 @@ format: install
 	$(BIN)/ruff check --fix .
 
 bench: install  ## Decisions per CPU-second, beside DBOS
-	$(BIN)/python -m tests.testbed.fetch
+	$(BIN)/python -m tests.testbed.fetch --local
 	$(BIN)/python -m benchmarks.rule_path $(ARGS)
 
 pins:  ## Pin versions again after a change to pyproject.toml; needs uv

@@ -9,6 +9,10 @@ class UsageError(AirlockError):
     """A command, contract, file or setting is wrong. Trying again will not help."""
 
 
+class UnknownTenant(UsageError):
+    """No contracts have been applied under that name."""
+
+
 class NotFound(AirlockError):
     """No such decision is known."""
 

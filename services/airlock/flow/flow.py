@@ -4,6 +4,7 @@ Flows are immutable, so a batch that is tried again starts from what it was give
 with a default; any other change needs a new FORMAT and a reader for the old one.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -121,3 +122,12 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     def noting(self, entry: Entry, **changes: Any) -> "Flow":
         """The flow with `changes` made, and explained on its trail."""
         return replace(self, trail=(*self.trail, entry), **changes)
+
+
+def latest_copies(flows: Iterable[Flow]) -> dict[str, Flow]:
+    """One flow for each DFID, in order of arrival: the first copy of its latest turn."""
+    latest: dict[str, Flow] = {}
+    for flow in flows:
+        if flow.turn > latest.setdefault(flow.dfid, flow).turn:
+            latest[flow.dfid] = flow
+    return latest

@@ -38,9 +38,7 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     trail: tuple[Entry, ...]
 
 
-def record_of(
-    flow: Flow, status: Status, at: Moment, detail: str, result: Json | None, rule: str | None
-) -> Record:
+def record_of(flow: Flow, status: Status, at: Moment, detail: str, result: Json | None, rule: str | None) -> Record:
     proposal, event = flow.proposal, flow.event
     return Record(
         dfid=flow.dfid,

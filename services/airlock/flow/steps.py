@@ -53,6 +53,8 @@ class Stop(Struct, frozen=True, gc=False):
     """The rule that stopped it without proposing anything."""
     gives_back: str | None = None
     """A `once_per` key to free, because the action provably had no effect."""
+    keeps_claim: bool = False
+    """The action may have taken effect, so only an executor that resumes the claim can finish it."""
 
 
 class Done(Struct, frozen=True, gc=False):

@@ -1,10 +1,12 @@
 """The guard on data from outside, before an expression or a database sees it."""
 
 import math
+import re
 from typing import Any
 
 MAX_DEPTH = 32
 _LARGEST_EXACT = 2**53
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class UnsafeValue(ValueError):
@@ -20,6 +22,8 @@ def guarded(value: Any, where: str, depth: int = 0) -> Any:
     if kind is str:
         if "\0" in value:
             raise UnsafeValue(f"{where} holds a NUL character")
+        if not value.isascii() and _SURROGATE.search(value):
+            raise UnsafeValue(f"{where} holds half of a character (a lone surrogate)")
     elif kind is float:
         if not math.isfinite(value):
             raise UnsafeValue(f"{where} is not a finite number")
@@ -27,10 +31,9 @@ def guarded(value: Any, where: str, depth: int = 0) -> Any:
             return int(value)
     elif kind is dict or kind is list:
         if depth == MAX_DEPTH:
-            raise UnsafeValue(f"{where} is nested more than {MAX_DEPTH} levels deep")
+            raise UnsafeValue(f"{where:.200} is nested more than {MAX_DEPTH} levels deep")
         if kind is list:
             return [guarded(item, where, depth + 1) for item in value]
-        if "\0" in "".join(value):
-            raise UnsafeValue(f"{where} has a key with a NUL character")
-        return {key: guarded(item, f"{where}.{key:.60}", depth + 1) for key, item in value.items()}
+        guarded("".join(value), f"a key of {where}")
+        return {key: guarded(item, f"{where}.{key[:60]}", depth + 1) for key, item in value.items()}
     return value

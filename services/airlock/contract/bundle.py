@@ -1,0 +1,17 @@
+"""One tenant's contract files, as the registry keeps them."""
+
+from msgspec import Struct
+
+from airlock.flow.identity import canonical, digest
+
+
+class Bundle(Struct, frozen=True):
+    tenant: str
+    files: dict[str, str]
+    """Path within the tenant's folder -> text, with every ${NAME} as it was written."""
+    folder: str | None = None
+    """Where the files came from. Kept only when tenant.yaml names a relative path that depends on it."""
+    v: int = 1
+
+    def digest(self) -> str:
+        return digest(canonical(self))

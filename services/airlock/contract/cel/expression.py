@@ -1,0 +1,79 @@
+"""A compiled expression. It gives a value or raises Unknown; an error is never a value."""
+
+import re
+from datetime import datetime, timedelta
+from typing import Any
+
+from cel_expr_python import cel
+
+from airlock.contract.cel.checker import Checker, Names
+from airlock.contract.cel.scope import Scope, Unknown, Unreachable
+from airlock.contract.cel.syntax import Tree
+from airlock.flow.values import UnsafeValue, guarded
+
+_MISSING_KEY = re.compile(r'Key not found in map : "(.*)"')
+
+
+class Expression:
+    def __init__(self, text: str, names: Names) -> None:
+        """Raises BadExpression unless the text makes sense for these names."""
+        self.text = " ".join(text.split())
+        self.tree = Tree(text)
+        checker = Checker()
+        self.shape = checker.shape(self.tree.root, names)
+        self._reads = sorted(checker.reads)
+        self.facts = _under("facts", checker.reads)
+        self.needed_params = _under("params", checker.reads - checker.guards)
+        self._program = self.tree.program()
+
+    def holds(self, scope: Scope) -> bool:
+        answer = self._evaluate(scope)
+        if answer is True or answer is False:
+            return answer
+        raise Unknown(f"`{self.text}` gives {answer!r:.60}, not true or false")
+
+    def value(self, scope: Scope) -> Any:
+        """The result as JSON data."""
+        try:
+            return guarded(_as_json(self._evaluate(scope)), f"`{self.text}`")
+        except UnsafeValue as unsafe:
+            raise Unknown(str(unsafe)) from None
+
+    def given(self, scope: Scope) -> str:
+        """The expression with the values that it read, for a person."""
+        values = [f"{path} = {value!r:.80}" for path in self._reads if (value := scope.scalar(path)) is not None]
+        return f"{self.text}, given {', '.join(values[:8])}" if values else self.text
+
+    def _evaluate(self, scope: Scope) -> Any:
+        result = self._program.eval(scope.activation(self.facts))
+        value = result.plain_value()
+        # The engine hands an error back as text.
+        if type(value) is str and result.type() == cel.Type.ERROR:
+            raise self._explain(value, scope)
+        return value
+
+    def _explain(self, error: str, scope: Scope) -> Unknown:
+        if failures := [scope.failures[name] for name in self.facts if name in scope.failures]:
+            return next((failure for failure in failures if isinstance(failure, Unreachable)), failures[0])
+        if missing := _MISSING_KEY.search(error):
+            paths = [path for path in self._reads if path.endswith(f".{missing[1]}")]
+            return Unknown(f"{' or '.join(paths) or missing[1][:60]} has no value")
+        return Unknown(f"`{self.text}` failed: {error.partition(': ')[2]:.200}")
+
+
+def _under(root: str, paths: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(path.split(".")[1] for path in paths if re.fullmatch(rf"{root}\.[^.]+", path)))
+
+
+def _as_json(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    raise UnsafeValue(f"an expression gives {type(value).__name__}, which JSON cannot hold")

@@ -1,0 +1,64 @@
+"""What the expressions of one flow can see."""
+
+from collections.abc import Callable
+from typing import Any
+
+from airlock.contract.cel.syntax import environment
+from airlock.contract.fields import ANYTHING
+from airlock.flow.flow import Json
+from airlock.flow.status import Reason, Refusal
+
+
+class Unknown(Exception):
+    """An expression or a fact has no answer. This is never the same as false."""
+
+    def refusal(self, reason: Reason, what: str) -> Refusal:
+        return Refusal(reason, f"{what} cannot be evaluated: {self}.")
+
+
+class Unreachable(Unknown):
+    """A source of facts does not answer now, and may later."""
+
+    def refusal(self, reason: Reason, what: str) -> Refusal:
+        return Refusal(Reason.FACTS_UNAVAILABLE, f"{what} has to wait: {self}.")
+
+
+class Scope:
+    """One flow's event, parameters and facts. A fact is read when an expression first names it."""
+
+    __slots__ = ("_activation", "_names", "_read", "event", "facts", "failures")
+
+    def __init__(self, dfid: str, event: Json, params: Json, read: Callable[[str, "Scope"], Json | None]) -> None:
+        self.event = event
+        self.facts: dict[str, Json | None] = {}
+        """The rows that were read, as they came, for the trail. None is an optional fact with no row."""
+        self.failures: dict[str, Unknown] = {}
+        self._names: Json = {"dfid": dfid, "event": event, "params": params, "facts": {}, "found": {}}
+        self._read = read
+        self._activation: Any = None
+
+    def activation(self, facts: tuple[str, ...]) -> Any:
+        """The engine's view of this scope. A fact that failed is absent, so using it is an error there."""
+        for name in facts:
+            if name not in self.facts and name not in self.failures:
+                self._load(name)
+        if self._activation is None:
+            self._activation = environment().Activation(self._names)
+        return self._activation
+
+    def scalar(self, path: str) -> object:
+        value: Any = self._names
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        return None if isinstance(value, dict | list) else value
+
+    def _load(self, name: str) -> None:
+        try:
+            row = self.facts[name] = self._read(name, self)
+        except Unknown as failure:
+            self.failures[name] = failure
+            return
+        self._names["found"][name] = row is not None
+        if row is not None:
+            self._names["facts"][name] = ANYTHING.view(row)
+        self._activation = None

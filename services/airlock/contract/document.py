@@ -1,0 +1,133 @@
+"""One YAML file, read into a spec, able to say on which line any of its values stands."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from airlock.contract.keys import Keys
+from airlock.contract.problems import ContractError, Problem, unknown
+from airlock.flow.errors import first_line
+
+Place = tuple[str | int, ...]
+"""The keys and list positions that lead to a value."""
+
+_Spec = TypeVar("_Spec", bound=Keys)
+_MAX_NODES = 500_000
+_EXPECTED = {
+    "string_type": "text (put it in quotes)",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "list_type": "a list, such as [a, b]",
+    "dict_type": "a mapping of names to values",
+    "model_type": "a mapping of keys to values",
+}
+
+
+class _CoreSchema(SafeConstructor):
+    """YAML 1.2 has no dates: 2026-01-31 is text."""
+
+
+_CoreSchema.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+class Document:
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _CoreSchema
+        try:
+            self._root: Node | None = yaml.compose(text)
+            self.scalars = list(_scalars(self._root))
+            self._data = yaml.constructor.construct_document(self._root) if self._root else None
+        except MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise ContractError([Problem(name, line, _yaml_fault(error))]) from None
+        except (YAMLError, ValueError, TypeError) as error:
+            raise ContractError([Problem(name, 1, f"not valid YAML: {first_line(error)}")]) from None
+
+    def read(self, spec: type[_Spec]) -> _Spec:
+        try:
+            return spec.model_validate(self._data)
+        except ValidationError as invalid:
+            raise ContractError(self.problem(e["loc"], _explain(spec, e)) for e in invalid.errors()) from None
+
+    def problem(self, place: Place, message: str) -> Problem:
+        return Problem(self.name, self.line(place), message)
+
+    def line(self, place: Place) -> int:
+        """The line of the value at `place`, or of the nearest thing around it that is written."""
+        node, line = self._root, 0
+        for part in place:
+            if isinstance(node, SequenceNode) and isinstance(part, int):
+                node = node.value[part]
+                line = node.start_mark.line
+            elif isinstance(node, MappingNode):
+                pairs = [(key, value) for key, value in node.value if key.value == str(part)]
+                if not pairs:
+                    break
+                key, node = pairs[-1]
+                line = key.start_mark.line
+        return line + 1
+
+
+def _scalars(root: Node | None) -> Iterator[tuple[int, str]]:
+    """Each scalar with its line. Aliases are followed, so this also stops a file that expands without end."""
+    pending = [root]
+    for _ in range(_MAX_NODES):
+        if not pending:
+            return
+        node = pending.pop()
+        if isinstance(node, ScalarNode):
+            yield node.start_mark.line + 1, node.value
+        elif isinstance(node, SequenceNode):
+            pending += node.value
+        elif isinstance(node, MappingNode):
+            pending += (part for pair in node.value for part in pair)
+    raise ValueError(f"it expands to more than {_MAX_NODES:,} values")
+
+
+def _yaml_fault(error: MarkedYAMLError) -> str:
+    if isinstance(error, DuplicateKeyError):
+        key = str(error.problem).split('"')[1]
+        return f"repeated key {key}; keep one of the two"
+    began = f" ({error.context}, line {error.context_mark.line + 1})" if error.context_mark else ""
+    return f"not valid YAML: {error.problem}{began}"
+
+
+def _explain(spec: type[Keys], error: ErrorDetails) -> str:
+    place = tuple(part for part in error["loc"] if part != "[key]")
+    name = next((part for part in reversed(place) if isinstance(part, str)), "the file")
+    if error["type"] == "extra_forbidden":
+        keys = _keys_at(spec, place[:-1])
+        if name in keys.not_built:
+            return f"{name} is not built yet, so it would have no effect; remove it"
+        return unknown("key", name, [*keys.names(), *keys.not_built])
+    if error["type"] == "missing":
+        return f"missing key {name}"
+    if error["type"] == "value_error":
+        return f"{name}: {error['ctx']['error']}"
+    if expected := _EXPECTED.get(error["type"]):
+        found = "nothing" if error["input"] is None else f"{error['input']!r:.60}"
+        return f"{name} takes {expected}, not {found}"
+    return f"{name}: {error['msg'][0].lower()}{error['msg'][1:]}"
+
+
+def _keys_at(spec: type[Keys], place: Place) -> type[Keys]:
+    """Follow a place through the specs' annotations, to learn which keys are valid there."""
+    annotation: Any = spec
+    for part in place:
+        annotation = _bare(annotation)
+        annotation = get_args(annotation)[-1] if get_args(annotation) else annotation.names()[part]
+    keys: type[Keys] = _bare(annotation)
+    return keys
+
+
+def _bare(annotation: Any) -> Any:
+    return get_args(annotation)[0] if type(None) in get_args(annotation) else annotation

@@ -1,0 +1,167 @@
+"""Typed events and parameters: the part of JSON Schema that a contract may use."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import jsonschema_rs
+from pydantic import ConfigDict, NonNegativeInt, model_validator
+from pydantic.alias_generators import to_camel
+
+from airlock.contract.keys import Keys
+from airlock.flow.flow import Json
+
+Kind = Literal["string", "integer", "number", "boolean", "object", "array"]
+KINDS: dict[type, Kind] = {str: "string", int: "integer", float: "number", bool: "boolean"}
+
+_NUMERIC = ("minimum", "maximum", "exclusive_minimum", "exclusive_maximum", "multiple_of")
+_KEYWORDS: dict[Kind | None, tuple[str, ...]] = {
+    "string": ("min_length", "max_length", "pattern", "format"),
+    "integer": _NUMERIC,
+    "number": _NUMERIC,
+    "object": ("properties", "required", "additional_properties"),
+    "array": ("items", "min_items", "max_items", "unique_items"),
+}
+# What CEL can hold. Anything larger would turn into an error there, or into another number.
+_RANGE: dict[Kind | None, float] = {"integer": 2**63 - 1, "number": 1e308}
+
+
+class Field(Keys):
+    """The shape of a value. With no `type` it stands for a value of any kind."""
+
+    model_config = ConfigDict(alias_generator=to_camel)
+    not_built = ("value", "free_text")
+
+    type: Kind | None = None
+    optional: bool = False
+    private: bool = False
+    title: str | None = None
+    description: str | None = None
+    enum: list[Any] | None = None
+    const: Any = None
+    minimum: int | float | None = None
+    maximum: int | float | None = None
+    exclusive_minimum: int | float | None = None
+    exclusive_maximum: int | float | None = None
+    multiple_of: int | float | None = None
+    min_length: NonNegativeInt | None = None
+    max_length: NonNegativeInt | None = None
+    pattern: str | None = None
+    format: str | None = None
+    items: "Field | None" = None
+    min_items: NonNegativeInt | None = None
+    max_items: NonNegativeInt | None = None
+    unique_items: bool | None = None
+    properties: "dict[str, Field] | None" = None
+    required: list[str] | None = None
+    additional_properties: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settle_type(cls, written: Any) -> Any:
+        if isinstance(written, str):
+            raise ValueError(f"write {{type: {written}}}")
+        if not isinstance(written, dict):
+            return written
+        kind, choices = written.get("type"), written.get("enum")
+        if isinstance(kind, list) and len(kind) == 2 and "null" in kind:
+            return written | {"type": kind[kind[0] == "null"], "optional": True}
+        if "type" not in written and isinstance(choices, list) and {type(c) for c in choices} == {str}:
+            return written | {"type": "string"}
+        return written
+
+    @model_validator(mode="after")
+    def _keywords_fit(self) -> Self:
+        # JSON Schema passes over a keyword that does not fit the value, so `maximum` on text bounds nothing.
+        for kind, keywords in _KEYWORDS.items():
+            for keyword in self.model_fields_set.intersection(keywords):
+                if keyword not in _KEYWORDS.get(self.type, ()):
+                    raise ValueError(f"{to_camel(keyword)} needs a type that it applies to, such as {kind}")
+        if self.minimum is not None and self.maximum is not None and self.minimum > self.maximum:
+            raise ValueError("minimum is above maximum, so no value fits")
+        if stray := set(self.required or ()) - set(self.properties or ()):
+            raise ValueError(f"required names {min(stray)}, which is not among its properties")
+        try:
+            _validator(self.json_schema())
+        except jsonschema_rs.ValidationError as error:
+            raise ValueError(error.message) from None
+        for choice in self.enum or ():
+            if self.type and not _validator({"type": self.type}).is_valid(choice):
+                raise ValueError(f"enum holds {choice!r}, which is not of type {self.type}")
+        return self
+
+    def needed(self) -> list[str]:
+        """The properties that must be present."""
+        if self.required is not None:
+            return self.required
+        return [name for name, field in (self.properties or {}).items() if not field.optional]
+
+    def json_schema(self) -> Json:
+        ours = {"optional", "private", "items", "properties"}
+        schema = self.model_dump(by_alias=True, exclude_none=True, exclude=ours)
+        if largest := _RANGE.get(self.type):
+            schema["allOf"] = [{"minimum": -largest, "maximum": largest}]
+        if self.items:
+            schema["items"] = self.items.json_schema()
+        if self.properties is not None:
+            schema["required"] = needed = self.needed()
+            schema["properties"] = {
+                name: field.json_schema() if name in needed else {"if": {"type": "null"}, "else": field.json_schema()}
+                for name, field in self.properties.items()
+            }
+        return schema
+
+    def view(self, value: Any) -> Any:
+        """A valid value as expressions see it: declared fields only, each of its declared type.
+
+        Nulls are left out, so that reading one is an error. In CEL, `null != "BLOCKED"` would be true.
+        """
+        if self.type == "number":
+            return float(value)
+        if self.properties is not None:
+            return {
+                name: field.view(value[name]) for name, field in self.properties.items() if value.get(name) is not None
+            }
+        if isinstance(value, list):
+            return [(self.items or ANYTHING).view(item) for item in value]
+        if isinstance(value, dict):
+            return {name: ANYTHING.view(item) for name, item in value.items() if item is not None}
+        return value
+
+
+def _validator(schema: Json) -> jsonschema_rs.Validator:
+    # RegexOptions selects the engine that runs in linear time, whatever text an event brings.
+    return jsonschema_rs.validator_for(
+        schema,
+        validate_formats=True,
+        ignore_unknown_formats=False,
+        pattern_options=jsonschema_rs.RegexOptions(),
+    )
+
+
+ANYTHING = Field()
+
+
+def object_of(fields: Mapping[str, Field]) -> Field:
+    return Field(type="object", properties=dict(fields))
+
+
+class Schema:
+    """An event's or an action's fields, ready to validate with."""
+
+    def __init__(self, name: Literal["event", "params"], fields: Mapping[str, Field]) -> None:
+        self.name = name
+        self.fields = fields
+        self.shape = object_of(fields)
+        # An event may bring more than is declared. A proposal may not.
+        self._validator = _validator(self.shape.json_schema() | {"additionalProperties": name == "event"})
+
+    def fault(self, data: Json) -> str | None:
+        """A sentence on the first way in which the data does not fit, if there is one."""
+        if self._validator.is_valid(data):
+            return None
+        error = next(self._validator.iter_errors(data))
+        where = ".".join(map(str, [self.name, *error.instance_path]))
+        message = error.message
+        if len(message) > 200:
+            message = f"{message[:80]} ... {message[-100:]}"
+        return f"{where}: {message}"

@@ -1,0 +1,60 @@
+"""The base of every part of a contract file, and the kinds of value that they share."""
+
+import math
+import re
+from datetime import timedelta
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, field_validator, model_validator
+
+from airlock.flow.clock import parse_duration
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+    not_built: ClassVar[tuple[str, ...]] = ()
+    """Keys of the contract format that this release cannot honour. They are refused by name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nothing_means_no_keys(cls, written: Any) -> Any:
+        return {} if written is None else written
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _a_key_needs_a_value(cls, written: Any) -> Any:
+        # A bare `needs_approval:` must not read as "no approval needed".
+        if written is None:
+            raise ValueError("it has no value; give it one, or remove the key")
+        return written
+
+    @classmethod
+    def names(cls) -> dict[Any, Any]:
+        """Each key as it is written, with its annotation."""
+        return {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
+
+
+def _label(written: str) -> str:
+    if not re.fullmatch(r"\w[\w .:/-]{0,99}", written):
+        raise ValueError(f"{written!r} is not a usable name; use up to 100 letters, digits, spaces and _-.:/")
+    return written
+
+
+def _expression(written: Any) -> Any:
+    """A YAML number or boolean stands for itself."""
+    if isinstance(written, bool):
+        return str(written).lower()
+    if isinstance(written, int) or (isinstance(written, float) and math.isfinite(written)):
+        return repr(written)
+    return written
+
+
+def _listed(written: Any) -> Any:
+    return [written] if isinstance(written, str) else written
+
+
+Label = Annotated[str, AfterValidator(_label)]
+Cel = Annotated[str, BeforeValidator(_expression)]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+OneOrMore = Annotated[list[str], BeforeValidator(_listed)]

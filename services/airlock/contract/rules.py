@@ -1,0 +1,44 @@
+"""An agent's rules, in order."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from airlock.contract.cel.expression import Expression
+from airlock.contract.phrases import PhraseIndex, Says
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    says: Says | None
+    when: Expression | None
+    action: str
+    params: Mapping[str, Expression]
+
+
+class Rulebook:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._index = PhraseIndex(rule.says for rule in rules if rule.says)
+        # A rule that needs a phrase is looked at only when one of its phrases is in the text.
+        self._always: list[int] = []
+        self._by_phrase: dict[str, list[int]] = defaultdict(list)
+        for position, rule in enumerate(rules):
+            needed = rule.says.any | rule.says.all if rule.says else frozenset()
+            for phrase in needed:
+                self._by_phrase[phrase].append(position)
+            if not needed:
+                self._always.append(position)
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self._rules)
+
+    def candidates(self, texts: list[str]) -> Iterator[Rule]:
+        """In order, the rules whose `says` holds or is absent. Their `when` is still to be asked."""
+        found = self._index.find(texts)
+        woken = (position for phrase in found for position in self._by_phrase.get(phrase, ()))
+        for position in sorted({*self._always, *woken}):
+            rule = self._rules[position]
+            if rule.says is None or rule.says.holds(found):
+                yield rule

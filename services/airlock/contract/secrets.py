@@ -1,0 +1,27 @@
+"""`${NAME}`: left as it is written in the registry, and resolved only by the service that needs it."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from airlock.flow.errors import UsageError
+
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where a database or a model is, as tenant.yaml says it."""
+
+    written: str = field(repr=False)
+    folder: str | None
+    """What a relative path is relative to. None is the working directory, for a path from the environment."""
+
+    def resolve(self) -> str:
+        return VARIABLE.sub(_value, self.written)
+
+
+def _value(variable: re.Match[str]) -> str:
+    if value := os.environ.get(variable[1]):
+        return value
+    raise UsageError(f"tenant.yaml uses ${{{variable[1]}}}, which is not set in the environment")

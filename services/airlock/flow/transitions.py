@@ -1,0 +1,94 @@
+"""What each step makes of a flow: its next state, where it waits, and the record to publish."""
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from airlock.flow.flow import Entry, Flow, Hold
+from airlock.flow.record import Record, record_of
+from airlock.flow.status import Decider, Reason, Stage, Status
+from airlock.flow.steps import Defer, Done, Forward, Queue, Stop, Wait
+
+_LONGEST_BACK_OFF = 60
+_KEPT_IN = {Status.ESCALATED: Queue.REVIEW, Status.DEAD: Queue.DEAD}
+
+
+class Transition(Struct, frozen=True, gc=False):
+    flow: Flow
+    record: Record | None = None
+    queue: Queue | None = None
+    due: datetime | None = None
+
+
+def transition(step: Wait | Defer | Stop | Done, stage: Stage, now: datetime) -> Transition:
+    flow = step.flow
+    match step:
+        case Done():
+            entry = Entry(stage, now, step.detail)
+            changes = {"status": Status.EXECUTED, "reason": None, "turn": flow.turn + 1, "seq": flow.seq + 1}
+            flow = flow.noting(entry, **changes)
+            return Transition(flow, record_of(flow, Status.EXECUTED, now, step.detail, step.result, None))
+        case Wait():
+            return Transition(replace(flow, turn=flow.turn + 1), queue=step.queue, due=step.until)
+        case Defer():
+            return _again(replace(flow, claim=None), _resume_at(stage), now)
+        case Stop():
+            return _stop(step, stage, now)
+
+
+def _stop(step: Stop, stage: Stage, now: datetime) -> Transition:
+    flow, reason, detail = step.flow, step.refusal.reason, step.refusal.detail
+    if not step.keeps_claim:
+        flow = replace(flow, claim=None, grant=None)
+    resume_at = _resume_at(stage)
+    if reason is Reason.BREAKER_OPEN:
+        by_person = flow.proposal is not None and flow.proposal.by is Decider.PERSON
+        resume_at = Stage.GATE if by_person else Stage.ROUTER
+    elif reason is flow.reason and flow.hold and flow.hold.resume_at is resume_at:
+        return _again(flow, resume_at, now)
+
+    is_held = reason.status is Status.HELD
+    flow = flow.noting(
+        Entry(stage, now, f"{reason.status} {reason}: {detail}"),
+        status=reason.status,
+        reason=reason,
+        turn=flow.turn + 1,
+        seq=flow.seq + 1,
+        hold=Hold(now, resume_at, count=1, trail_length=len(flow.trail) + 1) if is_held else None,
+    )
+    record = record_of(flow, reason.status, now, detail, None, step.rule)
+    if reason is Reason.BREAKER_OPEN:
+        return Transition(flow, record, Queue.BREAKER)
+    if is_held:
+        return Transition(flow, record, Queue.CLAIM if flow.claim else Queue.HELD, now + _back_off(1))
+    return Transition(flow, record, _KEPT_IN.get(reason.status))
+
+
+def _again(flow: Flow, resume_at: Stage, now: datetime) -> Transition:
+    """Wait for another try, with no new status: an outage costs each flow one record, however long it lasts."""
+    earlier = flow.hold if flow.hold and flow.hold.resume_at is resume_at else None
+    count, length = (earlier.count, earlier.trail_length) if earlier else (0, len(flow.trail))
+    hold = Hold(now, resume_at, count + 1, length)
+    flow = replace(flow, turn=flow.turn + 1, hold=hold, trail=flow.trail[:length])
+    return Transition(flow, queue=Queue.CLAIM if flow.claim else Queue.HELD, due=now + _back_off(count))
+
+
+def _resume_at(stage: Stage) -> Stage:
+    """A grant does not outlive a wait. The gate gives a new one, on the facts of that time."""
+    return Stage.GATE if stage is Stage.EXECUTOR else stage
+
+
+def _back_off(count: int) -> timedelta:
+    return timedelta(seconds=min(2 ** min(count, 10) - 1, _LONGEST_BACK_OFF))
+
+
+def resume(flow: Flow, now: datetime) -> Forward:
+    """Send a held flow on its way again."""
+    assert flow.hold, "only held flows are resumed"
+    proposal = flow.proposal
+    if flow.hold.resume_at is Stage.GATE and proposal:
+        proposal = replace(proposal, at=proposal.at + (now - flow.hold.since))
+    else:
+        proposal = None
+    return Forward(replace(flow, proposal=proposal, grant=None), flow.hold.resume_at)
