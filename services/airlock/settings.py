@@ -17,6 +17,7 @@ class Settings:
     key: str | None = field(default=None, repr=False)
     port: int = 8700
     grant_keys: str | None = field(default=None, repr=False)
+    topic_prefix: str = "airlock"
     partitions: int = 6
     lease: timedelta = timedelta(seconds=30)
     remember: timedelta = timedelta(days=30)

@@ -1,0 +1,66 @@
+"""The embedded bus: a hand-over, not a broker.
+
+It keeps nothing. A send returns once the next stage has handled the messages, and that stage's own sends
+wait in the same way. So whoever started the chain (a file, an HTTP request, a row of the store) still has
+each flow until it has an outcome or waits in the store.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from airlock.bus.base import MAX_BATCH, Subscription
+from airlock.flow.message import INBOX, Channel, Message
+
+_HandOver = tuple[list[Message], asyncio.Future[None]]
+_IDLE_BEAT = 5
+
+
+class InProcessBus:
+    def __init__(self) -> None:
+        self._inboxes: dict[Channel, asyncio.Queue[_HandOver]] = {}
+        self._consumers: list[asyncio.Task[None]] = []
+
+    async def start(self, subscriptions: Sequence[Subscription]) -> None:
+        for subscription in subscriptions:
+            inbox = self._inboxes[INBOX[subscription.stage]] = asyncio.Queue()
+            self._consumers.append(asyncio.create_task(_consume(inbox, subscription)))
+
+    async def send(self, messages: Sequence[Message]) -> None:
+        by_channel = defaultdict(list)
+        for message in messages:
+            by_channel[message.channel].append(message)
+        # Nothing in this process reads alerts. They stay in the audit table.
+        by_channel.pop(Channel.ALERTS, None)
+        for channel, batch in by_channel.items():
+            handled = asyncio.get_running_loop().create_future()
+            self._inboxes[channel].put_nowait((batch, handled))
+            await asyncio.shield(handled)
+
+    async def provide(self, tenants: Iterable[str]) -> list[str]:
+        return []
+
+    async def stop(self) -> None:
+        for consumer in self._consumers:
+            consumer.cancel()
+        await asyncio.gather(*self._consumers, return_exceptions=True)
+
+
+async def _consume(inbox: asyncio.Queue[_HandOver], subscription: Subscription) -> None:
+    while True:
+        subscription.beat()
+        try:
+            async with asyncio.timeout(_IDLE_BEAT):
+                taken = [await inbox.get()]
+        except TimeoutError:
+            continue
+        while not inbox.empty() and sum(len(batch) for batch, _ in taken) < MAX_BATCH:
+            taken.append(inbox.get_nowait())
+        try:
+            await subscription.handle([message for batch, _ in taken for message in batch])
+        except Exception as error:
+            for _, handled in taken:
+                handled.set_exception(error)
+        else:
+            for _, handled in taken:
+                handled.set_result(None)

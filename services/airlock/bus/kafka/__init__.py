@@ -1,0 +1,1 @@
+"""The cluster's bus: FastStream subscribers and an idempotent aiokafka producer."""

@@ -1,0 +1,63 @@
+"""The Kafka bus."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from aiokafka.errors import KafkaError
+from faststream.kafka import KafkaBroker
+
+from airlock.bus.base import Subscription
+from airlock.bus.kafka import topics
+from airlock.bus.kafka.consumer import Consumer
+from airlock.bus.kafka.producer import Producer
+from airlock.flow.errors import Unavailable, first_line
+from airlock.flow.message import Message
+
+_FINISH_BATCH_WITHIN = 15
+_STOP_DEADLINE = 20
+
+
+class KafkaBus:
+    def __init__(self, bootstrap: str, prefix: str, partitions: int) -> None:
+        self._bootstrap = bootstrap
+        self._topics = topics.Topics(prefix)
+        self._partitions = partitions
+        self._producer = Producer(bootstrap, self._topics)
+        self._broker: KafkaBroker | None = None
+        self._watchers: list[asyncio.Task[None]] = []
+
+    async def start(self, subscriptions: Sequence[Subscription]) -> None:
+        if not subscriptions:
+            return
+        await topics.require(self._bootstrap, self._topics.needed([]))
+        self._broker = KafkaBroker(
+            self._bootstrap.split(","),
+            client_id="airlock",
+            consumer_only=True,
+            metadata_max_age_ms=5_000,  # how soon a new tenant's topics are noticed
+            graceful_timeout=_FINISH_BATCH_WITHIN,
+            apply_types=False,
+            logger=None,
+        )
+        consumers = [Consumer(self._broker, self._topics, each) for each in subscriptions]
+        try:
+            await self._broker.start()
+        except KafkaError as error:
+            raise Unavailable(f"Kafka at {self._bootstrap} failed: {first_line(error)}") from error
+        self._watchers = [asyncio.create_task(consumer.watch()) for consumer in consumers]
+
+    async def send(self, messages: Sequence[Message]) -> None:
+        if messages:
+            await self._producer.send(messages)
+
+    async def provide(self, tenants: Iterable[str]) -> list[str]:
+        return await topics.create(self._bootstrap, self._topics.needed(tenants), self._partitions)
+
+    async def stop(self) -> None:
+        for watcher in self._watchers:
+            watcher.cancel()
+        if self._broker:
+            with suppress(TimeoutError, KafkaError):
+                await asyncio.wait_for(self._broker.stop(), _STOP_DEADLINE)
+        await self._producer.stop()

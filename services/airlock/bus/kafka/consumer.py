@@ -1,0 +1,149 @@
+"""One stage's consumer group. Offsets are committed only after the handler has returned."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any
+
+import structlog
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka.errors import IllegalStateError, KafkaError
+from faststream import AckPolicy
+from faststream.kafka import KafkaBroker
+from faststream.message import StreamMessage
+
+from airlock.bus.base import MAX_BATCH, Subscription
+from airlock.bus.kafka.topics import MAX_RECORD, PER_TENANT, Topics
+from airlock.flow.errors import Unavailable, first_line
+from airlock.flow.message import INBOX, Message
+
+log = structlog.get_logger()
+
+_TENANT_SHARE = 500
+_DRAIN_DEADLINE = 25
+_COMMIT_DEADLINE = 15
+_WATCH_EVERY = 1
+
+
+class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, broker: KafkaBroker, topics: Topics, subscription: Subscription) -> None:
+        self._topics = topics
+        self._subscription = subscription
+        self._channel = channel = INBOX[subscription.stage]
+        self._in_hand = asyncio.Lock()
+        self._subscriber = broker.subscriber(
+            *([] if channel in PER_TENANT else [topics.name(channel)]),
+            pattern=topics.pattern(channel) if channel in PER_TENANT else None,
+            group_id=topics.group(subscription.stage),
+            batch=True,
+            max_records=_TENANT_SHARE if subscription.turned_away else MAX_BATCH,
+            # FastStream sleeps this long after an empty poll, so it is also the most that a hop adds.
+            batch_timeout_ms=50,
+            ack_policy=AckPolicy.MANUAL,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            fetch_max_bytes=2 * MAX_RECORD,
+            max_partition_fetch_bytes=128 * 1024,
+            no_reply=True,
+            listener=self,
+            parser=_parse,
+            decoder=_decode,
+        )
+
+        @self._subscriber
+        async def on_batch(records: Any) -> None:
+            async with self._in_hand:
+                await self._take(list(records))
+
+    @property
+    def _client(self) -> AIOKafkaConsumer:
+        return self._subscriber.consumer
+
+    async def _take(self, records: list[ConsumerRecord]) -> None:
+        """FastStream would swallow an error and poll on, past these records. So none may leave here."""
+        try:
+            if self._subscription.turned_away:
+                await self._add_other_tenants(records)
+                records = await self._without_turned_away(records)
+            await self._subscription.handle([self._message(record) for record in records])
+        except Exception as error:
+            log.warning("batch.rewound", stage=self._subscription.stage, error=first_line(error))
+            self._rewind(records)
+            await asyncio.sleep(1)
+            return
+        await self._commit(records)
+        if len(records) < MAX_BATCH // 2:
+            await asyncio.sleep(self._subscription.linger)
+
+    def _message(self, record: ConsumerRecord) -> Message:
+        return Message(self._channel, self._topics.tenant_of(record.topic), "", record.value)
+
+    async def _add_other_tenants(self, records: list[ConsumerRecord]) -> None:
+        """A poll empties one partition before it turns to the next. Give every other tenant its share too."""
+        served = {record.topic for record in records}
+        waiting = [partition for partition in self._client.assignment() if partition.topic not in served]
+        share = max(10, min(_TENANT_SHARE, MAX_BATCH // max(1, len({p.topic for p in waiting}))))
+        while waiting and (more := await self._client.getmany(*waiting, timeout_ms=0, max_records=share)):
+            records += (record for taken in more.values() for record in taken)
+            served.update(partition.topic for partition in more)
+            waiting = [partition for partition in waiting if partition.topic not in served]
+
+    async def _without_turned_away(self, records: list[ConsumerRecord]) -> list[ConsumerRecord]:
+        closed = await self._closed_topics({record.topic for record in records})
+        self._client.pause(*self._rewind([record for record in records if record.topic in closed]))
+        return [record for record in records if record.topic not in closed]
+
+    async def _closed_topics(self, topics: Collection[str]) -> set[str]:
+        assert self._subscription.turned_away
+        tenants = {self._topics.tenant_of(topic) for topic in topics}
+        refused = await asyncio.to_thread(self._subscription.turned_away, tenants)
+        return {self._topics.name(self._channel, tenant) for tenant in refused}
+
+    def _rewind(self, records: Sequence[ConsumerRecord]) -> set[TopicPartition]:
+        first = {TopicPartition(r.topic, r.partition): r.offset for r in reversed(records)}
+        ours: set[TopicPartition] = first.keys() & self._client.assignment()
+        for partition in ours:
+            self._client.seek(partition, first[partition])
+        return ours
+
+    async def _commit(self, records: Sequence[ConsumerRecord]) -> None:
+        """Commit these very offsets. FastStream's ack() would commit wherever the consumer has got to."""
+        if offsets := {(r.topic, r.partition): r.offset + 1 for r in records}:
+            try:
+                commit = self._client.commit({TopicPartition(*key): offset for key, offset in offsets.items()})
+                await asyncio.wait_for(commit, _COMMIT_DEADLINE)
+            except (KafkaError, TimeoutError) as error:
+                # Another consumer will be offered them again, and will find that they are copies.
+                log.warning("commit.failed", stage=self._subscription.stage, error=first_line(error))
+
+    async def watch(self) -> None:
+        """Resume tenants that are welcome again, and beat while there is nothing to do."""
+        while self._subscriber.running:
+            with suppress(Unavailable, IllegalStateError, AssertionError):  # a rebalance is under way
+                if paused := self._client.paused():
+                    closed = await self._closed_topics({partition.topic for partition in paused})
+                    self._client.resume(*(partition for partition in paused if partition.topic not in closed))
+                if self._is_idle():
+                    self._subscription.beat()
+            await asyncio.sleep(_WATCH_EVERY)
+
+    def _is_idle(self) -> bool:
+        return not self._in_hand.locked() and any(not task.done() for task in self._subscriber.tasks)
+
+    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        """Finish and commit the batch in hand first, so that its new owner does not get it too."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_DEADLINE), self._in_hand:
+                pass
+
+    async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        log.info("partitions.assigned", stage=self._subscription.stage, count=len(assigned))
+
+
+async def _parse(records: Any) -> StreamMessage[Any]:
+    """The default parser fails on one binary header, and the batch is then passed over."""
+    return StreamMessage(raw_message=records, body=b"")
+
+
+async def _decode(message: StreamMessage[Any]) -> Any:
+    return message.raw_message

@@ -1,0 +1,43 @@
+"""One client for the embedded engine and for a server."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError
+
+from airlock.flow.errors import Unavailable, UsageError, first_line
+
+
+@contextmanager
+def outages() -> Iterator[None]:
+    try:
+        yield
+    except (ClickHouseError, OSError) as error:
+        raise Unavailable(f"the decision log failed: {first_line(error)}") from error
+
+
+def embedded(folder: Path) -> Client:
+    """Only one process can have a folder open."""
+    with outages():
+        client = clickhouse_connect.get_client(interface="chdb", path=str(folder))
+        client.command("CREATE DATABASE IF NOT EXISTS airlock")
+        client.database = "airlock"
+        return client
+
+
+def server(url: str) -> Client:
+    if urlsplit(url).scheme not in ("http", "https"):
+        raise UsageError("AIRLOCK_CLICKHOUSE_URL must look like http://USER:PASSWORD@HOST:8123/DATABASE")
+    with outages():
+        # A session would refuse concurrent queries.
+        return clickhouse_connect.get_client(
+            dsn=url,
+            interface=urlsplit(url).scheme,
+            autogenerate_session_id=False,
+            compress=False,
+            send_receive_timeout=60,
+        )

@@ -1,0 +1,130 @@
+"""Circuit breakers: one row for each agent, which every claim locks."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal
+from uuid import uuid4
+
+import orjson
+from msgspec import Struct
+from sqlalchemy import insert, select, update
+
+from airlock.contract.agent import Tenant
+from airlock.flow.clock import from_micros, to_micros
+from airlock.flow.message import Channel, Message, encode
+from airlock.flow.record import Alert
+from airlock.flow.status import Reason, Refusal
+from airlock.flow.steps import Queue
+from airlock.store import waiting
+from airlock.store.database import Transaction
+from airlock.store.tables import audit, breakers
+
+AgentKey = tuple[str, str]
+"""Tenant and agent."""
+
+
+class Breaker(Struct, frozen=True, kw_only=True):
+    tenant: str
+    agent: str
+    state: Literal["open", "closed"]
+    monitor: str | None = None
+    value: float | None = None
+    threshold: float | None = None
+    since: datetime | None = None
+    """When it last opened or closed. A closed breaker's monitors count only from here."""
+    by: str | None = None
+    detail: str | None = None
+    held: int = 0
+
+
+def listing(transaction: Transaction, tenant: str | None = None) -> list[Breaker]:
+    rows = select(breakers).order_by(breakers.c.tenant, breakers.c.agent)
+    rows = rows.where(breakers.c.tenant == tenant) if tenant else rows
+    return [_breaker(row) for row in transaction.connection.execute(rows)]
+
+
+def refusals(transaction: Transaction, agents: Iterable[AgentKey], *, lock: bool) -> dict[AgentKey, Refusal]:
+    """Why each of these agents is stopped, for those that are.
+
+    With `lock`, none of their breakers can change until the transaction ends.
+    """
+    rows = transaction.over(
+        set(agents),
+        "tenant agent",
+        f"""
+        SELECT tenant, agent, state, detail FROM breakers WHERE (tenant, agent) IN (SELECT * FROM batch)
+        ORDER BY tenant, agent {transaction.row_lock("FOR SHARE") if lock else ""}
+        """,
+    )
+    return {
+        (tenant, agent): Refusal(Reason.BREAKER_OPEN, f"The breaker of {agent} is open: {detail}")
+        for tenant, agent, state, detail in rows
+        if state == "open"
+    }
+
+
+def change(transaction: Transaction, seen: Breaker, new: Breaker, now: datetime) -> bool:
+    """Open or close a breaker, unless it has changed since it was seen. Of several who try, one succeeds.
+
+    The audit entry and the alert are written with it. Closing it releases the flows that it held.
+    """
+    unchanged = update(breakers).where(
+        breakers.c.tenant == seen.tenant,
+        breakers.c.agent == seen.agent,
+        breakers.c.state == seen.state,
+        breakers.c.changed_at == (seen.since and to_micros(seen.since)),
+    )
+    cause = {"detail": new.detail, "monitor": new.monitor, "value": new.value, "threshold": new.threshold}
+    changed = unchanged.values(state=new.state, changed_at=to_micros(now), changed_by=new.by, **cause)
+    if not transaction.connection.execute(changed).rowcount:
+        return False
+    kind: Any = "breaker.tripped" if new.state == "open" else "breaker.reset"
+    fields: dict[str, Any] = {"tenant": new.tenant, "agent": new.agent, "by": new.by, **cause}
+    alert = encode(Alert(id=uuid4().hex, kind=kind, at=now, **fields))
+    entry = {"tenant": new.tenant, "at": to_micros(now), "kind": kind, "entry": alert.decode()}
+    transaction.connection.execute(insert(audit), entry)
+    message = Message(Channel.ALERTS, new.tenant, f"{new.tenant}/{new.agent}", alert)
+    waiting.keep(transaction, Queue.OUTBOX, [message], now, until=now)
+    if new.state == "closed":
+        waiting.release(transaction, Queue.BREAKER, new.tenant, new.agent, now)
+    return True
+
+
+def provide(transaction: Transaction, tenant: Tenant, now: datetime) -> None:
+    """Give each agent its breaker.
+
+    One that takes over an event type from a stopped agent is stopped too: renaming a file is not a reset.
+    """
+    connection = transaction.connection
+    mine = breakers.c.tenant == tenant.name
+    rows = {row.agent: row for row in connection.execute(select(breakers).where(mine))}
+    stopped = {t: row.agent for row in rows.values() if row.state == "open" for t in orjson.loads(row.handles)}
+    for name, agent in sorted(tenant.agents.items()):
+        handles = orjson.dumps(agent.handles).decode()
+        if row := rows.get(name):
+            seen, gained = _breaker(row), set(agent.handles) - set(orjson.loads(row.handles))
+            if gained or (row.state == "closed" and handles != row.handles):
+                # A stopped agent remembers the types that it loses, for whichever agent takes them later.
+                kept = orjson.loads(row.handles) if row.state == "open" else []
+                handles = orjson.dumps(sorted({*kept, *agent.handles})).decode()
+                connection.execute(update(breakers).where(mine, breakers.c.agent == name).values(handles=handles))
+        else:
+            seen, gained = Breaker(tenant=tenant.name, agent=name, state="closed"), set(agent.handles)
+            connection.execute(insert(breakers).values(tenant=tenant.name, agent=name, handles=handles, state="closed"))
+        if seen.state == "closed" and (inherited := sorted(gained.intersection(stopped))):
+            detail = f"it took over {inherited[0]} from {stopped[inherited[0]]}, whose breaker is open."
+            change(transaction, seen, Breaker(tenant=tenant.name, agent=name, state="open", detail=detail), now)
+
+
+def _breaker(row: Any) -> Breaker:
+    return Breaker(
+        tenant=row.tenant,
+        agent=row.agent,
+        state=row.state,
+        monitor=row.monitor,
+        value=row.value,
+        threshold=row.threshold,
+        since=row.changed_at and from_micros(row.changed_at),
+        by=row.changed_by,
+        detail=row.detail,
+    )

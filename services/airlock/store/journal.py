@@ -1,0 +1,97 @@
+"""Makes a batch's steps durable, in one transaction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from airlock.flow.clock import Clock
+from airlock.flow.flow import latest_copies
+from airlock.flow.message import INBOX, Channel, Message, encode
+from airlock.flow.record import Record
+from airlock.flow.status import Stage
+from airlock.flow.steps import Forward, Queue, Step, Stop
+from airlock.flow.transitions import Transition, transition
+from airlock.store import breakers, flows, once, waiting
+from airlock.store.database import Store, Transaction
+from airlock.store.waiting import Lease
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a stage made of a batch."""
+
+    steps: Sequence[Step] = ()
+    lease: Lease | None = None
+    """The waiting rows that these steps bring to an end."""
+    unreadable: Sequence[Message] = ()
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """What is left to do: send the messages, then finish the outbox row that keeps them safe until then."""
+
+    messages: list[Message]
+    outbox: Lease | None = None
+    records: list[Record] = field(default_factory=list)
+
+
+class Journal:
+    def __init__(self, store: Store, clock: Clock, lease: timedelta) -> None:
+        self._store = store
+        self._clock = clock
+        self._lease = lease
+
+    def record(self, stage: Stage, result: Result) -> Dispatch:
+        """Apply the steps. Those of a copy, or of a lease that was lost, change nothing and send nothing."""
+        steps = result.steps
+        if not (result.lease or result.unreadable) and all(type(step) is Forward for step in steps):
+            return Dispatch(_forwards(steps))
+        with self._store.transaction() as transaction:
+            now = self._clock()
+            if result.lease and (lost := waiting.finish(transaction, result.lease)):
+                steps = [step for step in steps if step.flow.dfid not in lost]
+            if result.unreadable:
+                waiting.keep(transaction, Queue.UNREADABLE, result.unreadable, now, until=None)
+            records = _apply(transaction, stage, steps, now)
+            owed = [Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r)) for r in records]
+            onward = _forwards(steps)
+            if result.lease:
+                # No offset stands behind leased work, so its next messages need the outbox too.
+                owed, onward = owed + onward, []
+            outbox = waiting.keep(transaction, Queue.OUTBOX, owed, now, now + self._lease) if owed else None
+        return Dispatch(owed + onward, outbox, records)
+
+    def sent(self, outbox: Lease) -> None:
+        with self._store.transaction() as transaction:
+            waiting.finish(transaction, outbox)
+
+    def tenants_due(self, queue: Queue) -> list[str]:
+        with self._store.reading() as transaction:
+            return waiting.tenants_due(transaction, queue, self._clock())
+
+    def lease(self, queue: Queue, tenants: Sequence[str], share: int) -> Lease:
+        with self._store.transaction() as transaction:
+            now = self._clock()
+            return waiting.lease(transaction, queue, tenants, share, now, now + self._lease)
+
+
+def _forwards(steps: Sequence[Step]) -> list[Message]:
+    return [Message(INBOX[s.to], s.flow.tenant, s.flow.dfid, s.flow) for s in steps if type(s) is Forward]
+
+
+def _apply(transaction: Transaction, stage: Stage, steps: Sequence[Step], now: datetime) -> list[Record]:
+    changes = [(step, transition(step, stage, now)) for step in steps if not isinstance(step, Forward)]
+    behind_breakers = [(c.flow.tenant, c.flow.agent) for _, c in changes if c.queue is Queue.BREAKER]
+    still_open = breakers.refusals(transaction, behind_breakers, lock=True)
+
+    def due(change: Transition) -> datetime | None:
+        # A reset that came after the stage looked has already released the others, and would miss this one.
+        is_missed = change.queue is Queue.BREAKER and (change.flow.tenant, change.flow.agent) not in still_open
+        return now if is_missed else change.due
+
+    latest = latest_copies(change.flow for _, change in changes)
+    won = flows.advance(transaction, latest, now)
+    changes = [(step, c) for step, c in changes if c.flow.dfid in won and latest[c.flow.dfid] is c.flow]
+    once.give_back(transaction, [(s.gives_back, s.flow.dfid) for s, _ in changes if type(s) is Stop and s.gives_back])
+    waiting.park(transaction, [(c.flow, c.queue, due(c)) for _, c in changes if c.queue], now)
+    return [change.record for _, change in changes if change.record]

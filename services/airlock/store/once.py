@@ -1,0 +1,50 @@
+"""`once_per` keys, each held by the one flow that may act on it."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from airlock.flow.flow import Flow
+from airlock.flow.status import Reason, Status
+from airlock.store.database import Transaction
+
+
+class Holder(NamedTuple):
+    dfid: str
+    status: str | None
+    has_acted: bool
+
+
+def take(transaction: Transaction, wanted: Mapping[str, Flow], now: int) -> set[str]:
+    """Return the keys that were free."""
+    rows = transaction.over(
+        ((key, flow.tenant, flow.dfid) for key, flow in wanted.items()),
+        "once_key tenant dfid",
+        """
+        INSERT INTO once_keys (once_key, tenant, dfid, at) SELECT once_key, tenant, dfid, :now FROM batch
+        WHERE true ON CONFLICT (once_key) DO NOTHING RETURNING once_key
+        """,
+        now=now,
+    )
+    return {row[0] for row in rows}
+
+
+def holders(transaction: Transaction, keys: Iterable[str]) -> dict[str, Holder]:
+    rows = transaction.over(
+        ((key,) for key in keys),
+        "once_key",
+        """
+        SELECT once_key, once_keys.dfid, status, reason, flows.dfid IS NULL
+        FROM once_keys LEFT JOIN flows ON flows.dfid = once_keys.dfid
+        WHERE once_key IN (SELECT once_key FROM batch)
+        """,
+    )
+    return {
+        key: Holder(dfid, status, forgotten or status == Status.EXECUTED or reason == Reason.OUTCOME_UNKNOWN)
+        for key, dfid, status, reason, forgotten in rows
+    }
+
+
+def give_back(transaction: Transaction, held: Iterable[tuple[str, str]]) -> None:
+    """Free each (key, DFID) pair."""
+    sql = "DELETE FROM once_keys WHERE (once_key, dfid) IN (SELECT * FROM batch)"
+    transaction.over(held, "once_key dfid", sql)

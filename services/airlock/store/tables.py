@@ -1,0 +1,90 @@
+"""The store's tables. Times are microseconds since 1970, UTC."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
+
+metadata = MetaData()
+
+_KEY = Text().with_variant(Text(collation="C"), "postgresql")
+_ID = BigInteger().with_variant(Integer(), "sqlite")
+_HAS_DUE = text("due_at IS NOT NULL")
+_HAS_DFID = text("dfid IS NOT NULL")
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("bundle", LargeBinary, nullable=False),
+    Column("applied_at", BigInteger, nullable=False),
+)
+
+flows = Table(
+    "flows",
+    metadata,
+    Column("dfid", _KEY, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("seen_at", BigInteger, nullable=False),
+    Column("turn", Integer, nullable=False),
+    Column("seq", Integer, nullable=False),
+    Column("status", Text),
+    Column("reason", Text),
+    Column("decided_by", Text),
+    Column("at", BigInteger),
+    Index("flows_by_age", "seen_at"),
+    sqlite_with_rowid=False,
+)
+
+once_keys = Table(
+    "once_keys",
+    metadata,
+    Column("once_key", _KEY, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("dfid", _KEY, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+waiting = Table(
+    "waiting",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("queue", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("agent", Text),
+    Column("dfid", _KEY),  # null in a row that holds a whole batch
+    Column("since", BigInteger, nullable=False),
+    Column("due_at", BigInteger),  # null until something releases it; the lease's end while it has an owner
+    Column("owner", Text),
+    Column("body", LargeBinary, nullable=False),
+    Index("waiting_due", "queue", "tenant", "due_at", "id", sqlite_where=_HAS_DUE, postgresql_where=_HAS_DUE),
+    Index("waiting_by_agent", "queue", "tenant", "agent"),
+    Index("waiting_by_dfid", "dfid", sqlite_where=_HAS_DFID, postgresql_where=_HAS_DFID),
+    sqlite_autoincrement=True,  # an id is never used twice, so a late delete cannot hit another row
+)
+
+breakers = Table(
+    "breakers",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("agent", Text, primary_key=True),
+    Column("handles", Text, nullable=False),  # JSON list of event types
+    Column("state", Text, nullable=False),
+    Column("changed_at", BigInteger),
+    Column("changed_by", Text),
+    Column("detail", Text),
+    Column("monitor", Text),
+    Column("value", Double),
+    Column("threshold", Double),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("entry", Text, nullable=False),  # JSON
+)

@@ -1,0 +1,131 @@
+"""The one durable table in which work waits, and the leases that workers take on it."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import uuid4
+
+import cramjam
+import msgspec
+from sqlalchemy import delete, func, insert, select, update
+
+from airlock.flow.clock import to_micros
+from airlock.flow.errors import Unavailable
+from airlock.flow.flow import Flow
+from airlock.flow.message import Channel, Message
+from airlock.flow.steps import Queue
+from airlock.store.database import Transaction
+from airlock.store.tables import waiting
+
+_FORMAT = b"\x01"
+_PACKED = msgspec.msgpack.Decoder(list[tuple[Channel, str, str, bytes]])
+_BACKLOG = (Queue.MODEL, Queue.REVIEW, Queue.HELD, Queue.BREAKER)
+
+
+@dataclass(frozen=True)
+class Lease:
+    """Rows that one owner may work on until the lease runs out and another takes them."""
+
+    owner: str
+    rows: dict[int, list[Message]]
+
+    def messages(self) -> list[Message]:
+        return [message for _, messages in sorted(self.rows.items()) for message in messages]
+
+
+def park(transaction: Transaction, flows: Sequence[tuple[Flow, Queue, datetime | None]], now: datetime) -> None:
+    """One row for each flow, due at the given time or, with none, not until it is released."""
+    if not flows:
+        return
+    rows = [
+        {
+            "queue": queue,
+            "tenant": flow.tenant,
+            "agent": flow.agent,
+            "dfid": flow.dfid,
+            "since": to_micros(now),
+            "due_at": due and to_micros(due),
+            "body": _pack([Message(Channel.ROUTER, flow.tenant, flow.dfid, flow)]),
+        }
+        for flow, queue, due in flows
+    ]
+    transaction.connection.execute(insert(waiting), rows)
+
+
+def keep(
+    transaction: Transaction, queue: Queue, messages: Sequence[Message], now: datetime, until: datetime | None
+) -> Lease:
+    """One row for a whole batch, already leased to the caller. Others may take it from `until`."""
+    owner = uuid4().hex
+    row = {"queue": queue, "tenant": "", "since": to_micros(now), "due_at": until and to_micros(until)}
+    statement = insert(waiting).returning(waiting.c.id)
+    kept = transaction.connection.execute(statement, row | {"owner": owner, "body": _pack(messages)})
+    return Lease(owner, {kept.scalar_one(): list(messages)})
+
+
+def tenants_due(transaction: Transaction, queue: Queue, now: datetime) -> list[str]:
+    due = select(waiting.c.tenant).where(waiting.c.queue == queue, waiting.c.due_at <= to_micros(now))
+    return sorted(transaction.connection.scalars(due.distinct()))
+
+
+def lease(
+    transaction: Transaction, queue: Queue, tenants: Iterable[str], share: int, now: datetime, until: datetime
+) -> Lease:
+    """Take up to `share` of each tenant's due rows, the longest due first."""
+    owner, rows = uuid4().hex, {}
+    for tenant in tenants:
+        due = (
+            select(waiting.c.id)
+            .where(waiting.c.queue == queue, waiting.c.tenant == tenant, waiting.c.due_at <= to_micros(now))
+            .order_by(waiting.c.due_at, waiting.c.id)
+            .limit(share)
+            .with_for_update(skip_locked=True)
+        )
+        ids = transaction.connection.scalars(due).all()
+        taken = update(waiting).where(waiting.c.id.in_(ids)).values(owner=owner, due_at=to_micros(until))
+        for row_id, body in transaction.connection.execute(taken.returning(waiting.c.id, waiting.c.body)):
+            rows[row_id] = _unpack(body)
+    return Lease(owner, rows)
+
+
+def finish(transaction: Transaction, held: Lease) -> set[str]:
+    """Delete the leased rows. Return the keys of any that have passed to another owner, whose work they now are."""
+    ours = delete(waiting).where(waiting.c.id.in_(held.rows), waiting.c.owner == held.owner)
+    deleted = set(transaction.connection.scalars(ours.returning(waiting.c.id)))
+    return {message.key for row, messages in held.rows.items() if row not in deleted for message in messages}
+
+
+def release(transaction: Transaction, queue: Queue, tenant: str, agent: str, now: datetime) -> int:
+    """Make an agent's rows that had no due time due now."""
+    rows = update(waiting).where(
+        waiting.c.queue == queue,
+        waiting.c.tenant == tenant,
+        waiting.c.agent == agent,
+        waiting.c.due_at.is_(None),
+    )
+    return transaction.connection.execute(rows.values(due_at=to_micros(now))).rowcount
+
+
+def end_leases(transaction: Transaction, now: datetime) -> None:
+    """Only for a process that has the store to itself, and so knows that every owner is gone."""
+    transaction.connection.execute(
+        update(waiting).where(waiting.c.due_at > to_micros(now)).values(owner=None, due_at=to_micros(now))
+    )
+
+
+def count(transaction: Transaction, queues: Collection[Queue] = _BACKLOG) -> dict[tuple[str, str], int]:
+    """How many flows wait, by tenant and agent."""
+    counts = select(waiting.c.tenant, waiting.c.agent, func.count()).where(waiting.c.queue.in_(queues))
+    rows = transaction.connection.execute(counts.group_by(waiting.c.tenant, waiting.c.agent))
+    return {(tenant, agent): number for tenant, agent, number in rows}
+
+
+def _pack(messages: Iterable[Message]) -> bytes:
+    packed = msgspec.msgpack.encode([(m.channel, m.tenant, m.key, m.payload()) for m in messages])
+    return _FORMAT + bytes(cramjam.zstd.compress(packed, level=1))
+
+
+def _unpack(body: bytes) -> list[Message]:
+    if body[:1] != _FORMAT:
+        raise Unavailable(f"waiting work has format {body[0]}, from a later release than this; upgrade Airlock")
+    return [Message(*parts) for parts in _PACKED.decode(cramjam.zstd.decompress(body[1:]))]
