@@ -1,0 +1,51 @@
+"""Grants: HMAC-SHA256 over everything that the gate judged."""
+
+import hmac
+from collections.abc import Sequence
+from datetime import datetime
+
+from airlock.flow.clock import to_micros
+from airlock.flow.flow import Flow, Grant
+from airlock.flow.identity import canonical, digest
+
+
+class Keyring:
+    """The first key signs and all verify, so a key can be replaced while flows are in flight."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._keys = {_mac(key.encode(), b"key id")[:8]: key.encode() for key in keys}
+        self._signer = next(iter(self._keys))
+
+    def sign(self, flow: Flow, revision: int, expires_at: datetime) -> Grant:
+        signature = _mac(self._keys[self._signer], _covered(flow, flow.event.digest, revision, None, expires_at))
+        return Grant(revision, expires_at, self._signer, signature)
+
+    def fault(self, flow: Flow) -> str | None:
+        """Why the flow's grant does not permit its proposal, if it does not. Expiry is the caller's to check."""
+        grant = flow.grant
+        if grant is None or flow.proposal is None:
+            return "it has no grant"
+        if grant.key_id not in self._keys:
+            return "its grant was signed with a key that is not in this executor's AIRLOCK_GRANT_KEYS"
+        # The digest is worked out afresh: the one in the message says nothing about the data beside it.
+        covered = _covered(flow, digest(canonical(flow.event.data)), grant.revision, grant.approver, grant.expires_at)
+        if not hmac.compare_digest(_mac(self._keys[grant.key_id], covered).encode(), grant.signature.encode()):
+            return "its grant's signature does not match it"
+        return None
+
+
+def _covered(flow: Flow, event_digest: str, revision: int, approver: str | None, expires_at: datetime) -> bytes:
+    proposal, event = flow.proposal, flow.event
+    assert proposal
+    return canonical(
+        [
+            *("grant", 1, flow.dfid, flow.turn, flow.tenant, flow.agent),
+            *(proposal.action, proposal.params, proposal.by, proposal.author),
+            *(event.id, event.type, event.source, event_digest),
+            *(revision, approver, to_micros(expires_at)),
+        ]
+    )
+
+
+def _mac(key: bytes, content: bytes) -> str:
+    return hmac.digest(key, content, "sha256").hex()

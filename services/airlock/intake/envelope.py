@@ -1,0 +1,81 @@
+"""Reads one native event: `{"id", "type", "data"}`, with an optional `source`."""
+
+import json
+from typing import Any
+
+from airlock.flow.flow import Event
+from airlock.flow.identity import canonical, digest
+from airlock.flow.status import Reason, Refusal
+from airlock.flow.values import MAX_DEPTH, UnsafeValue, guarded
+
+MAX_EVENT_BYTES = 256 * 1024
+MAX_ATTRIBUTE = 512
+
+FAULT = "airlockfault"
+"""An attribute by which a file's reader hands on a row that it could not read, with the cause."""
+
+
+def read_event(raw: bytes) -> tuple[Event, Refusal | None]:
+    """Never raises. A refused record still gives what could be read of it, so that its sender can find it."""
+    attributes = dict.fromkeys(("id", "type", "source"), "")
+    reason = Reason.INVALID_EVENT
+    try:
+        envelope = _envelope(raw)
+        for name in attributes:
+            attributes[name] = _attribute(envelope, name)
+        data = _data(envelope)
+        spelled = canonical(data)
+        if max(len(raw), len(spelled)) <= MAX_EVENT_BYTES:
+            return Event(data=data, digest=digest(spelled), **attributes), None
+        reason = Reason.TOO_LARGE
+    except UnsafeValue as fault:
+        detail = f"The event cannot be read: {fault}."
+    if reason is Reason.TOO_LARGE or len(raw) > MAX_EVENT_BYTES:
+        reason, detail = (
+            Reason.TOO_LARGE,
+            f"The event is larger than the limit of {MAX_EVENT_BYTES // 1024} KiB.",
+        )
+    return Event(data={}, digest=digest(raw), **attributes), Refusal(reason, detail)
+
+
+def _envelope(raw: bytes) -> dict[str, Any]:
+    # This parser lets NaN, half characters and huge integers through, so the guard can name their field.
+    try:
+        envelope = json.loads(raw.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise UnsafeValue(f"it is not UTF-8 text (byte {error.start})") from None
+    except RecursionError:
+        raise UnsafeValue(f"it is nested more than {MAX_DEPTH} levels deep") from None
+    except ValueError as error:
+        raise UnsafeValue(f"it is not JSON ({error})") from None
+    if not isinstance(envelope, dict):
+        raise UnsafeValue('it is not a JSON object with "id", "type" and "data"')
+    return envelope
+
+
+def _attribute(envelope: dict[str, Any], name: str) -> str:
+    value = envelope.get(name)
+    if name == "id" and type(value) is int:
+        value = str(value)
+    if value is None or value == "":
+        if name == "source":
+            return ""
+        raise UnsafeValue(f"it has no {name}")
+    if not isinstance(value, str) or len(value) > MAX_ATTRIBUTE:
+        raise UnsafeValue(f"its {name} is not text of up to {MAX_ATTRIBUTE} characters")
+    guarded(value, f"its {name}")
+    return value
+
+
+def _data(envelope: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(fault := envelope.get(FAULT), str):
+        raise UnsafeValue(guarded(fault[:300], FAULT))
+    if not isinstance(envelope.get("data"), dict):
+        raise UnsafeValue("its data is missing, or is not a JSON object")
+    data: dict[str, Any] = guarded(envelope["data"], "data")
+    return data
+
+
+def spell(record: Any) -> bytes:
+    """One line of JSON that keeps whatever was wrong with the record, NaN and half characters included."""
+    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace")

@@ -1,0 +1,105 @@
+"""Turns records into flows, dead letters, or nothing when they are copies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from airlock.contract.agent import Tenant
+from airlock.contract.problems import unknown
+from airlock.flow.clock import Clock
+from airlock.flow.flow import FORMAT, Entry, Flow
+from airlock.flow.identity import dead_dfid_of, dfid_of
+from airlock.flow.message import Message
+from airlock.flow.status import Reason, Refusal, Stage
+from airlock.flow.steps import Forward, Step, Stop
+from airlock.intake.backlog import Backlog
+from airlock.intake.envelope import read_event
+from airlock.runner.catalog import Catalog
+from airlock.runner.service import Service
+from airlock.store import flows
+from airlock.store.database import Store
+from airlock.store.flows import Standing
+from airlock.store.journal import Result
+
+
+class Receipt(Struct, frozen=True, gc=False):
+    dfid: str
+    repeat: bool
+    """This very event was seen before, and is not decided again."""
+
+
+class _Arrival(Struct, frozen=True, gc=False):
+    flow: Flow
+    refusal: Refusal | None
+    dead_dfid: str
+    raw: bytes
+
+
+@dataclass(frozen=True)
+class Intake:
+    store: Store
+    catalog: Catalog
+    backlog: Backlog
+    clock: Clock
+
+    def service(self) -> Service:
+        return Service(Stage.INTAKE, self._handle, turned_away=self.backlog.turned_away)
+
+    def _handle(self, messages: list[Message]) -> Result:
+        return Result(self.admit([(message.tenant, message.payload()) for message in messages])[1])
+
+    def admit(self, records: Sequence[tuple[str, bytes]]) -> tuple[list[Receipt], list[Step]]:
+        """Give a receipt for each (tenant, record), and a step for each that has no status yet."""
+        now = self.clock()
+        arrivals = [_arrival(self.catalog.tenant(tenant), raw, now) for tenant, raw in records]
+        with self.store.transaction() as transaction:
+            dead = flows.look_up(transaction, (arrival.dead_dfid for arrival in arrivals))
+            alive = [arrival for arrival in arrivals if arrival.dead_dfid not in dead]
+            valid = {arrival.flow.dfid: arrival.flow for arrival in reversed(alive) if not arrival.refusal}
+            new = flows.register(transaction, valid, now)
+            known = flows.look_up(transaction, {arrival.flow.dfid for arrival in alive} - new)
+
+        receipts: list[Receipt] = []
+        steps: dict[str, Step] = {}
+        for arrival in arrivals:
+            dfid = arrival.flow.dfid
+            if arrival.dead_dfid in dead:
+                dfid, step = arrival.dead_dfid, None
+            elif step := _step(arrival, known.get(dfid), valid[dfid] if dfid in new else None):
+                dfid = step.flow.dfid
+            receipts.append(Receipt(dfid, repeat=step is None or dfid in steps))
+            if step:
+                steps.setdefault(dfid, step)
+        return receipts, list(steps.values())
+
+
+def _arrival(tenant: Tenant, raw: bytes, now: datetime) -> _Arrival:
+    event, refusal = read_event(raw)
+    agent = tenant.handlers.get(event.type)
+    if not refusal and not agent:
+        refusal = Refusal(Reason.UNKNOWN_TYPE, f"No agent handles it: {unknown('type', event.type, tenant.handlers)}")
+    if not refusal and agent and (fault := agent.event.fault(event.data)):
+        refusal = Refusal(Reason.INVALID_EVENT, f"The event does not fit {agent.name}: {fault}.")
+    dfid = dfid_of(tenant.name, event.type, event.source, event.id)
+    trail = () if refusal else (Entry(Stage.INTAKE, now, "Accepted.", tenant.revision),)
+    flow = Flow(FORMAT, dfid, tenant.name, agent.name if agent else "", tenant.revision, event, trail=trail)
+    return _Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw)
+
+
+def _step(arrival: _Arrival, known: Standing | None, first_in_batch: Flow | None) -> Step | None:
+    flow, refusal = arrival.flow, arrival.refusal
+    bound_to = known.digest if known else first_in_batch and first_in_batch.event.digest
+    if bound_to == flow.event.digest:
+        if known and known.status:
+            return None
+        # With no status yet, the first copy may have died on the way. If the contract has changed
+        # since, revision 0 makes the router look at the event again.
+        return Forward(replace(flow, revision=0) if refusal else flow, Stage.ROUTER)
+    refusal = refusal or Refusal(
+        Reason.ID_REUSED,
+        f"The id was already used, with other data, by {flow.dfid}. A new event needs a new id.",
+    )
+    return Stop(replace(flow, dfid=arrival.dead_dfid, raw=arrival.raw, trail=()), refusal)

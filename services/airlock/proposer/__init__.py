@@ -1,0 +1,1 @@
+"""Gets proposals from models. It holds no authority: it cannot grant, claim or act."""

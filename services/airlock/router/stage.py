@@ -1,0 +1,73 @@
+"""Rules decide first."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from airlock.contract.cel.scope import Scope, Unknown
+from airlock.contract.rules import Rule
+from airlock.contract.spec import UNROUTED
+from airlock.facts.databases import Databases
+from airlock.facts.reader import FactReader
+from airlock.flow.clock import Clock
+from airlock.flow.flow import Entry, Flow, Proposal
+from airlock.flow.identity import canonical
+from airlock.flow.status import Decider, Reason, Refusal, Stage
+from airlock.flow.steps import Forward, Queue, Step, Stop
+from airlock.flow.transitions import resume
+from airlock.runner.catalog import Case, Catalog
+from airlock.runner.service import Service, Worker, on_flows
+
+MAX_PARAMS_BYTES = 256 * 1024
+_RESUMED_AT_ONCE = 200
+
+
+def route(case: Case, scope: Scope, now: datetime) -> Step:
+    """A rule that cannot be evaluated stops the flow. It never counts as a rule that did not match."""
+    flow, agent = case.flow, case.agent
+    for rule in agent.rules.candidates(agent.texts(flow.event.data)):
+        try:
+            if rule.when is None or rule.when.holds(scope):
+                return _propose(flow, rule, scope, now)
+        except Unknown as unknown:
+            flow = flow.noting(_entry(flow, scope, now, f"Rule {rule.name} gave no answer."))
+            return Stop(flow, unknown.refusal(Reason.RULE_ERROR, f"Rule {rule.name}"), rule.name)
+    flow = flow.noting(_entry(flow, scope, now, "No rule matched."))
+    if agent.judgment:
+        return Forward(flow, Stage.PROPOSER)
+    return Stop(flow, Refusal(Reason.UNROUTED, f"No rule matched, and {agent.name} has no model to ask."))
+
+
+def _propose(flow: Flow, rule: Rule, scope: Scope, now: datetime) -> Step:
+    params = {name: value for name, each in rule.params.items() if (value := each.value(scope)) is not None}
+    if len(canonical(params)) > MAX_PARAMS_BYTES:
+        raise Unknown(f"its parameters come to more than {MAX_PARAMS_BYTES // 1024} KiB")
+    entry = _entry(flow, scope, now, f"Rule {rule.name} matched: {rule.action}.")
+    if rule.action == UNROUTED:
+        return Stop(flow.noting(entry), Refusal(Reason.UNROUTED, f"Rule {rule.name} sends it to a person."), rule.name)
+    return Forward(flow.noting(entry, proposal=Proposal(rule.action, params, Decider.RULE, now, rule.name)), Stage.GATE)
+
+
+def _entry(flow: Flow, scope: Scope, now: datetime, note: str) -> Entry:
+    return Entry(Stage.ROUTER, now, note, flow.revision, facts=scope.facts or None)
+
+
+@dataclass(frozen=True)
+class Router:
+    catalog: Catalog
+    databases: Databases
+    clock: Clock
+
+    def service(self) -> Service:
+        workers = [Worker(queue, _RESUMED_AT_ONCE, self._resume) for queue in (Queue.HELD, Queue.BREAKER)]
+        return Service(Stage.ROUTER, on_flows(self._route), workers)
+
+    def _route(self, flows: list[Flow]) -> list[Step]:
+        now = self.clock()
+        cases, refused = self.catalog.cases(flows, may_change_agent=True)
+        cases, held = self.catalog.not_stopped(cases)
+        with FactReader(self.databases) as facts:
+            return refused + held + [route(c, facts.scope(c.flow, c.tenant, c.agent), now) for c in cases]
+
+    def _resume(self, flows: list[Flow]) -> list[Step]:
+        now = self.clock()
+        return [resume(flow, now) for flow in flows]

@@ -1,0 +1,92 @@
+"""Each tenant's current contracts, compiled once for each revision."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from airlock.contract.agent import Agent, Tenant
+from airlock.contract.loader import load_bundle
+from airlock.contract.problems import ContractError, unknown
+from airlock.flow.errors import Unavailable, UnknownTenant
+from airlock.flow.flow import Flow
+from airlock.flow.status import Reason, Refusal
+from airlock.flow.steps import Step, Stop
+from airlock.store import breakers, registry
+from airlock.store.database import Store
+
+_FRESH_FOR = 1.0
+
+
+class Case(Struct, frozen=True, gc=False):
+    """A flow, with the contract that it is judged by now."""
+
+    flow: Flow
+    tenant: Tenant
+    agent: Agent
+
+
+class Catalog:
+    def __init__(self, store: Store, on_compile: Callable[[Tenant], None]) -> None:
+        self._store = store
+        self._on_compile = on_compile
+        self._revisions: dict[str, int] = {}
+        self._read_at = -_FRESH_FOR
+        self._compiled: dict[str, Tenant] = {}
+        self._compiling = threading.Lock()
+
+    def revisions(self, *, fresh: bool = False) -> dict[str, int]:
+        if fresh or time.monotonic() - self._read_at >= _FRESH_FOR:
+            with self._store.reading() as transaction:
+                self._revisions, self._read_at = registry.current(transaction), time.monotonic()
+        return self._revisions
+
+    def tenant(self, name: str, at_least: int = 1) -> Tenant:
+        """`at_least` is a revision that an earlier stage has seen, so that no stage judges by an older one."""
+        number = self.revisions().get(name, 0)
+        if number < max(at_least, 1):
+            number = self.revisions(fresh=True).get(name, 0)
+        if not number:
+            raise UnknownTenant(unknown("tenant", name, self._revisions))
+        compiled = self._compiled.get(name)
+        return compiled if compiled and compiled.revision >= number else self._compile(name, number)
+
+    def cases(self, flows: Iterable[Flow], *, may_change_agent: bool = False) -> tuple[list[Case], list[Step]]:
+        """Find each flow's agent. If the contracts have changed, its event must fit the new ones, or it stops."""
+        found = [self._case(flow, may_change_agent) for flow in flows]
+        return [each for each in found if type(each) is Case], [each for each in found if type(each) is Stop]
+
+    def not_stopped(self, cases: list[Case]) -> tuple[list[Case], list[Step]]:
+        """Hold the flows of agents whose breakers are open. This saves work; the claim is what enforces it."""
+        with self._store.reading() as transaction:
+            stopped = breakers.refusals(transaction, ((c.tenant.name, c.agent.name) for c in cases), lock=False)
+        refusals = [stopped.get((case.tenant.name, case.agent.name)) for case in cases]
+        free = [case for case, refusal in zip(cases, refusals, strict=True) if not refusal]
+        return free, [Stop(case.flow, refusal) for case, refusal in zip(cases, refusals, strict=True) if refusal]
+
+    def _case(self, flow: Flow, may_change_agent: bool) -> Case | Stop:
+        tenant = self.tenant(flow.tenant, flow.revision)
+        agent = tenant.handlers.get(flow.event.type)
+        if agent and flow.revision == tenant.revision and flow.agent == agent.name:
+            return Case(flow, tenant, agent)
+        if agent is None or not (may_change_agent or agent.name == flow.agent):
+            fault: str | None = f"{flow.agent or 'the tenant'} no longer handles {flow.event.type}"
+        elif not (fault := agent.event.fault(flow.event.data)):
+            return Case(replace(flow, agent=agent.name, revision=tenant.revision), tenant, agent)
+        detail = f"The event does not fit revision {tenant.revision}: {fault}."
+        return Stop(flow, Refusal(Reason.CONTRACT_VIOLATION, detail))
+
+    def _compile(self, name: str, number: int) -> Tenant:
+        with self._compiling:
+            if name not in self._compiled or self._compiled[name].revision < number:
+                with self._store.reading() as transaction:
+                    bundle = registry.read(transaction, name, number)
+                try:
+                    self._compiled[name] = load_bundle(bundle, number)
+                except ContractError as error:
+                    # It was valid for the release that applied it. Its flows wait for an upgrade or a new revision.
+                    raise Unavailable(f"this release cannot run revision {number} of {name}: {error}") from None
+                self._on_compile(self._compiled[name])
+            return self._compiled[name]

@@ -1,0 +1,124 @@
+"""Runs services: their consumers, their workers and their chores."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+
+from airlock.bus.base import Bus, Subscription
+from airlock.flow.errors import Unavailable
+from airlock.flow.message import Message
+from airlock.flow.status import Stage
+from airlock.flow.steps import Defer, Wait
+from airlock.runner.batches import Batches
+from airlock.runner.health import Health
+from airlock.runner.metrics import Metrics
+from airlock.runner.service import Chore, Service
+from airlock.runner.shifts import Shift, Turn
+from airlock.store.journal import Journal, Result
+
+log = structlog.get_logger()
+
+_POLL = 1.0
+_POLL_UNTIL_READY = 0.1
+_FINISH_WITHIN = 10
+
+
+class Runner:
+    def __init__(self, bus: Bus, journal: Journal, metrics: Metrics) -> None:
+        self.health = Health()
+        self._bus = bus
+        self._journal = journal
+        self._metrics = metrics
+        self._stopping = asyncio.Event()
+        self._at_once = asyncio.Event()
+        self._at_once.set()
+        self._shifts: dict[Shift, asyncio.Event] = {}
+        self._chores: list[Chore] = []
+        self._tasks: list[asyncio.Task[None]] = []
+        self._is_serving = False
+
+    async def start(self, services: Sequence[Service], *, serve: bool) -> None:
+        """A server waits out outages and works unasked. A command fails on one, and works only in `carry`."""
+        self._is_serving = serve
+        self._shifts[Shift(self._batches("outbox", Stage.MONITOR), self._journal, None)] = asyncio.Event()
+        for service in services:
+            self._chores += service.chores
+            for worker in service.workers:
+                batches = self._batches(f"{service.stage}.{worker.queue}", service.stage)
+                self._shifts[Shift(batches, self._journal, worker)] = asyncio.Event()
+        await self._bus.start([self._subscription(service) for service in services])
+        if serve:
+            loops = [*map(self._keep_working, self._shifts), *map(self._keep_doing, self._chores)]
+            self._tasks = [asyncio.create_task(loop) for loop in loops]
+
+    async def commit(self, stage: Stage, result: Result) -> None:
+        """Make durable what a stage decided for a caller who waits. An outage is raised, not waited out."""
+        await Batches("request", stage, self._bus, self._journal, self._metrics, Health(), self._at_once).commit(result)
+
+    async def carry(self) -> None:
+        """Move on whatever waiting work is due. With no server to do it, return only when none is."""
+        if self._is_serving:
+            self._wake()
+            return
+        while (turns := {await shift.take_turn() for shift in self._shifts}) != {Turn.IDLE}:
+            if Turn.WORKED not in turns:
+                await asyncio.sleep(_POLL_UNTIL_READY)
+
+    async def do_chores(self) -> None:
+        for chore in self._chores:
+            await asyncio.to_thread(chore.run)
+
+    async def stop(self) -> None:
+        """Finish what is in hand. What cannot be finished is left uncommitted, for whoever comes next."""
+        self._stopping.set()
+        self._wake()
+        if self._tasks:
+            _, unfinished = await asyncio.wait(self._tasks, timeout=_FINISH_WITHIN)
+            for task in unfinished:
+                task.cancel()
+        await self._bus.stop()
+
+    def _batches(self, name: str, stage: Stage) -> Batches:
+        giving_up = self._stopping if self._is_serving else self._at_once
+        return Batches(name, stage, self._bus, self._journal, self._metrics, self.health, giving_up)
+
+    def _subscription(self, service: Service) -> Subscription:
+        batches = self._batches(service.stage, service.stage)
+
+        async def handle(messages: list[Message]) -> None:
+            with self._metrics.batch_seconds.labels(service.stage).time():
+                for result in await batches.decide(service.handle, messages):
+                    await batches.commit(result)
+                    if any(type(step) in (Wait, Defer) for step in result.steps):
+                        self._wake()
+
+        batches.beat()
+        return Subscription(service.stage, handle, batches.beat, service.turned_away, service.linger)
+
+    def _wake(self) -> None:
+        for wake in self._shifts.values():
+            wake.set()
+
+    async def _keep_working(self, shift: Shift) -> None:
+        wake = self._shifts[shift]
+        while not self._stopping.is_set():
+            wake.clear()
+            try:
+                turn = await shift.take_turn()
+            except Exception:
+                log.exception("turn.failed", queue=shift.queue)
+                turn = Turn.IDLE
+            if turn is not Turn.WORKED:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(wake.wait(), _POLL)
+
+    async def _keep_doing(self, chore: Chore) -> None:
+        while not self._stopping.is_set():
+            try:
+                await asyncio.to_thread(chore.run)
+            except Unavailable as outage:
+                log.warning("chore.failed", error=str(outage))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), chore.every)
