@@ -36,9 +36,7 @@ def kafka(local=False):
             yield SimpleNamespace(bootstrap=f"127.0.0.1:{port}", pid=None)
         return
     if not (shutil.which("java") and FETCHED.exists()):
-        raise Missing(
-            "Kafka: install Java 17 or later and Maven, then run python -m tests.testbed.fetch --local"
-        )
+        raise Missing("Kafka: install Java 17 or later and Maven, then run python -m tests.testbed.fetch --local")
     with TemporaryDirectory(prefix="airlock-kafka-") as folder, LocalKafka(Path(folder), port) as broker:
         yield broker
 
@@ -64,9 +62,7 @@ def _container(port):
     settings = _settings(f"0.0.0.0:{port}", f"127.0.0.1:{port}", "127.0.0.1:9093")
     env = {f"KAFKA_{name.upper().replace('.', '_')}": str(value) for name, value in settings.items()}
     env |= {"CLUSTER_ID": _CLUSTER_ID, "KAFKA_HEAP_OPTS": "-Xms128m -Xmx512m"}
-    return containers.container(
-        IMAGE, {port: port}, lambda server: _STARTED in containers.output(server), env=env
-    )
+    return containers.container(IMAGE, {port: port}, lambda server: _STARTED in containers.output(server), env=env)
 
 
 def _settings(listener, advertised, controller):

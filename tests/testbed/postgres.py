@@ -35,9 +35,7 @@ def postgres(local=False):
             yield SimpleNamespace(new_database=partial(_new_database, port), pid=None)
         return
     if not (programs := find_programs()):
-        raise Missing(
-            "PostgreSQL: install it, or install micromamba and run python -m tests.testbed.fetch --local"
-        )
+        raise Missing("PostgreSQL: install it, or install micromamba and run python -m tests.testbed.fetch --local")
     with (
         TemporaryDirectory(prefix="airlock-postgres-") as folder,
         LocalPostgres(programs, Path(folder), port) as server,

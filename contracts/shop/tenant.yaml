@@ -1,0 +1,6 @@
+# A made-up shop. `sqlite3 shop.db < shop.sql` makes its database.
+models:
+  local: {provider: classifier, model: Xenova/all-MiniLM-L6-v2}
+
+databases:
+  shop: sqlite:///shop.db

@@ -1,0 +1,70 @@
+"""`airlock check`."""
+
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+
+from airlock.cli.output import counted, json_lines, say
+from airlock.contract.agent import Agent
+from airlock.contract.loader import load_folder
+from airlock.contract.paths import Route, routes
+from airlock.contract.problems import ContractError
+from airlock.flow.errors import AirlockError, UsageError
+
+_WIDTH = 110
+
+
+def contracts_folder(named: Path | None) -> Path:
+    if named is None and not Path("contracts").is_dir():
+        raise UsageError("name the contracts folder, with --contracts or AIRLOCK_CONTRACTS")
+    return named or Path("contracts")
+
+
+def check_contracts(folder: Path | None, only: str | None, as_json: bool) -> None:
+    try:
+        loaded = load_folder(contracts_folder(folder), only)
+    except ContractError as error:
+        if as_json:
+            json_lines(error.problems)
+        raise
+    for tenant in (each.tenant for each in loaded):
+        for agent in tenant.agents.values():
+            if as_json:
+                json_lines({"tenant": tenant.name, "agent": agent.name} | msgspec.to_builtins(r) for r in routes(agent))
+            else:
+                say(*_paths(tenant.name, agent), "")
+    if findings := [finding for each in loaded for finding in each.findings()]:
+        if as_json:
+            json_lines(findings)
+        raise AirlockError("\n".join(map(str, findings)))
+    if not as_json:
+        agents = sum(len(each.tenant.agents) for each in loaded)
+        say(f"No problems in {counted(len(loaded), 'tenant')} and {counted(agents, 'agent')}.")
+
+
+def _paths(tenant: str, agent: Agent) -> list[str]:
+    every = list(routes(agent))
+    lines = [f"{tenant}/{agent.name} handles {', '.join(agent.handles)}, by {counted(len(every), 'path')}"]
+    lines += _wrapped("  ", agent.mission)
+    # A model's actions mostly differ in name only.
+    alike: dict[tuple[object, ...], list[Route]] = defaultdict(list)
+    for route in every:
+        alike[route.by, route.condition, route.effect, *route.checks, *route.ends].append(route)
+    for group in alike.values():
+        route = group[0]
+        lines += _wrapped("  ", f"{route.by}: {route.condition}")
+        if route.action:
+            steps = [" | ".join(each.action or "" for each in group), *route.checks, route.effect]
+            lines += _wrapped("      ", "-> " + " -> ".join(filter(None, steps)))
+        reasons = defaultdict(list)
+        for status, _, reason in (end.partition(" ") for end in route.ends):
+            reasons[status].append(reason)
+        ends = (f"{status} ({', '.join(why)})" if any(why) else status for status, why in reasons.items())
+        lines += _wrapped("      ", f"ends {'; '.join(ends)}")
+    return lines
+
+
+def _wrapped(indent: str, text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent=indent, subsequent_indent=indent + "   ", break_on_hyphens=False)

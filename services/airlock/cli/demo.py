@@ -1,0 +1,100 @@
+"""`airlock demo`: the shipped shop's events through the real pipeline, in a folder of their own."""
+
+import shlex
+import shutil
+import sqlite3
+import sys
+import tempfile
+import textwrap
+from contextlib import closing
+from pathlib import Path
+
+from airlock.cli.breaker import table
+from airlock.cli.connection import connect
+from airlock.cli.output import columns, say
+from airlock.cli.run import decide, records_of
+from airlock.cli.sending import open_events
+from airlock.cli.starter import EXAMPLES
+from airlock.cli.trace import story
+from airlock.console.api import Api
+from airlock.contract.loader import load_folder
+from airlock.flow.record import Record
+from airlock.flow.status import Reason
+from airlock.settings import Settings
+
+_TENANT = "shop"
+
+
+async def show_demo() -> None:
+    home = Path(tempfile.mkdtemp(prefix="airlock-demo-"))
+    shop = shutil.copytree(EXAMPLES / _TENANT, home / "contracts" / _TENANT, copy_function=shutil.copyfile)
+    with closing(sqlite3.connect(shop / "shop.db")) as database:
+        database.executescript((shop / "shop.sql").read_text(encoding="utf-8"))
+
+    async with connect(Settings(state=home / "state"), creates_state=True) as api:
+        await api.apply([each.bundle for each in load_folder(home / "contracts")])
+        say("A made-up shop lets Airlock answer its customers' messages.")
+
+        _heading("1. Rules decide first, and the gate checks even them against the shop's records")
+        by_rule = await _decide(api, shop / "events" / "1-rules.jsonl")
+        _show(by_rule)
+
+        _heading("2. What no rule matches goes to a local model, and its doubt goes to a person")
+        say("   (The first run downloads the model, 90 MB.)")
+        sys.stdout.flush()
+        by_model = await _decide(api, shop / "events" / "2-model.jsonl")
+        if outage := next((each for each in by_model if each.reason is Reason.MODEL_UNAVAILABLE), None):
+            say(*_wrapped(f"{outage.detail} Its {len(by_model)} messages are held until it is back. The rest goes on."))
+        else:
+            _show(by_model)
+
+        _heading("3. Each refund is allowed, but together they drift, and a monitor trips the breaker")
+        drift = await _decide(api, shop / "events" / "3-drift.jsonl")
+        say(f"   {sum(each.status == 'executed' for each in drift)} refunds near the limit were executed. Then:")
+        say(*(f"   {line}" for line in table(await api.breakers(_TENANT))), "")
+        _show(await _decide(api, shop / "events" / "4-held.jsonl"))
+
+        _heading("4. Every decision explains itself, from the log alone")
+        refused = next(each for each in by_rule if each.reason is Reason.FACT_VIOLATION)
+        say(*(f"   {line}".rstrip() for line in story(refused)))
+
+    command = "airlock" if shutil.which("airlock") else shlex.quote(_nearby(Path(sys.executable).with_name("airlock")))
+    state, contracts = (shlex.quote(str(home / name)) for name in ("state", "contracts"))
+    _heading("What to try next")
+    say(
+        f"   {command} trace {by_model[0].dfid} --state {state}",
+        f"   {command} breaker reset support --as you --reason 'Fees did go up' --state {state}",
+        f"   {command} check --contracts {contracts}",
+        f"   {command} init my-contracts",
+    )
+
+
+async def _decide(api: Api, path: Path) -> list[Record]:
+    events = open_events(path, await api.event_types(_TENANT), None)
+    dfids = [receipt.dfid for receipt in await decide(api, _TENANT, events, events.count)]
+    return [record async for chunk in records_of(api, _TENANT, dfids) for record in chunk]
+
+
+def _heading(text: str) -> None:
+    say("", text, "")
+
+
+def _show(records: list[Record]) -> None:
+    rows = [
+        (
+            f'"{each.event.get("text", "")}"',
+            each.status,
+            each.reason or f"{each.action}, by {each.decided_by}",
+        )
+        for each in records
+    ]
+    for line, record in zip(columns(rows, indent="   "), records, strict=True):
+        say(line, *_wrapped(record.detail, "       ") if record.reason else ())
+
+
+def _wrapped(text: str, indent: str = "   ") -> list[str]:
+    return textwrap.wrap(text, 110, initial_indent=indent, subsequent_indent=indent)
+
+
+def _nearby(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

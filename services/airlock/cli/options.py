@@ -1,0 +1,104 @@
+"""Gives every command the same settings, each as a flag and a variable, and the same exit statuses."""
+
+import functools
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from airlock.cli.output import plain
+from airlock.flow.clock import parse_duration
+from airlock.flow.errors import AirlockError, UsageError
+from airlock.settings import Settings
+
+Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to standard output.")]
+
+
+def _prefix(written: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", written):
+        raise ValueError("use up to 100 letters, digits, dots, - and _")
+    return written
+
+
+def _within(least: int, most: int) -> Callable[[str], int]:
+    def parse(written: str) -> int:
+        if not (written.isdecimal() and least <= int(written) <= most):
+            raise ValueError(f"{written!r} is not a whole number from {least} to {most}")
+        return int(written)
+
+    return parse
+
+
+# Setting -> what its value is called, how it is read, and what it is for.
+_SETTINGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
+    "contracts": ("DIR", Path, "The contracts: one folder for each tenant."),
+    "tenant": ("NAME", str, "Needed when there is more than one."),
+    "state": ("DIR", Path, "The embedded stores and keys (default .airlock)."),
+    "url": ("URL", str, "A running console to ask."),
+    "key": ("KEY", str, "The key for the console's API."),
+    "port": ("PORT", _within(0, 65_535), "Where serve listens (default 8700)."),
+    "kafka": ("HOST:PORT", str, "Kafka brokers, with commas between them."),
+    "database_url": ("URL", str, "PostgreSQL, as the store."),
+    "clickhouse_url": ("URL", str, "A ClickHouse server, as the log."),
+    "grant_keys": ("KEYS", str, "Secrets for grants: the first signs, all verify."),
+    "topic_prefix": ("NAME", _prefix, "Starts each topic's and group's name (default airlock)."),
+    "partitions": ("N", _within(1, 10_000), "For each topic that is created (default 6)."),
+    "lease": ("TIME", parse_duration, "When a silent worker is replaced (default 30s)."),
+    "remember": ("TIME", parse_duration, "How long a repeated event is known as one (default 30d)."),
+    "max_waiting": ("N", _within(1, 10**9), "Waiting flows at which a tenant is paused (default 100000)."),
+}
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Stand the settings' flags in for the command's first parameter."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        try:
+            command(_settings({field.name: given.pop(field.name) for field in fields(Settings)}), **given)
+            sys.stdout.flush()
+        except AirlockError as error:
+            typer.echo(_printable(str(error)), err=True)
+            raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+        except BrokenPipeError:
+            # The reader has left, as `head` does. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(1) from None
+
+    own = list(inspect.signature(command).parameters.values())[1:]
+    parameters = own + [_parameter(name) for name in _SETTINGS]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    metavar, _, purpose = _SETTINGS[name]
+    flag = f"--{name.replace('_', '-')}"
+    option = typer.Option(
+        flag, envvar=f"AIRLOCK_{name.upper()}", metavar=metavar, help=purpose, rich_help_panel="Settings"
+    )
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
+    )
+
+
+def _settings(written: dict[str, str | None]) -> Settings:
+    values = {}
+    for name, text in written.items():
+        try:
+            if text:
+                values[name] = _SETTINGS[name][1](text)
+        except ValueError as error:
+            raise UsageError(f"--{name.replace('_', '-')} (AIRLOCK_{name.upper()}): {error}") from None
+    return Settings(**values)
+
+
+def _printable(message: str) -> str:
+    return "\n".join(map(plain, message.split("\n")))

@@ -1,0 +1,37 @@
+"""Writing to the terminal. Results go to standard output and everything else to standard error."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+
+def plain(text: object) -> str:
+    """Text from events and contracts stays text: it cannot move the cursor, recolour or forge a line."""
+    written = str(text)
+    if written.isprintable():
+        return written
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in written)
+
+
+def say(*lines: object) -> None:
+    for line in lines or [""]:
+        print(plain(line))
+
+
+def notice(text: object) -> None:
+    print(plain(text), file=sys.stderr)
+
+
+def json_lines(values: Iterable[object]) -> None:
+    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(values))
+
+
+def columns(rows: Iterable[Sequence[object]], indent: str = "") -> list[str]:
+    cells = [[plain("" if cell is None else cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,59 @@
+"""`airlock trace`."""
+
+from collections.abc import Iterator
+
+from airlock.cli.connection import connect
+from airlock.cli.output import columns, counted, json_lines, say
+from airlock.flow.flow import Entry
+from airlock.flow.message import encode
+from airlock.flow.record import Record
+from airlock.settings import Settings
+
+
+async def trace_decision(settings: Settings, dfid: str, as_json: bool) -> None:
+    async with connect(settings) as api:
+        record = (await api.history(settings.tenant, dfid.strip().lower()))[-1]
+    if as_json:
+        json_lines([record])
+    else:
+        say(*story(record))
+
+
+def story(record: Record) -> list[str]:
+    """Each record carries the whole trail, so the latest one tells it all."""
+    owner = f"{record.tenant}/{record.agent}" if record.agent else record.tenant
+    heading = [
+        ("flow", f"{record.dfid} of {owner}"),
+        ("event", f"{record.event_id or '(no id)'} of type {record.event_type or '(none)'}"),
+        ("data", _json(record.event)) if record.event or not record.raw else ("bytes", f"{record.raw[:300]!r}"),
+        ("status", " ".join(filter(None, (record.status, record.reason)))),
+    ]
+    if record.action:
+        by = " ".join(filter(None, (record.decided_by, record.rule)))
+        heading.append(("proposal", f"{record.action} {_json(record.params)} by {by}"))
+    if record.result:
+        heading.append(("result", _json(record.result)))
+    heading.append(
+        (
+            "cost",
+            f"{counted(record.model_calls, 'model call')}, {record.tokens:,} tokens, ${record.cost_usd:.4f}",
+        )
+    )
+    return [*columns(heading), "", *columns(row for entry in record.trail for row in _rows(entry))]
+
+
+def _rows(entry: Entry) -> Iterator[tuple[str, str, str]]:
+    revision = f" (revision {entry.revision})" if entry.revision else ""
+    yield (
+        entry.at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        entry.stage,
+        entry.note + revision,
+    )
+    for name, row in (entry.facts or {}).items():
+        yield "", "", f"  facts.{name} = {_json(row)}"
+    for name, value in ((entry.checks or {}) | (entry.model or {})).items():
+        yield "", "", f"  {name}: {value}"
+
+
+def _json(value: object) -> str:
+    return encode(value).decode()

@@ -1,0 +1,99 @@
+"""The console's API over HTTP."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from airlock.console.api import Progress, Setup
+from airlock.console.wire import JSON_LINES, STATUS_CODES, Accepted, Dfids, Signature
+from airlock.contract.bundle import Bundle
+from airlock.flow.errors import AirlockError, Unavailable, UsageError, first_line
+from airlock.flow.message import encode
+from airlock.flow.record import Record
+from airlock.intake.cells import EventTypes
+from airlock.intake.stage import Receipt
+from airlock.store.breakers import Breaker
+from airlock.store.registry import Applied
+
+_T = TypeVar("_T")
+_ERRORS = {code: kind for kind, code in STATUS_CODES.items()}
+
+
+class Client:
+    def __init__(self, url: str, key: str, *, is_local: bool) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise UsageError("AIRLOCK_URL must start with http:// or https://")
+        if not (key.isascii() and key.isprintable()):
+            raise UsageError("AIRLOCK_KEY holds characters that no key has")
+        self._url = url
+        headers = {"Authorization": f"Bearer {key}"}
+        # A proxy from the environment has no business with this machine's own server.
+        self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=120, trust_env=not is_local)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def setup(self) -> Setup:
+        return await self._ask(Setup, "setup")
+
+    async def apply(self, bundles: Sequence[Bundle]) -> list[Applied]:
+        return await self._ask(list[Applied], "revisions", body=encode(bundles))
+
+    async def event_types(self, tenant: str) -> EventTypes:
+        return await self._ask(EventTypes, "event-types", tenant)
+
+    async def submit(self, tenant: str, events: Sequence[bytes]) -> list[Receipt]:
+        accepted = await self._ask(Accepted, "events", tenant, b"\n".join(events), JSON_LINES)
+        return list(map(Receipt, accepted.dfids, accepted.repeats))
+
+    async def progress(self, tenant: str, dfids: Sequence[str]) -> list[Progress]:
+        return await self._ask(list[Progress], "decisions/progress", tenant, encode(Dfids(list(dfids))))
+
+    async def decisions(self, tenant: str, dfids: Sequence[str]) -> list[Record | None]:
+        return await self._ask(list[Record | None], "decisions/records", tenant, encode(Dfids(list(dfids))))
+
+    async def history(self, tenant: str | None, dfid: str) -> list[Record]:
+        return await self._ask(list[Record], f"decisions/{_segment(dfid)}/history", tenant)
+
+    async def breakers(self, tenant: str | None) -> list[Breaker]:
+        return await self._ask(list[Breaker], "breakers", tenant)
+
+    async def set_breaker(self, tenant: str, agent: str, *, is_open: bool, by: str, reason: str) -> Breaker:
+        path = f"breakers/{_segment(agent)}/{'trip' if is_open else 'reset'}"
+        return await self._ask(Breaker, path, tenant, encode(Signature(by, reason)))
+
+    async def carry(self) -> None:
+        """The server's own workers do this."""
+
+    async def _ask(
+        self,
+        kind: type[_T],
+        path: str,
+        tenant: str | None = None,
+        body: bytes | None = None,
+        content_type: str = "application/json",
+    ) -> _T:
+        try:
+            response = await self._http.request(
+                "GET" if body is None else "POST",
+                f"/v1/{path}",
+                params={"tenant": tenant} if tenant else None,
+                content=body,
+                headers={"Content-Type": content_type},
+            )
+        except httpx.HTTPError as error:
+            raise Unavailable(f"no answer from {self._url}: {first_line(error)}") from None
+        try:
+            if response.is_success:
+                return msgspec.json.decode(response.content, type=kind)
+            detail = response.json()["detail"]
+        except (ValueError, LookupError, TypeError):
+            raise AirlockError(f"{self._url} answered {response.status_code}, but not as Airlock would") from None
+        raise _ERRORS.get(response.status_code, AirlockError)(detail)
+
+
+def _segment(text: str) -> str:
+    return quote(text, safe="", errors="replace").replace(".", "%2E")

@@ -1,0 +1,105 @@
+"""The routes under /v1. Every one needs a key."""
+
+import asyncio
+import hmac
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from airlock.console.api import sole_tenant
+from airlock.console.operations import Operations
+from airlock.console.requests import answer, body_of, events_in, parsed
+from airlock.console.wire import Accepted, Dfids, Signature, Unauthorized
+from airlock.contract.bundle import Bundle
+from airlock.flow.clock import parse_duration
+from airlock.flow.errors import Unavailable, UsageError
+from airlock.flow.record import Record
+
+_LONGEST_WAIT = timedelta(minutes=1)
+
+
+def routes(operations: Operations, keys: Collection[str], default_tenant: str | None) -> APIRouter:
+    async def authorise(request: Request) -> None:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        is_known = any(hmac.compare_digest(given.strip().encode(), key.encode()) for key in keys)
+        if scheme.lower() != "bearer" or not is_known:
+            raise Unauthorized("send `Authorization: Bearer KEY`, with the key in the server's operator.key")
+
+    async def named_tenant(tenant: str | None = None) -> str:
+        """From the query or the server's settings. Never from an event."""
+        return tenant or default_tenant or await sole_tenant(operations, "?tenant=")
+
+    router = APIRouter(prefix="/v1", dependencies=[Depends(authorise)])
+    Tenant = Annotated[str, Depends(named_tenant)]  # noqa: N806
+
+    @router.post("/events", status_code=202)
+    async def submit(request: Request, tenant: Tenant, wait: str | None = None) -> Response:
+        patience = _patience(wait)
+        await operations.require_room(tenant)
+        events = await asyncio.to_thread(events_in, await body_of(request), request.headers.get("content-type", ""))
+        receipts = await operations.submit(tenant, events)
+        dfids = [receipt.dfid for receipt in receipts]
+        decisions = await _decided(operations, tenant, dfids, patience) if patience else None
+        return answer(Accepted(dfids, [receipt.repeat for receipt in receipts], decisions), 202)
+
+    @router.get("/decisions/{dfid}")
+    async def decision(dfid: str, tenant: str | None = None) -> Response:
+        return answer((await operations.history(tenant, dfid))[-1])
+
+    @router.get("/decisions/{dfid}/history")
+    async def history(dfid: str, tenant: str | None = None) -> Response:
+        return answer(await operations.history(tenant, dfid))
+
+    @router.post("/decisions/records")
+    async def decisions(request: Request, tenant: Tenant) -> Response:
+        return answer(await operations.decisions(tenant, (await parsed(request, Dfids)).dfids))
+
+    @router.post("/decisions/progress")
+    async def progress(request: Request, tenant: Tenant) -> Response:
+        return answer(await operations.progress(tenant, (await parsed(request, Dfids)).dfids))
+
+    @router.get("/breakers")
+    async def breakers(tenant: str | None = None) -> Response:
+        return answer(await operations.breakers(tenant))
+
+    @router.post("/breakers/{agent}/{change}")
+    async def set_breaker(request: Request, tenant: Tenant, agent: str, change: Literal["trip", "reset"]) -> Response:
+        signed = await parsed(request, Signature)
+        is_open = change == "trip"
+        breaker = await operations.set_breaker(tenant, agent, is_open=is_open, by=signed.by, reason=signed.reason)
+        await operations.carry()
+        return answer(breaker)
+
+    @router.post("/revisions")
+    async def apply(request: Request) -> Response:
+        return answer(await operations.apply(await parsed(request, list[Bundle])))
+
+    @router.get("/setup")
+    async def setup() -> Response:
+        return answer(await operations.setup())
+
+    @router.get("/event-types")
+    async def event_types(tenant: Tenant) -> Response:
+        return answer(await operations.event_types(tenant))
+
+    return router
+
+
+def _patience(wait: str | None) -> timedelta | None:
+    try:
+        return min(parse_duration(wait), _LONGEST_WAIT) if wait else None
+    except ValueError as error:
+        raise UsageError(f"wait: {error}") from None
+
+
+async def _decided(operations: Operations, tenant: str, dfids: list[str], patience: timedelta) -> list[Record | None]:
+    """The events are accepted by now, so a log that is slow or down only leaves their records out."""
+    records: list[Record | None] = [None] * len(dfids)
+    with suppress(TimeoutError, Unavailable):
+        async with asyncio.timeout(patience.total_seconds()):
+            while not all(records := await operations.decisions(tenant, dfids)):  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+    return records

@@ -1,0 +1,69 @@
+"""Each service's HTTP port: health and metrics always, and the API where the console runs."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+from fastapi import APIRouter, FastAPI, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from airlock.console.requests import answer, refuse
+from airlock.flow.errors import AirlockError, UsageError
+from airlock.runner.health import Health
+from airlock.runner.metrics import Metrics
+
+HOST = "127.0.0.1"
+_FINISH_WITHIN = 5
+
+
+def http_app(health: Health, metrics: Metrics, api: APIRouter | None) -> FastAPI:
+    app = FastAPI(title="Airlock", openapi_url=None, exception_handlers={AirlockError: refuse})
+
+    @app.get("/healthz")
+    async def alive() -> Response:
+        stalled = health.stalled()
+        return answer({"stalled": stalled}, 503 if stalled else 200)
+
+    @app.get("/readyz")
+    async def ready() -> Response:
+        # Names only: this route is open, and an outage's text may name hosts and users.
+        waiting = sorted({*health.stalled(), *health.outages})
+        return answer({"waiting": waiting}, 503 if waiting else 200)
+
+    @app.get("/metrics")
+    def exposition() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    if api:
+        app.include_router(api)
+    return app
+
+
+def listen(port: int) -> socket.socket:
+    """Take the port before any work starts, so that a clash is a clean refusal."""
+    try:
+        return socket.create_server((HOST, port), backlog=2048)
+    except OSError as error:
+        raise UsageError(f"cannot listen on port {port} ({error.strerror}); choose another with --port") from None
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the caller's, which has consumers to stop as well."""
+        yield
+
+
+@asynccontextmanager
+async def serving(app: FastAPI, listener: socket.socket) -> AsyncIterator[None]:
+    config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
+    config.timeout_graceful_shutdown = _FINISH_WITHIN
+    server = _Server(config)
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await task
