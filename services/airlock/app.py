@@ -71,7 +71,8 @@ class App:
         self.metrics = Metrics()
         self.bus = self._bus()
         self.catalog = Catalog(self.store, self.metrics.declare)
-        self.runner = Runner(self.bus, Journal(self.store, clock, settings.lease), self.metrics)
+        self.journal = Journal(self.store, clock, settings.lease)
+        self.runner = Runner(self.bus, self.journal, self.metrics)
         self.intake = Intake(self.store, self.catalog, Backlog(self.store, self.catalog, settings.max_waiting), clock)
         self.operations = Operations(
             self.store, self.log, self.bus, self.catalog, self.intake, self.runner, clock, self.is_embedded
@@ -80,7 +81,7 @@ class App:
     @asynccontextmanager
     async def running(self, stages: Collection[Stage], *, serve: bool) -> AsyncIterator[Operations]:
         try:
-            services = [self._service(stage) for stage in stages]
+            services = [self.service(stage) for stage in stages]
             await asyncio.to_thread(self._prepare_store)
             await self.runner.start(services, serve=serve)
             yield self.operations
@@ -105,7 +106,7 @@ class App:
         if not self.state.try_lock():
             raise AirlockError(f"another airlock process is using {self.state.folder}")
 
-    def _service(self, stage: Stage) -> Service:
+    def service(self, stage: Stage) -> Service:
         store, catalog, clock, settings = self.store, self.catalog, self.clock, self.settings
         match stage:
             case Stage.INTAKE:

@@ -42,6 +42,8 @@ async def run_file(settings: Settings, path: Path, event_type: str | None, as_js
         if as_json:
             async for chunk in records_of(api, tenant, dfids):
                 json_lines(chunk)
+        if isinstance(api, Operations):
+            await api.runner.do_chores()
         lines = _summary(receipts, outcomes, time.monotonic() - started)
         lines += await _next_steps(api, tenant, dfids, outcomes)
     for line in lines:

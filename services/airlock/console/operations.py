@@ -66,6 +66,7 @@ class Operations:
         return event_types(await asyncio.to_thread(self.catalog.tenant, tenant))
 
     async def require_room(self, tenant: str) -> None:
+        await asyncio.to_thread(self.catalog.tenant, tenant)
         if tenant in await asyncio.to_thread(self.intake.backlog.full):
             raise Overloaded(f"{tenant} has reached its limit of {self.intake.backlog.limit:,} waiting flows")
 

@@ -7,7 +7,7 @@ import jsonschema_rs
 from pydantic import ConfigDict, NonNegativeInt, model_validator
 from pydantic.alias_generators import to_camel
 
-from airlock.contract.keys import Keys
+from airlock.contract.keys import Keys, Number
 from airlock.flow.flow import Json
 
 Kind = Literal["string", "integer", "number", "boolean", "object", "array"]
@@ -38,11 +38,11 @@ class Field(Keys):
     description: str | None = None
     enum: list[Any] | None = None
     const: Any = None
-    minimum: int | float | None = None
-    maximum: int | float | None = None
-    exclusive_minimum: int | float | None = None
-    exclusive_maximum: int | float | None = None
-    multiple_of: int | float | None = None
+    minimum: Number | None = None
+    maximum: Number | None = None
+    exclusive_minimum: Number | None = None
+    exclusive_maximum: Number | None = None
+    multiple_of: Number | None = None
     min_length: NonNegativeInt | None = None
     max_length: NonNegativeInt | None = None
     pattern: str | None = None

@@ -50,11 +50,18 @@ def _expression(written: Any) -> Any:
     return written
 
 
+def _number(written: Any) -> Any:
+    if type(written) not in (int, float) or not math.isfinite(written):
+        raise ValueError(f"it takes a finite number, not {written!r:.60}")
+    return written
+
+
 def _listed(written: Any) -> Any:
     return [written] if isinstance(written, str) else written
 
 
 Label = Annotated[str, AfterValidator(_label)]
 Cel = Annotated[str, BeforeValidator(_expression)]
+Number = Annotated[int | float, BeforeValidator(_number)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 OneOrMore = Annotated[list[str], BeforeValidator(_listed)]

@@ -83,6 +83,8 @@ def _mark(connection: Connection, dfids: list[str], now: datetime) -> set[str]:
     if not inspect(connection).has_table(MARKERS):
         connection.execute(text(_CREATE))
         connection.commit()
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # left to itself, the driver would commit the markers alone
     rows = Transaction(connection).over(((dfid,) for dfid in dfids), "dfid", _MARK, now=int(now.timestamp()))
     return {row[0] for row in rows}
 

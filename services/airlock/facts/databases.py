@@ -94,7 +94,7 @@ def _sqlite(url: URL, writable: bool) -> Engine:
     uri = f"{Path(url.database or '').as_uri()}?mode={'rw' if writable else 'ro'}"
 
     def connect() -> sqlite3.Connection:
-        connection = sqlite3.connect(uri, uri=True, timeout=TIME_LIMIT, isolation_level="IMMEDIATE")
+        connection = sqlite3.connect(uri, uri=True, timeout=TIME_LIMIT, isolation_level=None)
         connection.execute("PRAGMA foreign_keys = ON")
         return connection
 

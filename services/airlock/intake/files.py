@@ -61,6 +61,8 @@ class EventFile:
         with self._path.open(encoding="latin-1") as file:
             lines = (line.encode("latin-1").removeprefix(codecs.BOM_UTF8).strip() for line in file)
             for number, line in enumerate(filter(None, lines), 1):
+                if number == 1 and line in (b"[", b"{"):
+                    raise UsageError(f"{self._path} needs one event a line; for an array, name the file .json")
                 try:
                     record = json.loads(line.decode())
                 except (ValueError, RecursionError):
@@ -73,8 +75,10 @@ class EventFile:
         try:
             document = json.loads(self._path.read_text(encoding="utf-8-sig").strip() or "[]")
         except json.JSONDecodeError as error:
-            hint = "; for one event a line, name the file .jsonl" if error.msg == "Extra data" else ""
-            raise UsageError(f"{self._path}:{error.lineno}: not JSON: {error.msg}{hint}") from None
+            if error.msg == "Extra data":  # JSON Lines often goes by this suffix
+                yield from self._lines()
+                return
+            raise UsageError(f"{self._path}:{error.lineno}: not JSON: {error.msg}") from None
         except RecursionError:
             raise UsageError(f"{self._path} is nested too deeply to be read") from None
         for number, record in enumerate(document if isinstance(document, list) else [document], 1):

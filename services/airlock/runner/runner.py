@@ -42,11 +42,11 @@ class Runner:
     async def start(self, services: Sequence[Service], *, serve: bool) -> None:
         """A server waits out outages and works unasked. A command fails on one, and works only in `carry`."""
         self._is_serving = serve
-        self._shifts[Shift(self._batches("outbox", Stage.MONITOR), self._journal, None)] = asyncio.Event()
+        self._shifts[Shift(self.batches("outbox", Stage.MONITOR), self._journal, None)] = asyncio.Event()
         for service in services:
             self._chores += service.chores
             for worker in service.workers:
-                batches = self._batches(f"{service.stage}.{worker.queue}", service.stage)
+                batches = self.batches(f"{service.stage}.{worker.queue}", service.stage)
                 self._shifts[Shift(batches, self._journal, worker)] = asyncio.Event()
         await self._bus.start([self._subscription(service) for service in services])
         if serve:
@@ -80,12 +80,12 @@ class Runner:
                 task.cancel()
         await self._bus.stop()
 
-    def _batches(self, name: str, stage: Stage) -> Batches:
+    def batches(self, name: str, stage: Stage) -> Batches:
         giving_up = self._stopping if self._is_serving else self._at_once
         return Batches(name, stage, self._bus, self._journal, self._metrics, self.health, giving_up)
 
     def _subscription(self, service: Service) -> Subscription:
-        batches = self._batches(service.stage, service.stage)
+        batches = self.batches(service.stage, service.stage)
 
         async def handle(messages: list[Message]) -> None:
             with self._metrics.batch_seconds.labels(service.stage).time():

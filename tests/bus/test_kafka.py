@@ -1,0 +1,181 @@
+"""Delivery on a real broker."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from airlock.bus.kafka import producer
+from airlock.flow.errors import Unavailable
+from airlock.intake.stage import Intake
+from airlock.settings import Settings
+from tests.support import topics
+from tests.support.pipeline import Pipeline
+from tests.support.shop import as_bytes, claim, event
+from tests.testbed import kafka
+from tests.testbed.waiting import wait_until
+
+pytestmark = pytest.mark.cluster
+
+
+class Cluster(Pipeline):
+    def topic(self, name):
+        return f"{self.settings.topic_prefix}.{name}"
+
+    def publish(self, name, values, **options):
+        values = [value and as_bytes(value) for value in values]
+        topics.produce(self.settings.kafka, self.topic(name), values, **options)
+
+    def read(self, name, count):
+        return topics.consume(self.settings.kafka, self.topic(name), lambda records: len(records) >= count)
+
+    def decisions(self, count, tenant="acme"):
+        return [json.loads(record.value) for record in self.read(f"{tenant}.decisions", count)]
+
+    def lag(self, stage, name):
+        return topics.lag(self.settings.kafka, self.topic(stage), self.topic(name))
+
+
+@pytest.fixture
+def cluster(cluster_settings, tmp_path):
+    settings = Settings(state=tmp_path / "state", **cluster_settings)
+    with Cluster(settings, tmp_path / "contracts", f"sqlite:///{tmp_path}/crm.db") as cluster:
+        yield cluster
+
+
+def test_junk_tombstones_and_odd_headers_do_not_stop_a_partition(cluster):
+    cluster.apply()
+    headers = [("binary", b"\xff\x00"), ("null", None), ("reply_to", b"elsewhere")]
+
+    cluster.publish(
+        "acme.events", [claim(), None, bytes(range(256)) * 3_500, b"{", claim()], headers=headers, partition=0
+    )
+
+    assert sorted(str(each["reason"]) for each in cluster.decisions(4)) == [
+        "INVALID_EVENT",
+        "None",
+        "None",
+        "TOO_LARGE",
+    ]
+    assert cluster.metric("airlock_tombstones_total", stage="intake") == 1
+    wait_until(lambda: cluster.lag("intake", "acme.events") == 0, "the offsets")
+
+
+def test_each_message_carries_its_dfid_as_key_and_header(cluster):
+    cluster.apply()
+    (dfid,) = cluster.submit(claim())
+
+    for name in ("router", "gate", "executor", "acme.decisions"):
+        (record,) = cluster.read(name, 1)
+        assert (record.key.decode(), dict(record.headers)["dfid"].decode(), json.loads(record.value)["dfid"]) == (
+            dfid,
+        ) * 3
+
+
+def test_junk_on_airlocks_own_topics_is_kept_aside(cluster):
+    cluster.apply()
+    cluster.decide(claim())
+    strangers = cluster.read("executor", 1)[0].value.replace(b'"acme"', b'"nobody"')
+
+    for name in ("router", "proposer", "gate", "executor", "acme.decisions"):
+        cluster.publish(name, [b"\xff junk", strangers])
+
+    wait_until(lambda: cluster.stored("SELECT queue FROM waiting") == [("unreadable",)] * 10, "ten rows")
+    assert cluster.decide(claim())[0].status == "executed"
+
+
+def test_an_offset_is_not_committed_until_the_next_step_is_durable(cluster, monkeypatch):
+    cluster.apply()
+    cluster.decide(claim())
+
+    async def refuse(self, messages):
+        raise Unavailable("Kafka did not take the messages")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(producer.Producer, "send", refuse)
+        cluster.publish("acme.events", [claim(), claim()], partition=0)
+        wait_until(lambda: cluster.metric("airlock_retries_total", stage="intake") >= 3, "three tries")
+        assert "intake" in cluster.app.runner.health.outages
+        cluster.restart()
+        assert cluster.lag("intake", "acme.events") == 2
+
+    assert len(cluster.decisions(3)) == len(cluster.crm.refunds()) == 3
+
+
+def test_a_tenant_over_its_limit_is_paused_alone_and_loses_nothing(cluster):
+    cluster.settings = replace(cluster.settings, max_waiting=5)
+    cluster.apply("acme")
+    cluster.apply("other")
+    cluster.trip()
+    cluster.decide(*(claim() for _ in range(5)))
+    wait_until(lambda: cluster.app.intake.backlog.full(), "the count")
+
+    cluster.publish("acme.events", [claim() for _ in range(20)])
+    cluster.publish("other.events", [event(text="Thank you")])
+    assert cluster.decisions(1, "other")[0]["status"] == "executed"
+    assert (cluster.breaker().held, cluster.lag("intake", "acme.events")) == (5, 20)
+
+    cluster.reset()
+    wait_until(lambda: len(cluster.crm.refunds()) == 25, "every refund")
+
+
+def test_events_of_a_tenant_that_is_not_applied_yet_wait_on_their_topic(cluster):
+    cluster.apply("acme")
+    cluster.call(cluster.app.bus.provide, ["early"])
+    cluster.publish("early.events", [event(text="Thank you")])
+    cluster.restart()
+    cluster.publish("acme.events", [claim()])
+    cluster.decisions(1)
+
+    cluster.apply("early")
+
+    assert cluster.decisions(1, "early")[0]["status"] == "executed"
+
+
+def test_intake_does_not_make_one_event_wait_for_thousands_of_another_tenants(cluster, monkeypatch):
+    cluster.apply("acme")
+    cluster.apply("zeta")
+    cluster.stop()
+    cluster.publish("acme.events", [event(text="Thank you") for _ in range(5000)])
+    cluster.publish("zeta.events", [event(text="Thank you")])
+    order, admit = [], Intake.admit
+    monkeypatch.setattr(
+        Intake, "admit", lambda self, records: order.extend(t for t, _ in records) or admit(self, records)
+    )
+
+    cluster.restart()
+
+    wait_until(lambda: len(order) == 5001, "every event", 60)
+    assert order.index("zeta") <= 1000
+
+
+def test_a_trip_and_a_reset_are_published_as_alerts(cluster):
+    cluster.apply()
+    cluster.trip()
+    cluster.reset()
+
+    alerts = [json.loads(record.value) for record in cluster.read("alerts", 2)]
+
+    assert [(each["kind"], each["agent"], each["by"]) for each in alerts] == [
+        ("breaker.tripped", "support", "ops"),
+        ("breaker.reset", "support", "ops"),
+    ]
+
+
+def test_nothing_is_lost_while_the_broker_is_away(cluster, start, monkeypatch):
+    monkeypatch.setattr(producer, "_SEND_DEADLINE", 2)
+    broker = start(kafka.kafka(local=True))
+    cluster.settings = replace(cluster.settings, kafka=broker.bootstrap)
+    cluster.apply()
+    cluster.decide(claim())
+    dfids = cluster.submit(*(claim() for _ in range(2000)))
+
+    broker.stop()
+    with pytest.raises(Unavailable):
+        cluster.submit(claim())
+    broker.start()
+
+    assert {record.status for record in cluster.records(dfids)} == {"executed"}
+    assert len(cluster.crm.run("SELECT DISTINCT dfid FROM refunds")) == len(cluster.crm.refunds()) >= 2001
+    cluster.stop()
+    broker.stop()

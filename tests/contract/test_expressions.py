@@ -1,0 +1,82 @@
+import pytest
+
+from airlock.contract.cel.expression import Expression
+from airlock.contract.cel.scope import Scope, Unknown, Unreachable
+from airlock.contract.fields import Field, object_of
+
+EVENT = Field.model_validate(
+    {
+        "type": "object",
+        "properties": {
+            "count": {"type": "integer"},
+            "amount": {"type": "number"},
+            "note": {"type": "string", "optional": True},
+            "order-id": {"type": "string"},
+            "lines": {"type": "array", "maxItems": 9, "items": {"type": "integer"}},
+        },
+    }
+)
+DATA = {"count": 100, "amount": 20, "note": None, "order-id": "o1", "lines": [1, 2], "undeclared": 1}
+FACTS = {"row": {"tier": None, "cap": 15}, "absent": None, "broken": Unknown("broken"), "down": Unreachable("down")}
+
+
+def read(name, scope):
+    if isinstance(FACTS[name], Exception):
+        raise FACTS[name]
+    return FACTS[name]
+
+
+def evaluate(text, how="value"):
+    names = {"event": EVENT, "facts": object_of(dict.fromkeys(FACTS, Field(type="object")))}
+    return getattr(Expression(text, names), how)(Scope("d", EVENT.view(DATA), {}, read))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("event.count > 99.5", True),
+        ("event.amount <= 20 && event.amount == 20", True),
+        ("event.amount / 8", 2.5),
+        ("event.count * 0.5 > 49", True),
+        ("event.count / 8", 12),
+        ("facts.row.cap * 0.1", 1.5),
+        ("event['order-id'].upperAscii()", "O1"),
+        ("event.lines.filter(n, n > 1).map(n, n * 2)", [4]),
+        ("math.least(event.count, 15)", 15),
+        ("[has(event.note), event.note == null, event.note != null]", [False, True, False]),
+        ("facts.row.tier == null || facts.row.tier != 'BLOCKED'", True),
+        ("[has(facts.row), has(facts.absent)]", [True, False]),
+        ("event.count < 5 && facts.broken.x", False),
+        ("event", {"count": 100, "amount": 20, "order-id": "o1", "lines": [1, 2]}),
+    ],
+)
+def test_an_expression_means_what_its_author_would_expect(text, value):
+    assert evaluate(text) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("event.note != 'x'", "event.note has no value"),
+        ("facts.row.tier != 'BLOCKED'", "facts.row.tier has no value"),
+        ("!(facts.absent.cap > 5)", "facts.absent has no value"),
+        ("!has(facts.broken)", "broken"),
+        ("facts.broken == null", "broken"),
+        ("!has(facts.broken.x)", "broken"),
+        ("event.count / 0 > 1", "by zero"),
+        ("facts.row.cap", "gives 15, not true or false"),
+    ],
+)
+def test_an_error_or_a_null_is_neither_true_nor_false(text, why):
+    with pytest.raises(Unknown, match=why):
+        evaluate(text, "holds")
+
+
+def test_a_source_that_is_down_is_told_apart_from_one_that_answers_badly():
+    with pytest.raises(Unreachable):
+        evaluate("facts.broken.x || facts.down.x", "holds")
+
+
+def test_infinity_is_no_value():
+    with pytest.raises(Unknown, match="not a finite number"):
+        evaluate("event.amount / 0.0")

@@ -1,0 +1,109 @@
+import json
+
+import pytest
+
+from airlock.flow.errors import UsageError
+from airlock.intake.cells import Column
+from airlock.intake.envelope import read_event
+from airlock.intake.files import EventFile
+
+COLUMNS = {
+    "order_id": Column("string", False),
+    "text": Column("string", False),
+    "amount": Column("number", True),
+    "rush": Column("boolean", True),
+}
+CSV = 'id,order_id,text,amount,rush\n1,007,"Late, again",12.5,true\n2,008,Café,,\n'
+EVENTS = [
+    {"id": "1", "type": "m", "data": {"order_id": "007", "text": "Late, again", "amount": 12.5, "rush": True}},
+    {"id": "2", "type": "m", "data": {"order_id": "008", "text": "Café"}},
+]
+LINES = "".join(json.dumps(each) + "\n" for each in EVENTS)
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def opened(name, content, types=None, event_type=None):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return EventFile(tmp_path / name, types or {"m": COLUMNS}, event_type)
+
+    return opened
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("clean.csv", CSV),
+        ("windows.CSV", "\ufeff" + CSV.replace("\n", "\r\n")),
+        ("old-mac.csv", CSV.replace("\n", "\r")),
+        ("german.csv", "sep=;\nid;order_id;text;amount;rush\n1;007;Late, again;12,5;TRUE\n2;008;Café;;\n"),
+        ("tabs.tsv", "id\torder_id\ttext\tamount\trush\n1\t007\tLate, again\t12.5\tyes\n2\t008\tCafé\n"),
+        ("headings.csv", CSV.replace("id,order_id,text", " ID , Order ID,TEXT")),
+        ("title.csv", "Orders, March\n\n" + CSV),
+        ("blanks.csv", CSV.replace("\n2", "\n\n,,,,\n2") + " \n"),
+        ("spare-columns.csv", CSV.replace("\n", ",,\n")),
+        ("header-again.csv", CSV.replace("\n2", "\nid,order_id,text,amount,rush\n2")),
+        ("clean.jsonl", LINES),
+        ("windows.jsonl", "\ufeff" + LINES.replace("\n", "\r\n\r\n")),
+        ("lines.json", LINES),
+        ("array.json", "\ufeff" + json.dumps(EVENTS, indent=2)),
+        ("flat.json", json.dumps([{"id": each["id"], **each["data"]} for each in EVENTS])),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_files_events(opened, name, content):
+    assert [json.loads(line) for line in opened(name, content)] == EVENTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", CSV.replace("12.5", '"1,234"'), "a.csv:2: amount: 1,234 could be 1234 or 1.2340"),
+        ("a.csv", "id;order_id;text;amount\n1;a;b;1.234", "a.csv:2: amount: 1.234 could be"),
+        ("a.csv", CSV.replace("text", "message"), "a.csv:1: no header names the column text"),
+        ("a.csv", CSV.replace("rush", "Amount"), "a.csv:1: two columns are named amount"),
+        ("a.csv", CSV.replace('again"', "again"), "a.csv:2: a quotation mark in this row is not closed"),
+        ("a.csv", CSV.encode("cp1252"), "not UTF-8"),
+        ("a.jsonl", LINES.encode("utf-16"), "not UTF-8"),
+        ("a.jsonl", json.dumps(EVENTS, indent=2), "name the file .json"),
+        ("a.json", '[\n{"id": 1},\n]', "a.json:3: not JSON"),
+        ("a.xlsx", "PK", "its name must end in"),
+    ],
+)
+def test_a_file_that_is_wrong_or_ambiguous_is_refused_before_anything_is_decided(opened, name, content, message):
+    with pytest.raises(UsageError, match=message):
+        opened(name, content)
+
+
+def test_a_row_with_too_many_cells_is_handed_on_to_become_a_dead_letter(opened):
+    spoilt, fine = map(read_event, opened("a.csv", CSV.replace('"', "")))
+
+    assert (spoilt[0].id, fine[1]) == ("1", None)
+    assert "line 2: the row has 6 cells and the header 5" in spoilt[1].detail
+
+
+def test_a_line_that_is_not_json_is_handed_on_as_it_is(opened):
+    assert list(opened("a.jsonl", LINES.encode() + b"caf\xe9\n"))[2] == b"caf\xe9"
+
+
+def test_rows_without_ids_get_the_same_ones_each_time_and_other_ones_in_another_file(opened):
+    rows = "order_id,text\na,b\na,b\n"
+
+    first, again, edited = ([json.loads(e)["id"] for e in opened("a.csv", text)] for text in (rows, rows, rows + "c,d"))
+
+    assert first == again
+    assert len({*first, *edited}) == 5
+    assert opened("a.csv", rows).without_id == 2
+
+
+def test_a_cloud_event_is_never_given_an_id(opened):
+    (line,) = opened("a.jsonl", '{"specversion": "1.0", "type": "m", "data": {}}')
+
+    assert "it has no id" in read_event(line)[1].detail
+
+
+def test_the_type_must_be_given_when_the_tenant_handles_several(opened):
+    types = {"m": COLUMNS, "n": COLUMNS}
+
+    with pytest.raises(UsageError, match=r"give it with --type \(one of m, n\)"):
+        opened("a.csv", CSV, types)
+    assert {json.loads(line)["type"] for line in opened("a.csv", CSV, types, "n")} == {"n"}

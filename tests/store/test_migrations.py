@@ -1,0 +1,34 @@
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import text
+
+from airlock.contract.urls import database_url
+from airlock.flow.errors import UsageError
+from airlock.store import migrate, tables
+from airlock.store.database import Store
+
+
+def test_the_migrated_schema_is_the_declared_one(store):
+    with store.reading() as transaction:
+        context = MigrationContext.configure(transaction.connection, opts={"version_table": migrate.VERSION_TABLE})
+
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_the_version_in_code_is_the_newest_migration():
+    assert ScriptDirectory(str(migrate.SCRIPTS)).get_heads() == [migrate.VERSION]
+
+
+def test_an_empty_store_says_how_to_get_its_tables(new_database):
+    with pytest.raises(UsageError, match="run `airlock migrate`"):
+        migrate.require_migrated(Store(database_url(new_database())))
+
+
+def test_a_store_from_a_later_release_is_left_alone(store):
+    with store.transaction() as transaction:
+        transaction.connection.execute(text(f"UPDATE {migrate.VERSION_TABLE} SET version_num = '9999'"))
+
+    with pytest.raises(UsageError, match="from a later release"):
+        migrate.migrate(store)

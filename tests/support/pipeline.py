@@ -1,0 +1,139 @@
+"""The real services in this process, behind plain blocking calls."""
+
+import shutil
+from contextlib import ExitStack
+from datetime import timedelta
+
+from anyio.from_thread import start_blocking_portal
+from sqlalchemy import text
+
+from airlock.app import App
+from airlock.contract.loader import load_folder
+from airlock.flow.clock import system_clock
+from airlock.flow.message import Channel, Message
+from airlock.flow.status import Stage
+from tests.support import shop
+from tests.support.crm import Crm
+from tests.testbed.waiting import wait_until
+
+
+class Pipeline:
+    def __init__(self, settings, contracts, crm):
+        self.settings = settings
+        self.contracts = contracts
+        self.crm = Crm(crm)
+        self.app = None
+        self._ahead = timedelta()
+        self._running = ExitStack()
+
+    def __enter__(self):
+        self._loop = start_blocking_portal()
+        self._portal = self._loop.__enter__()
+        return self
+
+    def __exit__(self, *error):
+        self._running.close()
+        self._loop.__exit__(*error)
+
+    def now(self):
+        return system_clock() + self._ahead
+
+    def pass_time(self, **span):
+        self._ahead += timedelta(**span)
+
+    def call(self, function, *arguments, **keywords):
+        return self._portal.call(lambda: function(*arguments, **keywords))
+
+    def apply(self, tenant="acme", name="support", files=None, **changes):
+        """Apply the shop's agent with some of its keys replaced, starting the services if need be."""
+        agent = {key: value for key, value in (shop.AGENT | changes).items() if value is not None}
+        shutil.rmtree(self.contracts / tenant, ignore_errors=True)
+        written = {"tenant.yaml": {"databases": {"crm": self.crm.url}}, f"{name}.yaml": agent} | (files or {})
+        shop.write_tenant(self.contracts / tenant, written)
+        bundles = [each.bundle for each in load_folder(self.contracts, tenant)]
+        if self.app is None:
+            self._start(first_tenant=tenant)
+        return self.call(self.app.operations.apply, bundles)[0]
+
+    def stop(self):
+        self._running.close()
+
+    def restart(self):
+        self.stop()
+        self._start()
+
+    def _start(self, first_tenant=None):
+        self.app = app = App(self.settings, clock=self.now)
+        if not app.is_embedded and first_tenant:
+            self.call(app.migrate)
+            self.call(app.bus.provide, [first_tenant])
+        running = app.running(list(Stage), serve=not app.is_embedded)
+        self._running.enter_context(self._portal.wrap_async_context_manager(running))
+
+    def submit(self, *events, tenant="acme"):
+        receipts = self.call(self.app.operations.submit, tenant, [shop.as_bytes(event) for event in events])
+        return [receipt.dfid for receipt in receipts]
+
+    def decide(self, *events, tenant="acme"):
+        """The current record of each event, once all have one."""
+        return self.records(self.submit(*events, tenant=tenant), tenant=tenant)
+
+    def records(self, dfids, until=bool, tenant="acme"):
+        def settled():
+            self.call(self.app.operations.carry)
+            records = self.call(self.app.operations.decisions, tenant, dfids)
+            return all(record and until(record) for record in records) and records
+
+        return wait_until(settled, f"the records of {dfids[:3]}", 60)
+
+    def moved_on(self, *held, tenant="acme"):
+        """The next records of flows that were waiting."""
+        seen = {record.dfid: record.seq for record in held}
+        return self.records(list(seen), lambda record: record.seq > seen[record.dfid], tenant)
+
+    def breaker(self, agent="support", tenant="acme"):
+        return next(each for each in self.call(self.app.operations.breakers, tenant) if each.agent == agent)
+
+    def trip(self, agent="support", tenant="acme"):
+        self.call(self.app.operations.set_breaker, tenant, agent, is_open=True, by="ops", reason="A drill.")
+
+    def reset(self, agent="support", tenant="acme"):
+        self.call(self.app.operations.set_breaker, tenant, agent, is_open=False, by="ops", reason="Drill over.")
+
+    def stored(self, sql):
+        with self.app.store.reading() as transaction:
+            return [tuple(row) for row in transaction.connection.execute(text(sql))]
+
+    def logged(self, columns="dfid, seq"):
+        return self.app.log.open().query(f"SELECT {columns} FROM decisions FINAL ORDER BY at, dfid").result_rows
+
+    def metric(self, name, **labels):
+        return self.app.metrics.registry.get_sample_value(name, labels)
+
+    # One stage at a time, for tests that come between two of them.
+
+    def handle(self, stage, flows):
+        """What a stage makes of these flows. Nothing but what the stage itself commits is stored."""
+        messages = [Message(Channel(stage), flow.tenant, flow.dfid, flow) for flow in flows]
+        return self.app.service(stage).handle(messages)
+
+    def commit(self, stage, result):
+        self.call(self.app.runner.commit, stage, result)
+
+    def admitted(self, *events):
+        return [step.flow for step in self.app.intake.admit([("acme", shop.as_bytes(each)) for each in events])[1]]
+
+    def proposed(self, *events):
+        return [step.flow for step in self.handle(Stage.ROUTER, self.admitted(*events)).steps]
+
+    def granted(self, *events):
+        return [step.flow for step in self.handle(Stage.GATE, self.proposed(*events)).steps]
+
+    def finish(self, stage, flows):
+        """Let a stage and those after it have these flows, and return their records."""
+        self.commit(stage, self.handle(stage, flows))
+        return self.records([flow.dfid for flow in flows])
+
+
+def outcomes(records):
+    return [str(record.reason or record.status) for record in records]
