@@ -1,0 +1,35 @@
+"""What the docs show and name exists."""
+
+import re
+from dataclasses import fields
+
+from airlock.runner.metrics import Metrics
+from airlock.settings import Settings
+from tests.support.contracts import tenant_from
+from tests.testbed import ROOT
+
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+OPERATIONS = (ROOT / "docs" / "operations.md").read_text()
+
+
+def test_the_contract_in_the_readme_loads():
+    (contract,) = re.findall(r"```yaml\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
+
+    assert list(tenant_from(contract, "databases: {shop: '${URL}'}").agents["a"].actions) == ["refund_fee"]
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], f"{page.name}: {anchor}"
+
+
+def test_every_setting_and_every_metric_is_documented():
+    names = [f"`--{field.name.replace('_', '-')}`" for field in fields(Settings)]
+    names += [f"`{family.name}" for family in Metrics().registry.collect()]
+
+    assert [name for name in names if name not in OPERATIONS] == []
