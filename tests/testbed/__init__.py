@@ -1,7 +1,7 @@
-"""Real Kafka, PostgreSQL and ClickHouse for tests and benchmarks.
+"""Real Kafka, PostgreSQL, ClickHouse and Ollama for tests and benchmarks.
 
-Each runs in a container where a Docker engine answers, and otherwise as a local program in a temporary
-folder. All listen on loopback. Benchmarks use this package too, so it does not import pytest.
+Each but Ollama runs in a container where a Docker engine answers, and otherwise as a local program in a
+temporary folder. All listen on loopback. Benchmarks use this package too, so it does not import pytest.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Fill .tools/ with the programs that tests start where no Docker engine answers.
+"""Fill .tools/ with the programs that tests start: Ollama always, the others where no Docker engine answers.
 
 A program that cannot be had is no failure here: the tests that need it say so.
 """
@@ -6,14 +6,18 @@ A program that cannot be had is no failure here: the tests that need it say so.
 import argparse
 import shutil
 import subprocess
+import traceback
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from tests.testbed import TOOLS, Missing, containers, kafka, postgres
+from tests.testbed import TOOLS, Missing, containers, kafka, ollama, postgres
+from tests.testbed.ports import free_port
 from tests.testbed.program import run
 
 POM = Path(__file__).with_name("pom.xml")
+MODEL_FILES = ["config.json", "generation_config.json", "model.safetensors", "*token*.json"]
 
 
 def fetch_kafka():
@@ -32,12 +36,49 @@ def fetch_kafka():
 def fetch_postgres():
     if postgres.find_programs():
         return
-    if not shutil.which("micromamba"):
-        raise Missing("PostgreSQL: install it, or install micromamba, which fetches it")
-    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", postgres.CONDA_PREFIX]
-    package = ["--override-channels", "--channel", "conda-forge", "postgresql"]
-    _fill("PostgreSQL", postgres.CONDA_PREFIX, [*create, *package])
+    _install("PostgreSQL", postgres.CONDA_PREFIX, "postgresql")
     postgres.FETCHED.touch()
+
+
+def fetch_ollama():
+    if not ollama.find_program():
+        _install("Ollama", ollama.CONDA_PREFIX, "ollama=*=cpu*")  # the GPU builds bring gigabytes of libraries
+        ollama.FETCHED.touch()
+    if ollama.has_model():
+        return
+    print(f"Fetching {ollama.REPOSITORY} into {ollama.HOME}...", flush=True)
+    ollama.CREATED.unlink(missing_ok=True)
+    shutil.rmtree(ollama.HOME, ignore_errors=True)  # another model, or what an interrupted run left
+    ollama.HOME.mkdir(exist_ok=True)
+    try:
+        with TemporaryDirectory(dir=ollama.HOME) as folder:
+            _create_model(Path(folder))
+    except Exception as error:  # the hub, its HTTP client, the server and the command each have their own
+        log = ollama.HOME.with_suffix(".log")
+        log.write_text("".join(traceback.format_exception(error)))
+        raise Missing(f"Ollama: could not download and import {ollama.REPOSITORY}; see {log}") from error
+    ollama.CREATED.write_text(ollama.MODELFILE)
+
+
+def _create_model(folder):
+    from huggingface_hub import snapshot_download  # slow to import, and needed once
+    from huggingface_hub.utils import disable_progress_bars
+
+    disable_progress_bars()
+    source = folder / "source"
+    # Plain files, because Ollama refuses the links in the hub's cache.
+    snapshot_download(ollama.REPOSITORY, local_dir=source, allow_patterns=MODEL_FILES)
+    (source / "Modelfile").write_text(ollama.MODELFILE)
+    program = ollama.find_program()
+    with ollama.LocalOllama(program, folder, free_port()) as server:
+        run([program, "create", ollama.MODEL], seconds=300, cwd=source, env=server.env)
+
+
+def _install(name, prefix, package):
+    if not shutil.which("micromamba"):
+        raise Missing(f"{name}: install it, or install micromamba, which fetches it")
+    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix]
+    _fill(name, prefix, [*create, "--override-channels", "--channel", "conda-forge", package])
 
 
 def _fill(name, folder, command):
@@ -54,11 +95,11 @@ def _fill(name, folder, command):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--local", action="store_true", help="fetch even if a Docker engine answers")
-    if not parser.parse_args().local and containers.engine_answers():
-        return
+    local = parser.parse_args().local or not containers.engine_answers()
+    fetches = [fetch_kafka, fetch_postgres, fetch_ollama] if local else [fetch_ollama]
     TOOLS.mkdir(exist_ok=True)
     with FileLock(TOOLS / "fetch.lock", timeout=1800):
-        for fetch in (fetch_kafka, fetch_postgres):
+        for fetch in fetches:
             try:
                 fetch()
             except Missing as missing:
