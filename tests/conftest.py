@@ -11,8 +11,10 @@ from airlock.contract.urls import database_url
 from airlock.settings import Settings
 from airlock.store.database import Store
 from airlock.store.migrate import migrate
+from tests.support.cluster import Cluster
 from tests.support.command import Command
 from tests.support.pipeline import Pipeline
+from tests.support.scripted import ScriptedModel
 from tests.testbed import ROOT, Missing, clickhouse, kafka, postgres
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -120,6 +122,13 @@ def pipeline(request, tmp_path):
 
 
 @pytest.fixture
+def cluster(cluster_settings, tmp_path):
+    settings = Settings(state=tmp_path / "state", **cluster_settings)
+    with Cluster(settings, tmp_path / "contracts", f"sqlite:///{tmp_path}/crm.db") as cluster:
+        yield cluster
+
+
+@pytest.fixture
 def bench(tmp_path, new_database, clickhouse_server):
     """A pipeline whose stages a test calls one at a time, on SQLite and then on PostgreSQL."""
     settings = Settings(
@@ -127,6 +136,12 @@ def bench(tmp_path, new_database, clickhouse_server):
     )
     with Pipeline(settings, tmp_path / "contracts", crm=new_database()) as pipeline:
         yield pipeline
+
+
+@pytest.fixture
+def llm():
+    with ScriptedModel() as server:
+        yield server
 
 
 @pytest.fixture

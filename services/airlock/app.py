@@ -114,7 +114,7 @@ class App:
             case Stage.ROUTER:
                 return Router(catalog, self._sources, clock).service()
             case Stage.PROPOSER:
-                return Proposer(catalog, Library(self.state.folder / "models"), clock).service()
+                return Proposer(store, catalog, self._sources, Library(self.state.folder / "models"), clock).service()
             case Stage.GATE:
                 return Gate(catalog, self._sources, self._keyring, clock).service()
             case Stage.EXECUTOR:

@@ -8,39 +8,11 @@ import pytest
 from airlock.bus.kafka import producer
 from airlock.flow.errors import Unavailable
 from airlock.intake.stage import Intake
-from airlock.settings import Settings
-from tests.support import topics
-from tests.support.pipeline import Pipeline
-from tests.support.shop import as_bytes, claim, event
+from tests.support.shop import claim, event
 from tests.testbed import kafka
 from tests.testbed.waiting import wait_until
 
 pytestmark = pytest.mark.cluster
-
-
-class Cluster(Pipeline):
-    def topic(self, name):
-        return f"{self.settings.topic_prefix}.{name}"
-
-    def publish(self, name, values, **options):
-        values = [value and as_bytes(value) for value in values]
-        topics.produce(self.settings.kafka, self.topic(name), values, **options)
-
-    def read(self, name, count):
-        return topics.consume(self.settings.kafka, self.topic(name), lambda records: len(records) >= count)
-
-    def decisions(self, count, tenant="acme"):
-        return [json.loads(record.value) for record in self.read(f"{tenant}.decisions", count)]
-
-    def lag(self, stage, name):
-        return topics.lag(self.settings.kafka, self.topic(stage), self.topic(name))
-
-
-@pytest.fixture
-def cluster(cluster_settings, tmp_path):
-    settings = Settings(state=tmp_path / "state", **cluster_settings)
-    with Cluster(settings, tmp_path / "contracts", f"sqlite:///{tmp_path}/crm.db") as cluster:
-        yield cluster
 
 
 def test_junk_tombstones_and_odd_headers_do_not_stop_a_partition(cluster):

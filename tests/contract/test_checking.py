@@ -164,3 +164,27 @@ def test_yaml_1_2_keeps_countries_times_and_dates_as_text():
 
 def test_aliases_that_expand_without_end_are_refused():
     assert "expands to more than" in problems("handles: &loop [*loop]")[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "judgment", "message"),
+    [
+        ("provider: openai, model: homemade", "budget: {usd: 1}", "needs a price for m, and none is known"),
+        ("provider: openai, model: '${MODEL}'", "budget: {usd: 1}", "needs a price for m, and none is known"),
+        ("provider: openai", "samples: 3", "missing key model"),
+        ("provider: classifier, max_tokens: 5", "samples: 3", "max_tokens has no meaning for the provider classifier"),
+        ("provider: classifier", "samples: 3", "a classifier needs examples"),
+        ("provider: openai, model: x", "budget: {atempts: 1}", "did you mean attempts?"),
+        ("provider: openai, model: x", "samples: 0", "greater than or equal to 1"),
+    ],
+)
+def test_a_mistake_in_the_use_of_models_is_found(model, judgment, message):
+    tenant = f"databases: {{crm: '${{URL}}'}}\nmodels: {{m: {{{model}}}}}"
+
+    (problem,) = problems(f"{GOOD}judgment: {{models: [m], {judgment}}}", tenant)
+
+    assert message in problem
+
+
+def test_ask_needs_a_language_model():
+    assert "ask needs a language model" in problems(GOOD.replace("when: event.amount <= 15", "ask: Is it small?"))[0]

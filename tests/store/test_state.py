@@ -52,7 +52,7 @@ def test_a_record_that_was_stored_and_never_sent_is_offered_again_byte_for_byte(
     lost = journal_at().record(Stage.ROUTER, Result([Stop(flow(1), UNROUTED)]))
 
     assert journal_at().tenants_due(Queue.OUTBOX) == []
-    assert journal_at(NOON + LEASE).lease(Queue.OUTBOX, [""], 5).messages() == lost.messages
+    assert journal_at(NOON + LEASE).lease(Queue.OUTBOX, {"": 5}).messages() == lost.messages
 
 
 def test_a_record_that_was_sent_leaves_the_outbox(journal_at):
@@ -63,9 +63,9 @@ def test_a_record_that_was_sent_leaves_the_outbox(journal_at):
 
 def test_a_worker_that_lost_its_lease_changes_nothing(journal_at):
     journal_at().record(Stage.PROPOSER, Result([Wait(flow(1), Queue.MODEL, NOON)]))
-    slow = journal_at().lease(Queue.MODEL, ["acme"], 5)
-    assert journal_at().lease(Queue.MODEL, ["acme"], 5).rows == {}
-    successor = journal_at(NOON + LEASE).lease(Queue.MODEL, ["acme"], 5)
+    slow = journal_at().lease(Queue.MODEL, {"acme": 5})
+    assert journal_at().lease(Queue.MODEL, {"acme": 5}).rows == {}
+    successor = journal_at(NOON + LEASE).lease(Queue.MODEL, {"acme": 5})
     onward = [Forward(slow.messages()[0].flow(), Stage.GATE)]
 
     assert journal_at().record(Stage.PROPOSER, Result(onward, slow)).messages == []
@@ -75,7 +75,7 @@ def test_a_worker_that_lost_its_lease_changes_nothing(journal_at):
 def test_a_copy_does_not_wait_for_a_model_a_second_time(journal_at):
     journal = journal_at()
     journal.record(Stage.PROPOSER, Result([Wait(flow(1), Queue.MODEL, NOON)]))
-    lease = journal.lease(Queue.MODEL, ["acme"], 5)
+    lease = journal.lease(Queue.MODEL, {"acme": 5})
     journal.record(Stage.PROPOSER, Result([Forward(lease.messages()[0].flow(), Stage.GATE)], lease))
 
     journal.record(Stage.PROPOSER, Result([Wait(flow(1), Queue.MODEL, NOON)]))

@@ -44,6 +44,9 @@ class Pipeline:
     def call(self, function, *arguments, **keywords):
         return self._portal.call(lambda: function(*arguments, **keywords))
 
+    def start(self, function):
+        return self._portal.start_task_soon(function)
+
     def apply(self, tenant="acme", name="support", files=None, **changes):
         """Apply the shop's agent with some of its keys replaced, starting the services if need be."""
         agent = {key: value for key, value in (shop.AGENT | changes).items() if value is not None}
@@ -54,6 +57,16 @@ class Pipeline:
         if self.app is None:
             self._start(first_tenant=tenant)
         return self.call(self.app.operations.apply, bundles)[0]
+
+    def apply_models(self, models, tenant="acme", per_day=None, files=None, judgment=None, **changes):
+        """Apply the shop's agent with these models as its cascade."""
+        settings = {"databases": {"crm": self.crm.url}, "models": models}
+        settings |= {} if per_day is None else {"budget": {"usd_per_day": per_day}}
+        files = {"tenant.yaml": settings} | (files or {})
+        return self.apply(tenant, files=files, judgment={"models": list(models)} | (judgment or {}), **changes)
+
+    def alerts(self):
+        return [kind for (kind,) in self.stored("SELECT kind FROM audit ORDER BY id")]
 
     def stop(self):
         self._running.close()

@@ -7,9 +7,10 @@ from pathlib import Path
 import msgspec
 
 from airlock.cli.output import counted, json_lines, say
-from airlock.contract.agent import Agent
+from airlock.contract.agent import Agent, Tenant
 from airlock.contract.loader import load_folder
-from airlock.contract.paths import Route, routes
+from airlock.contract.paths import Route, most_calls, routes
+from airlock.contract.prices import NANO
 from airlock.contract.problems import ContractError
 from airlock.flow.errors import AirlockError, UsageError
 
@@ -34,7 +35,7 @@ def check_contracts(folder: Path | None, only: str | None, as_json: bool) -> Non
             if as_json:
                 json_lines({"tenant": tenant.name, "agent": agent.name} | msgspec.to_builtins(r) for r in routes(agent))
             else:
-                say(*_paths(tenant.name, agent), "")
+                say(*_paths(tenant.name, agent), *_limits(tenant, agent), "")
     if findings := [finding for each in loaded for finding in each.findings()]:
         if as_json:
             json_lines(findings)
@@ -64,6 +65,22 @@ def _paths(tenant: str, agent: Agent) -> list[str]:
         ends = (f"{status} ({', '.join(why)})" if any(why) else status for status, why in reasons.items())
         lines += _wrapped("      ", f"ends {'; '.join(ends)}")
     return lines
+
+
+def _limits(tenant: Tenant, agent: Agent) -> list[str]:
+    if not (calls := most_calls(agent)):
+        return []
+    budget, per_day = agent.leash.budget, tenant.nano_usd_per_day
+    limits = [
+        f"{counted(calls, 'answer')} from language models",
+        budget.tokens and f"{budget.tokens:,} tokens",
+        budget.seconds and f"{budget.seconds:g} s",
+        "any amount of money (set judgment.budget.usd)" if budget.usd is None else f"${budget.usd:g}",
+    ]
+    day = "any amount (set budget.usd_per_day)" if per_day is None else f"${per_day / NANO:g}"
+    return _wrapped(
+        "  ", f"One decision can take {', '.join(map(str, filter(None, limits)))}; the tenant's day, {day}."
+    )
 
 
 def _wrapped(indent: str, text: str) -> list[str]:

@@ -13,6 +13,7 @@ from airlock.cli.sending import open_events, progress_bar, submit_all
 from airlock.console.api import MAX_EVENTS, Api, Progress
 from airlock.console.operations import Operations
 from airlock.contract.agent import Tenant
+from airlock.contract.judgment import LanguageModel
 from airlock.flow.errors import AirlockError
 from airlock.flow.record import Record
 from airlock.flow.status import Status
@@ -103,6 +104,9 @@ def _require_secrets(tenant: Tenant) -> None:
     for agent in tenant.agents.values():
         for fact in agent.facts.values():
             tenant.readable[fact.sql.database].resolve()
+        for model in agent.models:
+            for address in (model.model, model.base_url, model.api_key) if isinstance(model, LanguageModel) else ():
+                address.resolve()
         for action in agent.actions.values():
             if action.run:
                 tenant.writable[action.run.database].resolve()

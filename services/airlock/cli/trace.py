@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from airlock.cli.connection import connect
 from airlock.cli.output import columns, counted, json_lines, say
+from airlock.flow.deliberation import Sample
 from airlock.flow.flow import Entry
 from airlock.flow.message import encode
 from airlock.flow.record import Record
@@ -39,7 +40,17 @@ def story(record: Record) -> list[str]:
             f"{counted(record.model_calls, 'model call')}, {record.tokens:,} tokens, ${record.cost_usd:.4f}",
         )
     )
-    return [*columns(heading), "", *columns(row for entry in record.trail for row in _rows(entry))]
+    lines = [*columns(heading), "", *columns(row for entry in record.trail for row in _rows(entry))]
+    if record.samples:
+        titles = ("ROUND", "MODEL", "PROMPT", "TOKENS", "ANSWER", "REASON")
+        lines += ["", *columns([titles, *map(_sample_row, record.samples)])]
+    return lines
+
+
+def _sample_row(sample: Sample) -> tuple[object, ...]:
+    parts = (sample.question, sample.action or sample.outcome, sample.params and _json(sample.params))
+    tokens = f"shared from {sample.shared_from}" if sample.shared_from else sample.tokens
+    return sample.round, sample.model, sample.prompt, tokens, " ".join(map(str, filter(None, parts))), sample.reason
 
 
 def _rows(entry: Entry) -> Iterator[tuple[str, str, str]]:

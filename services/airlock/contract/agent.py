@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from airlock.contract.cel.expression import Expression
-from airlock.contract.examples import Examples
 from airlock.contract.fields import Schema
+from airlock.contract.judgment import Judgment, LanguageModel, Leash, Model
 from airlock.contract.rules import Rulebook
 from airlock.contract.secrets import Address
 from airlock.flow.flow import Json
@@ -25,27 +25,21 @@ class Sql:
 class Fact:
     sql: Sql
     optional: bool
+    shown_to_models: bool
+    """False when it is private, or depends on a proposal's parameters."""
+    private_columns: frozenset[str]
 
 
 @dataclass(frozen=True)
 class Action:
     name: str
+    description: str
     params: Schema
     requires: Mapping[str, Expression]
     """The `require` of each piece of evidence that applies to this action, by name."""
     needs_approval: Expression | None
     once_per: Expression | None
     run: Sql | None
-
-
-@dataclass(frozen=True)
-class Judgment:
-    name: str
-    """The model's name in tenant.yaml."""
-    embedder: Address
-    actions: tuple[str, ...]
-    examples: Examples
-    max_error: float
 
 
 @dataclass(frozen=True)
@@ -70,8 +64,15 @@ class Agent:
     actions: Mapping[str, Action]
     rules: Rulebook
     judgment: Judgment | None
+    answerer: LanguageModel | None
+    """The model that answers the rules' `ask`."""
+    leash: Leash
     valid_for: timedelta
     monitors: tuple[Monitor, ...]
+
+    @property
+    def models(self) -> list[Model]:
+        return [*(self.judgment.models if self.judgment else ()), *([self.answerer] if self.answerer else ())]
 
     def texts(self, data: Json) -> list[str]:
         """What phrases and classifiers read."""
@@ -92,6 +93,7 @@ class Tenant:
     agents: Mapping[str, Agent]
     readable: Mapping[str, Address]
     writable: Mapping[str, Address]
+    nano_usd_per_day: int | None
 
     @cached_property
     def handlers(self) -> Mapping[str, Agent]:

@@ -2,23 +2,25 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from airlock.contract.agent import Action, Agent, Fact, Judgment, Monitor, Sql
+from airlock.contract.agent import Action, Agent, Fact, Monitor, Sql
 from airlock.contract.cel.checker import Names, in_words
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.syntax import BadExpression
+from airlock.contract.complaints import Complaints
 from airlock.contract.document import Document, Place
 from airlock.contract.examples import Examples
 from airlock.contract.fields import ANYTHING, Field, Kind, Schema, object_of
+from airlock.contract.judgment import Model
+from airlock.contract.judgment_compiler import JudgmentCompiler
 from airlock.contract.phrases import Says, normalise
-from airlock.contract.problems import ContractError, Problem, unknown
+from airlock.contract.problems import ContractError, Problem
 from airlock.contract.rules import Rule, Rulebook
-from airlock.contract.secrets import VARIABLE, Address
+from airlock.contract.secrets import VARIABLE
 from airlock.contract.spec import (
     UNROUTED,
     ActionSpec,
     AgentSpec,
     EvidenceSpec,
-    JudgmentSpec,
     MonitorSpec,
     RuleSpec,
     SaysSpec,
@@ -33,15 +35,15 @@ class AgentCompiler:
         self,
         document: Document,
         tenant: TenantSpec,
-        address: Callable[[str], Address],
+        models: Mapping[str, Model],
         examples: Callable[[str, Collection[str]], Examples],
     ) -> None:
         self._document = document
         self._spec = document.read(AgentSpec)
         self._tenant = tenant
-        self._address = address
-        self._examples = examples
-        self._problems: list[Problem] = []
+        self._complaints = complaints = Complaints(document)
+        self._refuse, self._known = complaints.add, complaints.known
+        self._judging = JudgmentCompiler(self._spec, models, tenant.budget is not None, examples, complaints)
         self._event = Schema("event", self._spec.event)
         self._fact_shapes: dict[str, Field] = {}
         self._fact_params: dict[str, set[str]] = {}
@@ -60,21 +62,17 @@ class AgentCompiler:
             facts=facts,
             actions={name: self._action(name, action, evidence) for name, action in spec.actions.items()},
             rules=Rulebook([self._rule(("rules", n), rule) for n, rule in enumerate(spec.rules)]),
-            judgment=self._judgment(spec.judgment) if spec.judgment else None,
+            judgment=self._judging.judgment(
+                self._chosen_actions(("judgment",), spec.judgment.actions if spec.judgment else None)
+            ),
+            answerer=self._judging.answerer(),
+            leash=self._judging.leash(),
             valid_for=spec.valid_for,
             monitors=tuple(self._monitor(("monitors", n), each) for n, each in enumerate(spec.monitors)),
         )
-        if self._problems:
-            raise ContractError(self._problems)
+        if self._complaints.found:
+            raise ContractError(self._complaints.found)
         return agent
-
-    def _refuse(self, place: Place, message: str) -> None:
-        self._problems.append(self._document.problem(place, message))
-
-    def _known(self, place: Place, kind: str, name: str, known: Collection[str]) -> bool:
-        if name not in known:
-            self._refuse(place, unknown(kind, name, known))
-        return name in known
 
     def _check_names(self) -> None:
         spec = self._spec
@@ -88,7 +86,7 @@ class AgentCompiler:
         for line, text in self._document.scalars:
             if variable := VARIABLE.search(text):
                 message = f"{variable[0]} is not read here: rules and limits never come from the environment"
-                self._problems.append(Problem(self._document.name, line, message))
+                self._complaints.found.append(Problem(self._document.name, line, message))
 
     def _names(self, params: Mapping[str, Field]) -> Names:
         return {
@@ -165,7 +163,8 @@ class AgentCompiler:
             shape = Field(type="object") if columns is None else object_of(dict.fromkeys(columns, ANYTHING))
             self._fact_shapes[name] = shape
             self._fact_params[name] = {p for each in sql.bind.values() for p in self._params_behind(each)}
-            facts[name] = Fact(sql, spec.optional)
+            hidden = frozenset(map(str.lower, spec.private)) if isinstance(spec.private, list) else frozenset()
+            facts[name] = Fact(sql, spec.optional, spec.private is not True and not self._fact_params[name], hidden)
         return facts
 
     def _evidence(self, place: Place, spec: EvidenceSpec) -> tuple[str, tuple[str, ...], Expression]:
@@ -183,6 +182,7 @@ class AgentCompiler:
         once_per = spec.once_per
         return Action(
             name=name,
+            description=spec.description,
             params=Schema("params", spec.params),
             requires={check: require for check, actions, require in evidence if name in actions},
             needs_approval=self._condition((*place, "needs_approval"), spec.needs_approval, spec.params),
@@ -201,7 +201,8 @@ class AgentCompiler:
                 if name not in spec.params and not field.optional:
                     self._refuse((*place, "params"), f"{spec.action} needs the parameter {name}")
         says = self._says((*place, "says"), spec.says) if spec.says else None
-        return Rule(spec.name, says, self._condition((*place, "when"), spec.when, {}), spec.action, params)
+        when = self._condition((*place, "when"), spec.when, {})
+        return Rule(spec.name, says, when, spec.action, params, spec.ask)
 
     def _says(self, place: Place, spec: SaysSpec) -> Says:
         says = Says(*(frozenset(map(normalise, phrases)) for phrases in (spec.any, spec.all, spec.none)))
@@ -211,7 +212,8 @@ class AgentCompiler:
 
     def _text_paths(self) -> tuple[tuple[str, ...], ...]:
         spec = self._spec
-        if not (spec.judgment or any(rule.says for rule in spec.rules) or "text_field" in spec.model_fields_set):
+        is_modelled = spec.judgment is not None and spec.judgment.examples is not None
+        if not (is_modelled or any(rule.says for rule in spec.rules) or "text_field" in spec.model_fields_set):
             return ()
         place = ("text_field",) if "text_field" in spec.model_fields_set else ("event",)
         paths = tuple((name,) if name in spec.event else tuple(name.split(".")) for name in spec.text_field)
@@ -224,28 +226,9 @@ class AgentCompiler:
                 private |= field.private
             if field.type != "string":
                 self._refuse(place, f"text_field {name} must be of type string")
-            if private and spec.judgment:
-                self._refuse(place, f"text_field {name} is private, so the classifier may not read it")
+            if private and is_modelled:
+                self._refuse(place, f"text_field {name} is private, so it may not be compared with examples")
         return paths
-
-    def _judgment(self, spec: JudgmentSpec) -> Judgment | None:
-        if len(spec.models) > 1:
-            self._refuse(("judgment", "models"), "a cascade of models is not built yet; name one")
-        actions = self._chosen_actions(("judgment",), spec.actions)
-        try:
-            examples = self._examples(spec.examples, [*self._spec.actions, UNROUTED])
-        except OSError as error:
-            self._refuse(("judgment", "examples"), f"cannot read {spec.examples}: {error.strerror}")
-            return None
-        except ContractError as error:
-            self._problems += error.problems
-            return None
-        name = spec.models[0]
-        if not self._known(("judgment", "models"), "model", name, self._tenant.models):
-            return None
-        # A classifier names an action. It cannot fill in parameters.
-        plain = tuple(a for a in actions if not object_of(self._spec.actions[a].params).needed())
-        return Judgment(name, self._address(self._tenant.models[name].model), plain, examples, spec.max_error)
 
     def _monitor(self, place: Place, spec: MonitorSpec) -> Monitor:
         actions = self._chosen_actions(place, spec.actions)

@@ -1,4 +1,4 @@
-"""The labelled messages that a classifier learns from."""
+"""The labelled messages that a classifier learns from, and a language model is shown."""
 
 import io
 from collections import Counter
@@ -23,6 +23,9 @@ class Examples:
     def digest(self) -> str:
         return digest(canonical([self.texts, self.actions]))
 
+    def can_train(self) -> bool:
+        return sum(count >= 2 for count in Counter(self.actions).values()) >= 2
+
 
 def read_examples(name: str, content: str, actions: Collection[str]) -> Examples:
     try:
@@ -43,10 +46,7 @@ def read_examples(name: str, content: str, actions: Collection[str]) -> Examples
         raise ContractError(problems)
     # A repeated example would be scored against itself when it is held out, and flatter the classifier.
     distinct = {(" ".join(row.cells["text"].lower().split()), row.cells["action"]): row for row in rows}
-    examples = Examples(
+    return Examples(
         texts=tuple(" ".join(row.cells["text"].split()) for row in distinct.values()),
         actions=tuple(action for _, action in distinct),
     )
-    if sum(count >= 2 for count in Counter(examples.actions).values()) < 2:
-        raise ContractError([Problem(name, 1, "a classifier needs several examples each of two or more actions")])
-    return examples

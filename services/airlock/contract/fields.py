@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import jsonschema_rs
+import pydantic
 from pydantic import ConfigDict, NonNegativeInt, model_validator
 from pydantic.alias_generators import to_camel
 
@@ -29,11 +30,12 @@ class Field(Keys):
     """The shape of a value. With no `type` it stands for a value of any kind."""
 
     model_config = ConfigDict(alias_generator=to_camel)
-    not_built = ("value", "free_text")
+    not_built = ("value",)
 
     type: Kind | None = None
     optional: bool = False
     private: bool = False
+    free_text: bool = pydantic.Field(default=False, alias="free_text")
     title: str | None = None
     description: str | None = None
     enum: list[Any] | None = None
@@ -96,7 +98,7 @@ class Field(Keys):
         return [name for name, field in (self.properties or {}).items() if not field.optional]
 
     def json_schema(self) -> Json:
-        ours = {"optional", "private", "items", "properties"}
+        ours = {"optional", "private", "free_text", "items", "properties"}
         schema = self.model_dump(by_alias=True, exclude_none=True, exclude=ours)
         if largest := _RANGE.get(self.type):
             schema["allOf"] = [{"minimum": -largest, "maximum": largest}]
@@ -125,6 +127,18 @@ class Field(Keys):
             return [(self.items or ANYTHING).view(item) for item in value]
         if isinstance(value, dict):
             return {name: ANYTHING.view(item) for name, item in value.items() if item is not None}
+        return value
+
+    def without(self, mark: Literal["private", "free_text"], value: Any) -> Any:
+        """A valid value's declared parts, less those that have this mark, at any depth."""
+        if self.properties is not None:
+            return {
+                name: field.without(mark, value[name])
+                for name, field in self.properties.items()
+                if value.get(name) is not None and not getattr(field, mark)
+            }
+        if self.items:
+            return [] if getattr(self.items, mark) else [self.items.without(mark, item) for item in value]
         return value
 
 

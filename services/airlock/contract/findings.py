@@ -7,6 +7,7 @@ from airlock.contract.agent import Agent
 from airlock.contract.document import Document
 from airlock.contract.fields import Schema
 from airlock.contract.hidden import hidden_rules
+from airlock.contract.judgment import Judgment, Leash, LocalClassifier
 from airlock.contract.problems import Problem
 
 
@@ -24,10 +25,18 @@ def findings(agent: Agent, document: Document) -> Iterator[Problem]:
             value = expression.shape.const
             if value is not None and (fault := Schema("params", alone).fault({name: value})):
                 yield document.problem(("rules", position, "params", name), f"the gate will refuse {fault}")
-    judgment = agent.judgment
-    if judgment and len(judgment.examples.texts) < (needed := math.ceil(1 / judgment.max_error) - 1):
+    if agent.judgment:
+        yield from _of_judgment(agent.judgment, agent.leash, document)
+
+
+def _of_judgment(judgment: Judgment, leash: Leash, document: Document) -> Iterator[Problem]:
+    if unreached := judgment.models[leash.budget.attempts :]:
+        message = f"{unreached[0].name} will never be asked: the {leash.budget.attempts} attempts are spent before it"
+        yield document.problem(("judgment", "models"), message)
+    count, needed = len(judgment.examples.texts) if judgment.examples else 0, math.ceil(1 / judgment.max_error) - 1
+    if count < needed and any(isinstance(model, LocalClassifier) for model in judgment.models):
         yield document.problem(
             ("judgment", "examples"),
-            f"{len(judgment.examples.texts)} examples cannot show an error rate of {judgment.max_error:g}, so the "
-            f"classifier will always ask a person; it takes {needed} at the very least",
+            f"{count} examples cannot show an error rate of {judgment.max_error:g}, so the "
+            f"classifier will always be in doubt; it takes {needed} at the very least",
         )

@@ -33,7 +33,7 @@ def hidden_rules(rules: Sequence[Rule]) -> Iterator[tuple[int, int]]:
     for later, rule in enumerate(rules):
         for earlier in range(later):
             says_follows = _says_implies(rule.says or _SILENT, rules[earlier].says or _SILENT)
-            if says_follows and _implies(terms[later], terms[earlier]):
+            if says_follows and rules[earlier].ask in (None, rule.ask) and _implies(terms[later], terms[earlier]):
                 yield later, earlier
                 break
 

@@ -12,6 +12,8 @@ from airlock.contract.compiler import AgentCompiler
 from airlock.contract.document import Document
 from airlock.contract.examples import Examples, read_examples
 from airlock.contract.findings import findings
+from airlock.contract.judgment import model_of
+from airlock.contract.prices import nano
 from airlock.contract.problems import ContractError, Problem, unknown
 from airlock.contract.secrets import VARIABLE, Address
 from airlock.contract.spec import TenantSpec
@@ -99,7 +101,8 @@ class _Loader:
         if self._problems:
             raise ContractError(self._problems)
         bundle = Bundle(self._tenant, self._files, self._folder if self._needs_folder else None)
-        return Loaded(Tenant(self._tenant, revision, agents, readable, writable), bundle, self._documents)
+        per_day = nano(spec.budget.usd_per_day) if spec.budget else None
+        return Loaded(Tenant(self._tenant, revision, agents, readable, writable, per_day), bundle, self._documents)
 
     def _path(self, name: str) -> str:
         return f"{self._tenant}/{name}"
@@ -135,6 +138,7 @@ class _Loader:
     def _agents(self, files: Iterable[str], spec: TenantSpec) -> dict[str, Agent]:
         agents: dict[str, Agent] = {}
         handlers: dict[str, str] = {}
+        models = {name: model_of(name, model, self._address) for name, model in spec.models.items()}
         for file in files:
             name = file.removesuffix(".yaml")
             if name.endswith(".cases"):
@@ -143,7 +147,7 @@ class _Loader:
                 if not re.fullmatch(NAME_PATTERN, name):
                     raise ContractError([Problem(self._path(file), 1, f"name it NAME.yaml; {_NAME_RULE}")])
                 document = self._documents[name] = self._document(file)
-                agents[name] = AgentCompiler(document, spec, self._address, self._examples).compile(name)
+                agents[name] = AgentCompiler(document, spec, models, self._examples).compile(name)
             except ContractError as error:
                 self._problems += error.problems
                 continue

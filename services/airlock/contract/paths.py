@@ -6,11 +6,17 @@ from msgspec import Struct
 
 from airlock.contract.agent import Action, Agent
 from airlock.contract.cel.expression import Expression
+from airlock.contract.judgment import LanguageModel, LocalClassifier
 from airlock.contract.rules import Rule
 from airlock.contract.spec import UNROUTED
 from airlock.flow.status import Reason, Status
 
 _DEAD = (Reason.INVALID_EVENT, Reason.TOO_LARGE, Reason.ID_REUSED)
+
+_ASKING = (
+    *(Reason.DISAGREEMENT, Reason.MODEL_REFUSED, Reason.REASONING_EXHAUSTION, Reason.BUDGET_EXHAUSTED),
+    *(Reason.MODEL_UNAVAILABLE, Reason.TENANT_BUDGET, Reason.FACTS_UNAVAILABLE),
+)
 
 
 class Route(Struct, frozen=True):
@@ -29,6 +35,7 @@ def routes(agent: Agent) -> Iterator[Route]:
     for rule in agent.rules:
         expressions = [each for each in (rule.when, *rule.params.values()) if each]
         early = [Reason.RULE_ERROR] * bool(expressions) + [Reason.FACTS_UNAVAILABLE] * _reads_facts(expressions)
+        early += _ASKING if rule.ask else ()
         if rule.action == UNROUTED:
             ends = _ends(Reason.UNROUTED, Reason.BREAKER_OPEN, *early)
             yield Route(f"rule {rule.name}", _condition(rule), UNROUTED, [], None, ends)
@@ -37,12 +44,29 @@ def routes(agent: Agent) -> Iterator[Route]:
     if (judgment := agent.judgment) is None:
         yield Route("no rule", "otherwise", UNROUTED, [], None, _ends(Reason.UNROUTED, Reason.BREAKER_OPEN))
         return
-    by = f"model {judgment.name}"
-    for name in judgment.actions:
-        if name in judgment.examples.actions:
-            yield _acting(by, "no rule matches, and it is sure", agent.actions[name], [])
-    doubts = (Reason.DISAGREEMENT, Reason.UNROUTED, Reason.MODEL_UNAVAILABLE, Reason.BREAKER_OPEN)
-    yield Route(by, "no rule matches, and it is in doubt", UNROUTED, [], None, _ends(*doubts))
+    condition = "no rule matches"
+    for model in judgment.models[: agent.leash.budget.attempts]:
+        by, actions, early = f"model {model.name}", judgment.actions, list(_ASKING)
+        if isinstance(model, LocalClassifier):
+            known = judgment.examples.actions if judgment.examples else ()
+            actions, early = tuple(a for a in judgment.plain_actions if a in known), [Reason.MODEL_UNAVAILABLE]
+        for name in actions:
+            yield _acting(by, f"{condition}, and it is sure", agent.actions[name], [])
+        ends = _ends(*early, Reason.DISAGREEMENT, Reason.UNROUTED, Reason.BREAKER_OPEN)
+        yield Route(by, f"{condition}, and it is in doubt or cannot be asked", UNROUTED, [], None, ends)
+        condition = f"{model.name} gave nothing that the evidence allows"
+
+
+def most_calls(agent: Agent) -> int:
+    """The most answers that language models can give for one flow."""
+    questions = len({rule.ask for rule in agent.rules if rule.ask})
+    attempts = agent.leash.budget.attempts
+    cascade = [isinstance(model, LanguageModel) for model in (agent.judgment.models if agent.judgment else ())]
+    if not questions:
+        # Only the last model is ever asked twice, and a classifier never needs to be.
+        return agent.leash.samples * sum((cascade + cascade[-1:] * attempts)[:attempts])
+    # A question that is answered spends no attempt.
+    return agent.leash.samples * (questions + attempts - (not any(cascade)))
 
 
 def _acting(by: str, condition: str, action: Action, early: list[Reason]) -> Route:
@@ -82,4 +106,5 @@ def _condition(rule: Rule) -> str:
         for word, phrases in (("any", says.any), ("all", says.all), ("none", says.none)):
             if phrases:
                 parts.append(f"says {word} of {', '.join(sorted(repr(p.strip()) for p in phrases))}")
+    parts += [f"a model says yes to {rule.ask!r}"] if rule.ask else []
     return " and ".join(parts) or "always"

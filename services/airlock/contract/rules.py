@@ -15,6 +15,7 @@ class Rule:
     when: Expression | None
     action: str
     params: Mapping[str, Expression]
+    ask: str | None = None
 
 
 class Rulebook:

@@ -1,10 +1,10 @@
 """The keys of tenant.yaml and of an agent's file, as they are written."""
 
 from datetime import timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from airlock.contract.fields import Field
 from airlock.contract.keys import Cel, Duration, Keys, Label, OneOrMore
@@ -16,24 +16,45 @@ _NOT_EMPTY = pydantic.Field(min_length=1)
 Names = Annotated[list[str], _NOT_EMPTY]
 
 
-def _only(built: str, written: str, later: tuple[str, ...]) -> str:
-    if written in later:
-        raise ValueError(f"{written} is not built yet; this release has {built}")
-    if written != built:
-        raise ValueError(f"{written!r} is unknown; this release has {built}")
-    return written
+class PriceSpec(Keys):
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cache_read: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
 
 
 class ModelSpec(Keys):
-    not_built = ("base_url", "api_key", "max_tokens", "usd_per_million")
-
-    provider: str
+    provider: Literal["openai", "anthropic", "classifier"]
     model: str = "Xenova/all-MiniLM-L6-v2"
+    base_url: str | None = None
+    api_key: str | None = pydantic.Field(default=None, repr=False)
+    max_tokens: PositiveInt = 512
+    max_tokens_as: Literal["max_tokens", "max_completion_tokens"] | None = None
+    usd_per_million: PriceSpec | None = None
+    temperature: NonNegativeFloat | None = None
+    structured_output: bool = True
+    timeout: Duration = timedelta(minutes=2)
+    concurrency: int = pydantic.Field(default=200, ge=1, le=1_000)
+    requests_per_minute: PositiveInt | None = None
 
-    @field_validator("provider")
-    @classmethod
-    def _built(cls, provider: str) -> str:
-        return _only("classifier", provider, later=("openai", "anthropic"))
+    @model_validator(mode="after")
+    def _keys_fit_the_provider(self) -> Self:
+        given = self.model_fields_set
+        stray = {"classifier": given - {"provider", "model"}, "anthropic": given & {"max_tokens_as"}}
+        if unusable := stray.get(self.provider):
+            raise ValueError(f"{min(unusable)} has no meaning for the provider {self.provider}")
+        if self.provider != "classifier" and "model" not in given:
+            raise ValueError("missing key model")
+        if self.base_url is not None and not self.base_url.startswith(("http://", "https://", "${")):
+            raise ValueError("base_url must start with http:// or https://")
+        return self
+
+
+Dollars = Annotated[float, pydantic.Field(ge=0, le=1e9)]
+
+
+class DayBudgetSpec(Keys):
+    usd_per_day: Dollars
 
 
 class DatabaseSpec(Keys):
@@ -47,10 +68,11 @@ class DatabaseSpec(Keys):
 
 
 class TenantSpec(Keys):
-    not_built = ("connections", "sources", "reviews", "budget")
+    not_built = ("connections", "sources", "reviews")
 
     models: dict[Label, ModelSpec] = {}
     databases: dict[Label, DatabaseSpec] = {}
+    budget: DayBudgetSpec | None = None
 
 
 class SqlSpec(Keys):
@@ -96,21 +118,30 @@ class SaysSpec(Keys):
 
 
 class RuleSpec(Keys):
-    not_built = ("ask",)
-
     name: Label
     when: Cel | None = None
     says: SaysSpec | None = None
+    ask: Annotated[str, _NOT_EMPTY] | None = None
     action: str
     params: dict[str, Cel] = {}
 
 
+class BudgetSpec(Keys):
+    attempts: int = pydantic.Field(default=3, ge=1, le=10)
+    tokens: PositiveInt | None = None
+    usd: Dollars | None = None
+    seconds: PositiveFloat | None = None
+
+
 class JudgmentSpec(Keys):
-    not_built = ("external", "samples", "budget")
+    not_built = ("external",)
 
     models: Names
     actions: Names | None = None
-    examples: str
+    samples: int = pydantic.Field(default=3, ge=1, le=15)
+    budget: BudgetSpec = BudgetSpec()
+    share_answers: Duration | None = None
+    examples: str | None = None
     max_error: float = pydantic.Field(default=0.02, gt=0, lt=1)
 
 
@@ -146,7 +177,7 @@ class AgentSpec(Keys):
     not_built = ("owner", "max_age", "caps", "extends")
 
     mission: str = ""
-    mode: str = "live"
+    mode: Literal["live", "approve_all", "shadow"] = "live"
     handles: Names
     event: dict[str, Field] = {}
     text_field: Annotated[OneOrMore, _NOT_EMPTY] = ["text"]
@@ -161,4 +192,6 @@ class AgentSpec(Keys):
     @field_validator("mode")
     @classmethod
     def _built(cls, mode: str) -> str:
-        return _only("live", mode, later=("approve_all", "shadow"))
+        if mode != "live":
+            raise ValueError(f"{mode} is not built yet; this release has live")
+        return mode

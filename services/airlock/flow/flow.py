@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from airlock.flow.deliberation import Deliberation
 from airlock.flow.status import Decider, Reason, Stage, Status
 
 FORMAT = 1
@@ -115,6 +116,7 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     claim: Claim | None = None
     hold: Hold | None = None
     usage: Usage = Usage()
+    deliberation: Deliberation = Deliberation()
     trail: tuple[Entry, ...] = ()
     raw: bytes | None = None
     """A dead letter's bytes, as they arrived."""

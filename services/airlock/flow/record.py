@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from airlock.flow.deliberation import Sample
 from airlock.flow.flow import FORMAT, Count, Digest, Entry, Flow, Json, Moment, Name
 from airlock.flow.status import Decider, Reason, Status
 
@@ -36,6 +37,7 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     event: Json
     raw: bytes | None
     trail: tuple[Entry, ...]
+    samples: tuple[Sample, ...] = ()
 
 
 def record_of(flow: Flow, status: Status, at: Moment, detail: str, result: Json | None, rule: str | None) -> Record:
@@ -64,6 +66,7 @@ def record_of(flow: Flow, status: Status, at: Moment, detail: str, result: Json 
         event=event.data,
         raw=flow.raw and flow.raw[:RAW_IN_RECORD],
         trail=flow.trail,
+        samples=flow.deliberation.samples,
     )
 
 
@@ -71,10 +74,10 @@ class Alert(Struct, frozen=True, kw_only=True):
     v: int = FORMAT
     id: str
     """The same for every delivery of one alert."""
-    kind: Literal["breaker.tripped", "breaker.reset"]
+    kind: Literal["breaker.tripped", "breaker.reset", "budget.exhausted", "model.unavailable"]
     at: Moment
     tenant: str
-    agent: str
+    agent: str | None = None
     detail: str
     by: str | None = None
     monitor: str | None = None

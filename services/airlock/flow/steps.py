@@ -55,6 +55,8 @@ class Stop(Struct, frozen=True, gc=False):
     """A `once_per` key to free, because the action provably had no effect."""
     keeps_claim: bool = False
     """The action may have taken effect, so only an executor that resumes the claim can finish it."""
+    until: datetime | None = None
+    """For a hold: there is no point in trying again before this."""
 
 
 class Done(Struct, frozen=True, gc=False):

@@ -46,7 +46,7 @@ def _stop(step: Stop, stage: Stage, now: datetime) -> Transition:
         by_person = flow.proposal is not None and flow.proposal.by is Decider.PERSON
         resume_at = Stage.GATE if by_person else Stage.ROUTER
     elif reason is flow.reason and flow.hold and flow.hold.resume_at is resume_at:
-        return _again(flow, resume_at, now)
+        return _again(flow, resume_at, now, step.until)
 
     is_held = reason.status is Status.HELD
     flow = flow.noting(
@@ -61,17 +61,21 @@ def _stop(step: Stop, stage: Stage, now: datetime) -> Transition:
     if reason is Reason.BREAKER_OPEN:
         return Transition(flow, record, Queue.BREAKER)
     if is_held:
-        return Transition(flow, record, Queue.CLAIM if flow.claim else Queue.HELD, now + _back_off(1))
+        return Transition(
+            flow, record, Queue.CLAIM if flow.claim else Queue.HELD, max(now + _back_off(1), step.until or now)
+        )
     return Transition(flow, record, _KEPT_IN.get(reason.status))
 
 
-def _again(flow: Flow, resume_at: Stage, now: datetime) -> Transition:
+def _again(flow: Flow, resume_at: Stage, now: datetime, until: datetime | None = None) -> Transition:
     """Wait for another try, with no new status: an outage costs each flow one record, however long it lasts."""
     earlier = flow.hold if flow.hold and flow.hold.resume_at is resume_at else None
     count, length = (earlier.count, earlier.trail_length) if earlier else (0, len(flow.trail))
     hold = Hold(now, resume_at, count + 1, length)
     flow = replace(flow, turn=flow.turn + 1, hold=hold, trail=flow.trail[:length])
-    return Transition(flow, queue=Queue.CLAIM if flow.claim else Queue.HELD, due=now + _back_off(count))
+    return Transition(
+        flow, queue=Queue.CLAIM if flow.claim else Queue.HELD, due=max(now + _back_off(count), until or now)
+    )
 
 
 def _resume_at(stage: Stage) -> Stage:
@@ -86,9 +90,13 @@ def _back_off(count: int) -> timedelta:
 def resume(flow: Flow, now: datetime) -> Forward:
     """Send a held flow on its way again."""
     assert flow.hold, "only held flows are resumed"
-    proposal = flow.proposal
-    if flow.hold.resume_at is Stage.GATE and proposal:
+    proposal, resume_at = flow.proposal, flow.hold.resume_at
+    if resume_at is Stage.GATE and proposal:
         proposal = replace(proposal, at=proposal.at + (now - flow.hold.since))
     else:
         proposal = None
-    return Forward(replace(flow, proposal=proposal, grant=None), flow.hold.resume_at)
+    if flow.reason is Reason.BREAKER_OPEN and resume_at is Stage.ROUTER:
+        so_far = flow.deliberation
+        anew = replace(so_far, position=0, forgiven=so_far.rounds, violation=None, question=None, answers=())
+        flow = replace(flow, deliberation=anew)
+    return Forward(replace(flow, proposal=proposal, grant=None), resume_at)

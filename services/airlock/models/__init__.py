@@ -1,1 +1,4 @@
-"""Model providers. They read text and name an action; they may download weights and write their own cache."""
+"""Model providers: the local classifier, and language models behind their APIs.
+
+They may reach model endpoints, download weights and write their own cache. They see no private field.
+"""

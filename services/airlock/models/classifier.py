@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from airlock.contract.agent import Judgment
+from airlock.contract.judgment import Judgment
 from airlock.models import ensemble, training
 from airlock.models.calibration import calibrate
 from airlock.models.embedder import Embedder
@@ -16,15 +16,15 @@ _MAX_CHARACTERS = 4_000
 
 class Classifier:
     def __init__(self, embedder: Embedder, judgment: Judgment, cache: Path) -> None:
+        assert judgment.examples
         self._embedder = embedder
-        self._model = judgment.embedder.written
         self._max_error = judgment.max_error
         self._version = training.version_of(embedder, judgment.examples)
         self._actions = sorted(set(judgment.examples.actions))
         self._fitted = training.trained(embedder, judgment.examples, cache)
         self._wording = ensemble.Wording(self._fitted)
         held_out = training.held_out_guesses(self._fitted)
-        actable = np.array([action in judgment.actions for action in self._actions])[held_out.label]
+        actable = np.array([action in judgment.plain_actions for action in self._actions])[held_out.label]
         self.calibration = calibrate(held_out, self._fitted["labels"], actable, judgment.max_error)
 
     def opinions(self, texts: Sequence[str]) -> list[Opinion]:
@@ -43,7 +43,7 @@ class Classifier:
         else:
             doubt = None
         grounds = {
-            "model": self._model,
+            "model": self._embedder.name,
             "version": self._version,
             "confidence": round(confidence, 4),
             "min_confidence": least and round(least, 4),

@@ -22,6 +22,7 @@ _TOKENS_AT_ONCE = 2_048
 class Embedder:
     def __init__(self, model: str | Path) -> None:
         """`model` is a folder, or the name of a repository on Hugging Face."""
+        self.name = model.name if isinstance(model, Path) else model
         weights = _file(model, _WEIGHTS)
         with weights.open("rb") as file:
             self.digest = file_digest(file, "sha256").hexdigest()

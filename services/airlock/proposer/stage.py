@@ -1,81 +1,90 @@
-"""Model work leaves the partition: the consumer parks flows, and a worker asks the model."""
+"""Model work leaves the partition: the consumer parks flows, and a worker takes them before the models."""
 
-from collections import defaultdict
-from dataclasses import dataclass
-from datetime import datetime
+from datetime import timedelta
+from functools import partial
 
-from msgspec.structs import replace
-
-from airlock.contract.agent import Judgment
+from airlock.contract.judgment import LanguageModel
+from airlock.facts.databases import Databases
+from airlock.facts.reader import FactReader
 from airlock.flow.clock import Clock
-from airlock.flow.errors import Unavailable
-from airlock.flow.flow import Entry, Flow, Proposal
-from airlock.flow.status import Decider, Reason, Refusal, Stage
+from airlock.flow.flow import Flow
+from airlock.flow.status import Reason, Stage
 from airlock.flow.steps import Forward, Queue, Step, Stop, Wait
 from airlock.models.library import Library
-from airlock.models.opinion import Opinion
-from airlock.runner.catalog import Case, Catalog
-from airlock.runner.service import Service, Worker, on_flows
+from airlock.proposer import cascade
+from airlock.proposer.briefs import Briefs
+from airlock.proposer.hearing import Hearing, LeaseLost, with_calls
+from airlock.proposer.purse import Interrupted
+from airlock.proposer.switchboard import Switchboard
+from airlock.runner.catalog import Catalog
+from airlock.runner.service import Chore, Job, Service, SlowWorker, on_flows
+from airlock.store import spending
+from airlock.store.database import Store
 
-_ASKED_AT_ONCE = 128
-
-
-def propose(flow: Flow, judgment: Judgment, opinion: Opinion, now: datetime) -> Step:
-    """Doubt goes to a person, with the model's best guess as the proposal under review."""
-    name, action = judgment.name, opinion.action
-    may_propose = action in judgment.actions
-    flow = flow.noting(
-        Entry(Stage.PROPOSER, now, f"Model {name} chose {action}.", flow.revision, model=opinion.grounds),
-        proposal=Proposal(action, {}, Decider.MODEL, now, name) if may_propose else None,
-        usage=replace(flow.usage, model_calls=flow.usage.model_calls + 1),
-    )
-    if not may_propose:
-        return Stop(flow, Refusal(Reason.UNROUTED, f"Model {name} has no action for it; its best guess is {action}."))
-    if opinion.doubt:
-        return Stop(flow, Refusal(Reason.DISAGREEMENT, f"Model {name} is in doubt: {opinion.doubt}."))
-    return Forward(flow, Stage.GATE)
+_CLASSIFIED_AT_ONCE = 200
+_FORGOTTEN_AT_ONCE = 10_000
 
 
-@dataclass(frozen=True)
 class Proposer:
-    catalog: Catalog
-    library: Library
-    clock: Clock
+    def __init__(self, store: Store, catalog: Catalog, databases: Databases, library: Library, clock: Clock) -> None:
+        self._store = store
+        self._catalog = catalog
+        self._databases = databases
+        self._clock = clock
+        self._briefs = Briefs()
+        self._switchboard = Switchboard(store, library, clock)
 
     def service(self) -> Service:
-        worker = Worker(Queue.MODEL, _ASKED_AT_ONCE, self._ask, self._has_models)
-        return Service(Stage.PROPOSER, on_flows(self._park), [worker])
+        worker = SlowWorker(Queue.MODEL, self._capacity, self._prepare, self._switchboard.close)
+        return Service(Stage.PROPOSER, on_flows(self._park), [worker], [Chore(600, self._forget_old_calls)])
 
     def _park(self, flows: list[Flow]) -> list[Step]:
-        now = self.clock()
-        cases, refused = self.catalog.cases(flows)
+        now = self._clock()
+        cases, refused = self._catalog.cases(flows)
         return refused + [Wait(case.flow, Queue.MODEL, now) for case in cases]
 
-    def _has_models(self, tenant: str) -> bool:
-        agents = self.catalog.tenant(tenant).agents.values()
-        loading = [self.library.classifier(tenant, agent.name, agent.judgment) for agent in agents if agent.judgment]
-        return all(each.done() for each in loading)
+    def _capacity(self, tenant: str) -> int:
+        """Enough to keep each model busy while finished flows are committed and new ones leased."""
+        models = {model.name: model for agent in self._catalog.tenant(tenant).agents.values() for model in agent.models}
+        wanted = (
+            2 * m.spec.concurrency if isinstance(m, LanguageModel) else _CLASSIFIED_AT_ONCE for m in models.values()
+        )
+        return sum(wanted) or _CLASSIFIED_AT_ONCE
 
-    def _ask(self, flows: list[Flow]) -> list[Step]:
-        cases, refused = self.catalog.cases(flows)
-        cases, held = self.catalog.not_stopped(cases)
-        by_agent = defaultdict(list)
+    def _prepare(self, flows: list[Flow], owner: str) -> dict[str, Step | Job]:
+        # First of all, so that even a flow that now goes no further shows the calls that were made for it.
+        with self._store.transaction() as transaction:
+            made = spending.recover(transaction, {flow.dfid: flow.deliberation.calls for flow in flows}, self._clock())
+        cases, refused = self._catalog.cases(with_calls(flow, made.get(flow.dfid, ())) for flow in flows)
+        cases, held = self._catalog.not_stopped(cases)
+        with FactReader(self._databases) as facts:
+            briefs = self._briefs.write(cases, facts)
+        plans: dict[str, Step | Job] = {step.flow.dfid: step for step in refused + held}
         for case in cases:
-            by_agent[case.tenant.name, case.tenant.revision, case.agent.name].append(case)
-        return refused + held + [step for each in by_agent.values() for step in self._ask_for_agent(each)]
+            plans[case.flow.dfid] = partial(
+                self._hear, Hearing(case, briefs.get(case.flow.dfid), owner, self._switchboard)
+            )
+        return plans
 
-    def _ask_for_agent(self, cases: list[Case]) -> list[Step]:
-        tenant, agent = cases[0].tenant, cases[0].agent
-        if agent.judgment is None:
-            return _stop_all(cases, Reason.UNROUTED, f"No rule matched, and {agent.name} no longer has a model.")
+    async def _hear(self, hearing: Hearing) -> Step | None:
+        agent, question = hearing.agent, hearing.deliberation.question
         try:
-            classifier = self.library.classifier(tenant.name, agent.name, agent.judgment).result()
-        except Unavailable as outage:
-            return _stop_all(cases, Reason.MODEL_UNAVAILABLE, f"Model {agent.judgment.name} is unavailable: {outage}")
-        opinions = classifier.opinions(["\n".join(agent.texts(case.flow.event.data)) for case in cases])
-        now = self.clock()
-        return [propose(case.flow, agent.judgment, each, now) for case, each in zip(cases, opinions, strict=True)]
+            if question is None and agent.judgment:
+                return await cascade.propose(hearing, agent.judgment)
+            if question and agent.answerer and any(rule.ask == question for rule in agent.rules):
+                return await cascade.answer(hearing, agent.answerer, question)
+        except Interrupted as interrupted:
+            now, is_for_the_day = self._clock(), interrupted.refusal.reason is Reason.TENANT_BUDGET
+            until = spending.next_day(now) if is_for_the_day else now + timedelta(seconds=interrupted.seconds)
+            return Stop(hearing.flow, interrupted.refusal, until=until)
+        except LeaseLost:
+            return None
+        # The contract has changed, and no longer asks this of a model.
+        hearing.update(question=None, violation=None)
+        return Forward(hearing.flow, Stage.ROUTER)
 
-
-def _stop_all(cases: list[Case], reason: Reason, detail: str) -> list[Step]:
-    return [Stop(case.flow, Refusal(reason, detail)) for case in cases]
+    def _forget_old_calls(self) -> None:
+        while True:
+            with self._store.transaction() as transaction:
+                if not spending.forget(transaction, self._clock(), _FORGOTTEN_AT_ONCE):
+                    return

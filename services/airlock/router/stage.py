@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from airlock.contract.cel.scope import Scope, Unknown
 from airlock.contract.rules import Rule
 from airlock.contract.spec import UNROUTED
@@ -24,9 +26,14 @@ _RESUMED_AT_ONCE = 200
 def route(case: Case, scope: Scope, now: datetime) -> Step:
     """A rule that cannot be evaluated stops the flow. It never counts as a rule that did not match."""
     flow, agent = case.flow, case.agent
+    answers = dict(flow.deliberation.answers)
     for rule in agent.rules.candidates(agent.texts(flow.event.data)):
         try:
-            if rule.when is None or rule.when.holds(scope):
+            if rule.when and not rule.when.holds(scope):
+                continue
+            if rule.ask and rule.ask not in answers:
+                return _ask(flow, rule, scope, now)
+            if not rule.ask or answers[rule.ask]:
                 return _propose(flow, rule, scope, now)
         except Unknown as unknown:
             flow = flow.noting(_entry(flow, scope, now, f"Rule {rule.name} gave no answer."))
@@ -35,6 +42,12 @@ def route(case: Case, scope: Scope, now: datetime) -> Step:
     if agent.judgment:
         return Forward(flow, Stage.PROPOSER)
     return Stop(flow, Refusal(Reason.UNROUTED, f"No rule matched, and {agent.name} has no model to ask."))
+
+
+def _ask(flow: Flow, rule: Rule, scope: Scope, now: datetime) -> Step:
+    """No later rule is looked at until the answer is back, so the order of rules holds."""
+    entry = _entry(flow, scope, now, f"Rule {rule.name} has a question for a model.")
+    return Forward(flow.noting(entry, deliberation=replace(flow.deliberation, question=rule.ask)), Stage.PROPOSER)
 
 
 def _propose(flow: Flow, rule: Rule, scope: Scope, now: datetime) -> Step:

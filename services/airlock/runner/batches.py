@@ -14,7 +14,7 @@ from airlock.flow.errors import Unavailable
 from airlock.flow.message import Message
 from airlock.flow.status import Stage
 from airlock.runner.health import Health
-from airlock.runner.isolation import isolating
+from airlock.runner.isolation import give_up, isolating
 from airlock.runner.metrics import Metrics
 from airlock.runner.service import Handle
 from airlock.store.journal import Dispatch, Journal, Result
@@ -58,6 +58,10 @@ class Batches:
         if not records:
             return []
         return await self.blocking(isolating, stage, handle, records, metrics.unreadable.labels(stage).inc)
+
+    def give_up(self, message: Message, error: Exception) -> Result:
+        self._metrics.unreadable.labels(self._stage).inc()
+        return give_up(self._stage, message, error)
 
     async def commit(self, result: Result) -> None:
         """First the store, then the bus, then the outbox row. Only after all three may an offset be committed."""

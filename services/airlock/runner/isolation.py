@@ -24,12 +24,12 @@ def isolating(stage: Stage, handle: Handle, messages: list[Message], count: Call
     except Exception as error:
         if len(messages) == 1:
             count()
-            return [_give_up(stage, messages[0], error)]
+            return [give_up(stage, messages[0], error)]
     halves = messages[: len(messages) // 2], messages[len(messages) // 2 :]
     return [result for half in halves for result in isolating(stage, handle, half, count)]
 
 
-def _give_up(stage: Stage, message: Message, error: Exception) -> Result:
+def give_up(stage: Stage, message: Message, error: Exception) -> Result:
     cause = f"{type(error).__name__}: {first_line(error)}"
     try:
         flow = None if message.channel in (Channel.EVENTS, Channel.DECISIONS) else message.flow()

@@ -14,15 +14,16 @@ from airlock.flow.steps import Defer, Wait
 from airlock.runner.batches import Batches
 from airlock.runner.health import Health
 from airlock.runner.metrics import Metrics
-from airlock.runner.service import Chore, Service
+from airlock.runner.service import Chore, Service, SlowWorker
 from airlock.runner.shifts import Shift, Turn
+from airlock.runner.slow_shifts import SlowShift
 from airlock.store.journal import Journal, Result
 
 log = structlog.get_logger()
 
 _POLL = 1.0
-_POLL_UNTIL_READY = 0.1
-_FINISH_WITHIN = 10
+_POLL_WHILE_BUSY = 0.05
+_FINISH_WITHIN = 5
 
 
 class Runner:
@@ -34,7 +35,7 @@ class Runner:
         self._stopping = asyncio.Event()
         self._at_once = asyncio.Event()
         self._at_once.set()
-        self._shifts: dict[Shift, asyncio.Event] = {}
+        self._shifts: list[Shift | SlowShift] = []
         self._chores: list[Chore] = []
         self._tasks: list[asyncio.Task[None]] = []
         self._is_serving = False
@@ -42,12 +43,15 @@ class Runner:
     async def start(self, services: Sequence[Service], *, serve: bool) -> None:
         """A server waits out outages and works unasked. A command fails on one, and works only in `carry`."""
         self._is_serving = serve
-        self._shifts[Shift(self.batches("outbox", Stage.MONITOR), self._journal, None)] = asyncio.Event()
+        self._shifts.append(Shift(self.batches("outbox", Stage.MONITOR), self._journal, None))
         for service in services:
             self._chores += service.chores
             for worker in service.workers:
                 batches = self.batches(f"{service.stage}.{worker.queue}", service.stage)
-                self._shifts[Shift(batches, self._journal, worker)] = asyncio.Event()
+                if isinstance(worker, SlowWorker):
+                    self._shifts.append(SlowShift(batches, self._journal, worker))
+                else:
+                    self._shifts.append(Shift(batches, self._journal, worker))
         await self._bus.start([self._subscription(service) for service in services])
         if serve:
             loops = [*map(self._keep_working, self._shifts), *map(self._keep_doing, self._chores)]
@@ -64,7 +68,7 @@ class Runner:
             return
         while (turns := {await shift.take_turn() for shift in self._shifts}) != {Turn.IDLE}:
             if Turn.WORKED not in turns:
-                await asyncio.sleep(_POLL_UNTIL_READY)
+                await asyncio.sleep(_POLL_WHILE_BUSY)
 
     async def do_chores(self) -> None:
         for chore in self._chores:
@@ -74,10 +78,10 @@ class Runner:
         """Finish what is in hand. What cannot be finished is left uncommitted, for whoever comes next."""
         self._stopping.set()
         self._wake()
-        if self._tasks:
-            _, unfinished = await asyncio.wait(self._tasks, timeout=_FINISH_WITHIN)
-            for task in unfinished:
-                task.cancel()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*self._tasks), _FINISH_WITHIN)
+        for shift in self._shifts:
+            await shift.finish()
         await self._bus.stop()
 
     def batches(self, name: str, stage: Stage) -> Batches:
@@ -98,11 +102,11 @@ class Runner:
         return Subscription(service.stage, handle, batches.beat, service.turned_away, service.linger)
 
     def _wake(self) -> None:
-        for wake in self._shifts.values():
-            wake.set()
+        for shift in self._shifts:
+            shift.wake.set()
 
-    async def _keep_working(self, shift: Shift) -> None:
-        wake = self._shifts[shift]
+    async def _keep_working(self, shift: Shift | SlowShift) -> None:
+        wake = shift.wake
         while not self._stopping.is_set():
             wake.clear()
             try:

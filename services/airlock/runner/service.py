@@ -1,6 +1,6 @@
 """What a stage hands to the runner. All of its functions may block: they run on threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from airlock.flow.flow import Flow, latest_copies
@@ -20,7 +20,22 @@ class Worker:
     rows: int
     """The most to lease at once. They must be done well within one lease."""
     work: Callable[[list[Flow]], Sequence[Step]]
-    is_ready: Callable[[str], bool] = lambda tenant: True
+
+
+Job = Callable[[], Awaitable[Step | None]]
+"""One flow's slow work. None means that its lease has passed to another, who will finish it."""
+
+
+@dataclass(frozen=True)
+class SlowWorker:
+    """Works on many flows at once, each for as long as it takes. Its leases are renewed meanwhile."""
+
+    queue: Queue
+    capacity: Callable[[str], int]
+    """The most flows of this tenant that are worth having in hand."""
+    prepare: Callable[[list[Flow], str], Mapping[str, Step | Job]]
+    """Given newly leased flows and their owner: DFID -> the next step, or the job that will find it."""
+    close: Callable[[], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +48,7 @@ class Chore:
 class Service:
     stage: Stage
     handle: Handle
-    workers: Sequence[Worker] = ()
+    workers: Sequence[Worker | SlowWorker] = ()
     chores: Sequence[Chore] = ()
     turned_away: Callable[[set[str]], set[str]] | None = None
     linger: float = 0

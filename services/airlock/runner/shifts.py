@@ -1,7 +1,7 @@
 """One worker's turns at the waiting table."""
 
+import asyncio
 from bisect import bisect_right
-from collections.abc import Callable
 from enum import Enum, auto
 
 from airlock.flow.steps import Queue
@@ -15,8 +15,8 @@ _TENANTS_AT_ONCE = 16
 
 class Turn(Enum):
     WORKED = auto()
-    NOT_READY = auto()
-    """Work is due that will be possible shortly, as while a model loads."""
+    BUSY = auto()
+    """Slow work is in hand, and none of it is finished."""
     IDLE = auto()
 
 
@@ -26,16 +26,16 @@ class Shift:
     def __init__(self, batches: Batches, journal: Journal, worker: Worker | None) -> None:
         self.queue = worker.queue if worker else Queue.OUTBOX
         self._rows = worker.rows if worker else 4
-        self._is_ready: Callable[[str], bool] = worker.is_ready if worker else lambda tenant: True
         self._batches = batches
         self._journal = journal
         self._worker = worker
         self._last_served = ""
+        self.wake = asyncio.Event()
 
     async def take_turn(self) -> Turn:
         lease = await self._batches.blocking(self._lease)
-        if isinstance(lease, Turn):
-            return lease
+        if not lease or not lease.rows:
+            return Turn.IDLE
         if self._worker is None:
             await self._batches.deliver(Dispatch(lease.messages(), outbox=lease))
             return Turn.WORKED
@@ -45,14 +45,17 @@ class Shift:
         await self._batches.commit(Result(steps, lease, unreadable))
         return Turn.WORKED
 
-    def _lease(self) -> Lease | Turn:
-        """An equal share for each tenant, starting after the one that was served last."""
-        due = self._journal.tenants_due(self.queue)
-        ready = [tenant for tenant in due if self._is_ready(tenant)]
-        if not ready:
-            return Turn.NOT_READY if due else Turn.IDLE
-        start = bisect_right(ready, self._last_served)
-        chosen = (ready[start:] + ready[:start])[:_TENANTS_AT_ONCE]
+    async def finish(self) -> None:
+        """Nothing is in hand between turns."""
+
+    def _lease(self) -> Lease | None:
+        if not (chosen := next_in_turn(self._journal.tenants_due(self.queue), self._last_served)):
+            return None
         self._last_served = chosen[-1]
-        lease = self._journal.lease(self.queue, chosen, max(1, self._rows // len(chosen)))
-        return lease if lease.rows else Turn.IDLE
+        return self._journal.lease(self.queue, dict.fromkeys(chosen, max(1, self._rows // len(chosen))))
+
+
+def next_in_turn(tenants: list[str], last_served: str) -> list[str]:
+    """Of these sorted tenants, the few that come after the one that was served last."""
+    start = bisect_right(tenants, last_served)
+    return (tenants[start:] + tenants[:start])[:_TENANTS_AT_ONCE]

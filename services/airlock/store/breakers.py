@@ -11,13 +11,12 @@ from sqlalchemy import insert, select, update
 
 from airlock.contract.agent import Tenant
 from airlock.flow.clock import from_micros, to_micros
-from airlock.flow.message import Channel, Message, encode
 from airlock.flow.record import Alert
 from airlock.flow.status import Reason, Refusal
 from airlock.flow.steps import Queue
-from airlock.store import waiting
+from airlock.store import alerts, waiting
 from airlock.store.database import Transaction
-from airlock.store.tables import audit, breakers
+from airlock.store.tables import breakers
 
 AgentKey = tuple[str, str]
 """Tenant and agent."""
@@ -80,11 +79,7 @@ def change(transaction: Transaction, seen: Breaker, new: Breaker, now: datetime)
         return False
     kind: Any = "breaker.tripped" if new.state == "open" else "breaker.reset"
     fields: dict[str, Any] = {"tenant": new.tenant, "agent": new.agent, "by": new.by, **cause}
-    alert = encode(Alert(id=uuid4().hex, kind=kind, at=now, **fields))
-    entry = {"tenant": new.tenant, "at": to_micros(now), "kind": kind, "entry": alert.decode()}
-    transaction.connection.execute(insert(audit), entry)
-    message = Message(Channel.ALERTS, new.tenant, f"{new.tenant}/{new.agent}", alert)
-    waiting.keep(transaction, Queue.OUTBOX, [message], now, until=now)
+    alerts.sound(transaction, Alert(id=uuid4().hex, kind=kind, at=now, **fields))
     if new.state == "closed":
         waiting.release(transaction, Queue.BREAKER, new.tenant, new.agent, now)
     return True

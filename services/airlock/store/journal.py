@@ -1,8 +1,9 @@
 """Makes a batch's steps durable, in one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from uuid import uuid4
 
 from airlock.flow.clock import Clock
 from airlock.flow.flow import latest_copies
@@ -39,7 +40,7 @@ class Journal:
     def __init__(self, store: Store, clock: Clock, lease: timedelta) -> None:
         self._store = store
         self._clock = clock
-        self._lease = lease
+        self.lease_time = lease
 
     def record(self, stage: Stage, result: Result) -> Dispatch:
         """Apply the steps. Those of a copy, or of a lease that was lost, change nothing and send nothing."""
@@ -58,7 +59,7 @@ class Journal:
             if result.lease:
                 # No offset stands behind leased work, so its next messages need the outbox too.
                 owed, onward = owed + onward, []
-            outbox = waiting.keep(transaction, Queue.OUTBOX, owed, now, now + self._lease) if owed else None
+            outbox = waiting.keep(transaction, Queue.OUTBOX, owed, now, now + self.lease_time) if owed else None
         return Dispatch(owed + onward, outbox, records)
 
     def sent(self, outbox: Lease) -> None:
@@ -69,10 +70,14 @@ class Journal:
         with self._store.reading() as transaction:
             return waiting.tenants_due(transaction, queue, self._clock())
 
-    def lease(self, queue: Queue, tenants: Sequence[str], share: int) -> Lease:
+    def lease(self, queue: Queue, shares: Mapping[str, int], owner: str | None = None) -> Lease:
         with self._store.transaction() as transaction:
             now = self._clock()
-            return waiting.lease(transaction, queue, tenants, share, now, now + self._lease)
+            return waiting.lease(transaction, queue, shares, owner or uuid4().hex, now, now + self.lease_time)
+
+    def renew(self, owner: str, rows: Collection[int]) -> None:
+        with self._store.transaction() as transaction:
+            waiting.renew(transaction, owner, rows, self._clock() + self.lease_time)
 
 
 def _forwards(steps: Sequence[Step]) -> list[Message]:

@@ -9,7 +9,7 @@ from sqlalchemy import func, insert, select
 from airlock.contract.agent import Tenant
 from airlock.contract.bundle import Bundle
 from airlock.flow.clock import to_micros
-from airlock.store import breakers
+from airlock.store import breakers, waiting
 from airlock.store.database import Transaction
 from airlock.store.tables import revisions
 
@@ -35,6 +35,7 @@ def apply(transaction: Transaction, bundle: Bundle, compiled: Tenant, now: datet
     }
     transaction.connection.execute(insert(revisions), row | {"bundle": msgspec.json.encode(bundle)})
     breakers.provide(transaction, compiled, now)
+    waiting.hasten(transaction, bundle.tenant, now)
     return Applied(bundle.tenant, number + 1, changed=True)
 
 

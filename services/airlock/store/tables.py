@@ -88,3 +88,25 @@ audit = Table(
     Column("kind", Text, nullable=False),
     Column("entry", Text, nullable=False),  # JSON
 )
+
+spending = Table(
+    "spending",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),  # since 1970, UTC
+    Column("nano_usd", BigInteger, nullable=False),  # settled; what is reserved is in `calls`
+    Column("alerted_limit", BigInteger),
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    Column("dfid", _KEY, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("day", Integer, nullable=False),
+    Column("settled", Integer, nullable=False),
+    Column("nano_usd", BigInteger, nullable=False),
+    Column("sample", Text, nullable=False),  # JSON; until it is settled, what to record if no answer ever is
+    Index("calls_by_day", "settled", "day", "tenant"),
+)

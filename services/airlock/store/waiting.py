@@ -1,6 +1,6 @@
 """The one durable table in which work waits, and the leases that workers take on it."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import uuid4
@@ -69,11 +69,11 @@ def tenants_due(transaction: Transaction, queue: Queue, now: datetime) -> list[s
 
 
 def lease(
-    transaction: Transaction, queue: Queue, tenants: Iterable[str], share: int, now: datetime, until: datetime
+    transaction: Transaction, queue: Queue, shares: Mapping[str, int], owner: str, now: datetime, until: datetime
 ) -> Lease:
-    """Take up to `share` of each tenant's due rows, the longest due first."""
-    owner, rows = uuid4().hex, {}
-    for tenant in tenants:
+    """Take up to each tenant's share of its due rows, the longest due first."""
+    rows = {}
+    for tenant, share in shares.items():
         due = (
             select(waiting.c.id)
             .where(waiting.c.queue == queue, waiting.c.tenant == tenant, waiting.c.due_at <= to_micros(now))
@@ -104,6 +104,23 @@ def release(transaction: Transaction, queue: Queue, tenant: str, agent: str, now
         waiting.c.due_at.is_(None),
     )
     return transaction.connection.execute(rows.values(due_at=to_micros(now))).rowcount
+
+
+def hasten(transaction: Transaction, tenant: str, now: datetime) -> None:
+    """Try a tenant's held flows again now: a new revision may have raised its budget or mended an address."""
+    held = update(waiting).where(waiting.c.queue == Queue.HELD, waiting.c.tenant == tenant, waiting.c.owner.is_(None))
+    transaction.connection.execute(held.where(waiting.c.due_at > to_micros(now)).values(due_at=to_micros(now)))
+
+
+def renew(transaction: Transaction, owner: str, rows: Collection[int], until: datetime) -> None:
+    ours = update(waiting).where(waiting.c.id.in_(rows), waiting.c.owner == owner)
+    transaction.connection.execute(ours.values(due_at=to_micros(until)))
+
+
+def still_leased(transaction: Transaction, owners: Iterable[tuple[str, str]]) -> set[str]:
+    """Of these (DFID, owner) pairs, the DFIDs that are still that owner's, and stay so until the transaction ends."""
+    sql = f"SELECT dfid FROM waiting WHERE (dfid, owner) IN (SELECT * FROM batch) {transaction.row_lock('FOR SHARE')}"
+    return {row[0] for row in transaction.over(set(owners), "dfid owner", sql)}
 
 
 def end_leases(transaction: Transaction, now: datetime) -> None:

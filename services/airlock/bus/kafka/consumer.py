@@ -23,6 +23,7 @@ _TENANT_SHARE = 500
 _DRAIN_DEADLINE = 25
 _COMMIT_DEADLINE = 15
 _WATCH_EVERY = 1
+_POLL_INTERVAL = 300
 
 
 class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -44,6 +45,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             isolation_level="read_committed",
             fetch_max_bytes=2 * MAX_RECORD,
             max_partition_fetch_bytes=128 * 1024,
+            max_poll_interval_ms=_POLL_INTERVAL * 1000,
             no_reply=True,
             listener=self,
             parser=_parse,

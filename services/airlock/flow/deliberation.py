@@ -1,0 +1,61 @@
+"""What models have said about a flow so far. It travels with the flow, so no hold or restart resets a limit."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+
+class Outcome(StrEnum):
+    ANSWER = "answer"
+    VIOLATION = "violation"
+    """It answered, outside the contract."""
+    REFUSAL = "refusal"
+    LOST = "lost"
+    """No answer came, and the call may have been billed. Its whole reservation is charged."""
+    FAILED = "failed"
+    """The server answered with an error, which costs nothing."""
+    UNSENT = "unsent"
+
+
+class Sample(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One call to a language model."""
+
+    model: str
+    prompt: str
+    """The digest of the prompt's stable part."""
+    round: int
+    outcome: Outcome
+    question: str | None = None
+    """A rule's `ask`. The action is then yes or no."""
+    action: str | None = None
+    params: dict[str, Any] | None = None
+    reason: str = ""
+    """The model's own words or, if it gave no usable answer, what went wrong."""
+    served_by: str | None = None
+    """The model's version, as its server named it."""
+    tokens: int = 0
+    nano_usd: int = 0
+    seconds: float = 0
+    shared_from: str | None = None
+    """The flow that asked the identical question, and paid for it."""
+
+
+class Deliberation(Struct, frozen=True, omit_defaults=True, gc=False):
+    position: int = 0
+    """In the cascade."""
+    rounds: int = 0
+    forgiven: int = 0
+    """Rounds whose result a breaker discarded. They no longer count as attempts, but their cost does."""
+    violation: str | None = None
+    """What to explain to the model that is asked again."""
+    calls: int = 0
+    """The number of the next call. Calls in the store from this one on are not yet among the samples."""
+    samples: tuple[Sample, ...] = ()
+    question: str | None = None
+    """What the router is waiting to be told."""
+    answers: tuple[tuple[str, bool], ...] = ()
+
+    @property
+    def attempts(self) -> int:
+        return self.rounds - self.forgiven

@@ -1,0 +1,42 @@
+"""The JSON Schemas that answers are asked to follow.
+
+Strict structured output takes no open objects, no optional keys and no `anyOf` at the root, and Anthropic's takes
+no bounds. So these say only what shape an answer has. The prompt states the bounds, and Airlock enforces them.
+"""
+
+from collections.abc import Iterable
+
+from airlock.contract.agent import Action
+from airlock.contract.fields import KINDS, Field
+from airlock.contract.spec import UNROUTED
+from airlock.flow.flow import Json
+from airlock.flow.identity import canonical
+
+_TEXT = {"type": "string"}
+
+
+def proposal_schema(actions: Iterable[Action]) -> Json:
+    by_name = {action.name: _shape(action.params.shape) for action in actions} | {UNROUTED: _closed({})}
+    shapes = list({canonical(shape): shape for shape in by_name.values()}.values())
+    params = {"anyOf": shapes} if len(shapes) > 1 else shapes[0]
+    return _closed({"action": _TEXT | {"enum": list(by_name)}, "params": params, "reason": _TEXT})
+
+
+def yes_or_no_schema() -> Json:
+    return _closed({"answer": _TEXT | {"enum": ["yes", "no"]}, "reason": _TEXT})
+
+
+def _closed(properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _shape(field: Field) -> Json:
+    if field.properties is not None:
+        needed = field.needed()
+        shapes = {name: _shape(each) for name, each in field.properties.items()}
+        return _closed({name: s if name in needed else {"anyOf": [s, {"type": "null"}]} for name, s in shapes.items()})
+    if field.items:
+        return {"type": "array", "items": _shape(field.items)}
+    if choices := field.enum if field.const is None else [field.const]:
+        return {"type": field.type or KINDS.get(type(choices[0]), "string"), "enum": choices}
+    return {"type": field.type}

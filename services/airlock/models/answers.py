@@ -1,0 +1,84 @@
+"""Reads a model's answer. It is found, and never repaired."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from airlock.contract.agent import Agent
+from airlock.contract.problems import unknown
+from airlock.contract.spec import UNROUTED
+from airlock.flow.flow import Json
+from airlock.flow.identity import canonical
+from airlock.flow.values import UnsafeValue, guarded
+
+MAX_PARAMS_BYTES = 16 * 1024
+_LONGEST_REASON = 1_000
+_FENCE = re.compile(r"```[A-Za-z]*")
+
+
+class Violation(ValueError):
+    """The answer is outside the contract. The message is for the model, so it holds nothing private."""
+
+
+class Answer(NamedTuple):
+    action: str
+    params: Json
+    reason: str
+
+
+def read_proposal(text: str, agent: Agent, offered: tuple[str, ...]) -> Answer:
+    """Any other key is passed over. In particular, a model's own statement of confidence is never read."""
+    answer = _json_in(text)
+    if not isinstance(answer, dict) or not isinstance(action := answer.get("action"), str):
+        raise Violation('it is not one JSON object with "action", "params" and "reason"')
+    if action == UNROUTED:
+        return Answer(action, {}, _reason(answer))
+    if action not in offered:
+        raise Violation(unknown("action", storable(action, 80), [*offered, UNROUTED]))
+    try:
+        params = guarded({} if answer.get("params") is None else answer["params"], "params")
+    except UnsafeValue as unsafe:
+        raise Violation(str(unsafe)) from None
+    schema = agent.actions[action].params
+    if fault := schema.fault(params):
+        raise Violation(f"for {action}, {fault}")
+    if len(canonical(params)) > MAX_PARAMS_BYTES:
+        raise Violation(f"params is larger than {MAX_PARAMS_BYTES // 1024} KiB")
+    # A strict schema makes the model write null for what it would have left out.
+    return Answer(action, guarded(schema.shape.view(params), "params"), _reason(answer))
+
+
+def read_yes_or_no(text: str) -> Answer:
+    answer = _json_in(text)
+    said = answer.get("answer") if isinstance(answer, dict) else _after_thinking(text).strip(' \n."')
+    word = ("no", "yes")[said] if isinstance(said, bool) else said.lower() if isinstance(said, str) else None
+    if word not in ("yes", "no"):
+        raise Violation('it is not one JSON object whose "answer" is "yes" or "no"')
+    return Answer(word, {}, _reason(answer) if isinstance(answer, dict) else "")
+
+
+def storable(text: str, limit: int = _LONGEST_REASON) -> str:
+    return text[:limit].replace("\0", "").encode(errors="replace").decode()
+
+
+def _reason(answer: Json) -> str:
+    return storable(reason) if isinstance(reason := answer.get("reason"), str) else ""
+
+
+def _after_thinking(text: str) -> str:
+    """Some templates open the <think> block themselves. One that is never closed has no answer after it."""
+    thought, closed, rest = text.partition("</think>")
+    return rest if closed else "" if thought.lstrip().startswith("<think>") else text
+
+
+def _json_in(text: str) -> Any:
+    """The text as it is; else what follows the thinking; else the last code fence that holds JSON."""
+    final = _after_thinking(text)
+    # Backticks inside the answer look like fences too, so each opening is tried against the last closing.
+    fences = list(_FENCE.finditer(final))[-20:]
+    fenced = [final[opening.end() : fences[-1].start()] for opening in reversed(fences[:-1])]
+    for candidate in (text, final, *fenced):
+        with suppress(ValueError, RecursionError):
+            return json.loads(candidate)
+    return None

@@ -1,0 +1,66 @@
+"""The `openai` provider: OpenAI, Azure, vLLM, Ollama, llama.cpp and whatever else speaks chat completions."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from airlock.contract.judgment import LanguageModel
+from airlock.models import chat
+from airlock.models.chat import NoReply, Reply, at, text_at
+from airlock.models.prompts import Prompt
+
+_NEWER_NAME_AT = (".openai.com", ".azure.com")
+
+
+class OpenAI:
+    def __init__(self, model: LanguageModel) -> None:
+        spec, base_url = model.spec, model.base_url.resolve()
+        self._key = model.api_key.resolve()
+        self._structured = spec.structured_output
+        self._client = openai.AsyncOpenAI(
+            api_key=self._key,
+            base_url=base_url,
+            max_retries=0,
+            timeout=openai.Timeout(None, connect=chat.CONNECT_WITHIN),
+            http_client=openai.DefaultAsyncHttpxClient(**chat.connections(spec.concurrency)),
+        )
+        # OpenAI's reasoning models refuse max_tokens, and some other servers ignore its successor.
+        is_newer = (urlsplit(base_url).hostname or "").endswith(_NEWER_NAME_AT)
+        limit = spec.max_tokens_as or ("max_completion_tokens" if is_newer else "max_tokens")
+        self._settings: dict[str, Any] = {"model": model.model.resolve(), limit: spec.max_tokens}
+        if spec.temperature is not None:
+            self._settings["temperature"] = spec.temperature
+        self._create = self._client.chat.completions.with_raw_response.create
+
+    async def complete(self, prompt: Prompt) -> Reply | NoReply:
+        instructions = prompt.instructions
+        messages = [{"role": "system", "content": instructions.text}, {"role": "user", "content": prompt.message}]
+        request: dict[str, Any] = self._settings | {"messages": messages}
+        if self._structured:
+            schema = {"name": "answer", "strict": True, "schema": instructions.schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": schema}
+        try:
+            response = await self._create(**request)
+        except openai.APIStatusError as error:
+            return chat.rejection(error.response, self._key)
+        except openai.APIConnectionError as error:
+            return chat.no_connection(error)
+        return _reply(chat.body_of(await response.http_response.aread()))
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def _reply(body: Any) -> Reply:
+    choice, usage, served_by = at(body, "choices", 0), at(body, "usage"), text_at(body, "model") or None
+    if not isinstance(choice, dict):
+        return Reply("", "empty", None, served_by)
+    cached = at(usage, "prompt_tokens_details", "cached_tokens")
+    tokens = chat.tokens_of(at(usage, "prompt_tokens"), at(usage, "completion_tokens"), cached, 0)
+    finish, refusal = choice.get("finish_reason"), text_at(choice, "message", "refusal")
+    if refusal or finish == "content_filter":
+        return Reply(refusal or "a content filter stopped it", "refused", tokens, served_by)
+    return Reply(
+        text_at(choice, "message", "content"), "cut off" if finish == "length" else "finished", tokens, served_by
+    )

@@ -1,0 +1,104 @@
+"""What models may be told about each flow: its declared fields and facts, less whatever is private."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from airlock.contract.agent import Agent, Fact
+from airlock.contract.cel.scope import Unreachable
+from airlock.contract.judgment import LanguageModel
+from airlock.contract.spec import UNROUTED
+from airlock.facts.reader import FactReader
+from airlock.flow.flow import Json
+from airlock.flow.status import Reason, Refusal
+from airlock.models import prompts
+from airlock.models.prompts import Instructions, Prompt
+from airlock.runner.catalog import Case
+
+if TYPE_CHECKING:
+    from airlock.models.neighbours import Neighbours
+
+
+@dataclass
+class _Stable:
+    """What is the same for every flow of one revision of an agent."""
+
+    agent: Agent
+    neighbours: "Neighbours | None"
+    instructions: dict[str | None, Instructions] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Brief:
+    _stable: _Stable
+    data: Json
+    examples: Sequence[tuple[str, str]]
+    unreachable: Refusal | None
+    """It stands in the way of a language model only. A classifier reads no facts."""
+
+    def prompt(self, question: str | None, violation: str | None) -> Prompt:
+        agent, known = self._stable.agent, self._stable.instructions
+        if question not in known:
+            offered = agent.judgment.actions if agent.judgment else ()
+            known[question] = (
+                prompts.for_a_question(agent, question) if question else prompts.for_a_proposal(agent, offered)
+            )
+        return Prompt(known[question], prompts.message(self.data, () if question else self.examples, violation))
+
+
+class Briefs:
+    def __init__(self) -> None:
+        self._stable: dict[tuple[str, str], _Stable] = {}
+
+    def write(self, cases: Sequence[Case], facts: FactReader) -> dict[str, Brief]:
+        """A brief for each flow whose agent has a language model."""
+        by_agent = defaultdict(list)
+        for case in cases:
+            if any(isinstance(model, LanguageModel) for model in case.agent.models):
+                by_agent[id(case.agent)].append(case)
+        briefs = {}
+        for group in by_agent.values():
+            stable = self._stable_of(group[0])
+            texts = ["\n".join(case.agent.texts(case.flow.event.data)) for case in group]
+            nearest = stable.neighbours.nearest(texts) if stable.neighbours else [[]] * len(group)
+            for case, examples in zip(group, nearest, strict=True):
+                data, unreachable = _data(case, facts)
+                briefs[case.flow.dfid] = Brief(stable, data, examples, unreachable)
+        return briefs
+
+    def _stable_of(self, case: Case) -> _Stable:
+        key, agent = (case.tenant.name, case.agent.name), case.agent
+        if key not in self._stable or self._stable[key].agent is not agent:
+            neighbours = None
+            if agent.judgment and agent.judgment.examples:
+                from airlock.models.neighbours import Neighbours  # scikit-learn takes seconds to import
+
+                neighbours = Neighbours(agent.judgment.examples, {*agent.judgment.actions, UNROUTED})
+            self._stable[key] = _Stable(agent, neighbours)
+        return self._stable[key]
+
+
+def _data(case: Case, reader: FactReader) -> tuple[Json, Refusal | None]:
+    """A fact that cannot be read is shown as unknown. The gate refuses whatever rests on it."""
+    flow, agent = case.flow, case.agent
+    shown = tuple(name for name, fact in agent.facts.items() if fact.shown_to_models)
+    scope = reader.scope(flow, case.tenant, agent)
+    scope.activation(shown)
+    facts = {
+        name: _public(agent.facts[name], scope.facts[name]) if name in scope.facts else "unknown" for name in shown
+    }
+    down = next((each for each in scope.failures.values() if isinstance(each, Unreachable)), None)
+    data = {"type": flow.event.type, "event": agent.event.shape.without("private", flow.event.data)}
+    return data | ({"facts": facts} if facts else {}), down.refusal(
+        Reason.FACTS_UNAVAILABLE, "The prompt"
+    ) if down else None
+
+
+def _public(fact: Fact, row: Json | None) -> Json | str | None:
+    if row is None:
+        return None
+    # Behind SELECT *, a private column that is misspelt could not be caught at load, and must not leak.
+    if not fact.private_columns <= {column.lower() for column in row}:
+        return "unknown"
+    return {column: value for column, value in row.items() if column.lower() not in fact.private_columns}

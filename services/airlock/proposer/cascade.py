@@ -1,0 +1,54 @@
+"""Who is asked, and when the asking stops."""
+
+from msgspec.structs import replace
+
+from airlock.contract.judgment import Judgment, LanguageModel, LocalClassifier
+from airlock.flow.flow import Proposal
+from airlock.flow.status import Decider, Reason, Refusal, Stage
+from airlock.flow.steps import Forward, Step, Stop
+from airlock.proposer.hearing import Hearing
+from airlock.proposer.rounds import Finding
+
+
+async def propose(hearing: Hearing, judgment: Judgment) -> Step:
+    """Ask each model in turn until one is sure. If none is, a person gets the last one's best guess."""
+    leash = hearing.agent.leash
+    while hearing.deliberation.attempts < leash.budget.attempts:
+        model = judgment.model_at(hearing.deliberation)
+        if isinstance(model, LocalClassifier):
+            finding = await hearing.classify(model, judgment)
+        else:
+            finding = await hearing.hold_round(model)
+        hearing.update(rounds=hearing.deliberation.rounds + 1, violation=None)
+        answer = finding.answer
+        proposal = answer and Proposal(answer.action, answer.params, Decider.MODEL, hearing.now(), model.name)
+        if finding.refusal is None:
+            return Forward(replace(hearing.flow, proposal=proposal or None), Stage.GATE)
+        onward = judgment.after(finding.refusal, hearing.deliberation, leash)
+        if onward is None:
+            return Stop(replace(hearing.flow, proposal=proposal or None), _reported(finding, hearing))
+        hearing.flow = replace(hearing.flow, deliberation=onward)
+    return Stop(hearing.flow, Refusal(Reason.REASONING_EXHAUSTION, "Its attempts are spent."))
+
+
+async def answer(hearing: Hearing, model: LanguageModel, question: str) -> Step:
+    """Answer a rule's `ask`. Anything but a unanimous yes or no goes to a person, and never counts as no."""
+    while True:
+        finding = await hearing.hold_round(model, question)
+        if finding.refusal is None:
+            assert finding.answer
+            answers = (*hearing.deliberation.answers, (question, finding.answer.action == "yes"))
+            hearing.update(answers=answers, question=None, violation=None)
+            return Forward(hearing.flow, Stage.ROUTER)
+        hearing.update(rounds=hearing.deliberation.rounds + 1, violation=finding.refusal.detail)
+        is_spent = hearing.deliberation.attempts >= hearing.agent.leash.budget.attempts
+        if is_spent or finding.refusal.reason is not Reason.CONTRACT_VIOLATION:
+            return Stop(hearing.flow, _reported(finding, hearing))
+
+
+def _reported(finding: Finding, hearing: Hearing) -> Refusal:
+    assert finding.refusal
+    if finding.refusal.reason is not Reason.CONTRACT_VIOLATION:
+        return finding.refusal
+    detail = f"No usable answer by attempt {hearing.deliberation.attempts}. {finding.refusal.detail}"
+    return Refusal(Reason.REASONING_EXHAUSTION, detail)

@@ -1,0 +1,100 @@
+"""What all of one proposer's flows share: endpoints, classifiers, the ledger and recent answers."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+import structlog
+
+from airlock.contract.judgment import Judgment, LanguageModel, LocalClassifier
+from airlock.flow.clock import Clock
+from airlock.flow.errors import Unavailable
+from airlock.flow.record import Alert
+from airlock.flow.status import Refusal
+from airlock.models.endpoint import Endpoint
+from airlock.models.library import Library
+from airlock.models.opinion import Opinion
+from airlock.proposer.sharing import SharedRounds
+from airlock.runner.gathering import Gathering
+from airlock.store import alerts, spending
+from airlock.store.database import Store
+from airlock.store.spending import Booking, Reservation, Settlement
+
+if TYPE_CHECKING:
+    from airlock.models.classifier import Classifier
+
+log = structlog.get_logger()
+
+_RETRY_BOOKING = 0.2
+_BOOKING_TRIES = 30
+
+
+class Switchboard:
+    def __init__(self, store: Store, library: Library, clock: Clock) -> None:
+        self.clock = clock
+        self.shared = SharedRounds(clock)
+        self._store = store
+        self._library = library
+        self._endpoints: dict[tuple[str, str], Endpoint] = {}
+        self._retired: list[Endpoint] = []
+        self._ledger = Gathering(self._book_all)
+        self._texts = Gathering(self._classify_all)
+        # A thread of its own, so that inference never takes the ones that the other stages run on.
+        self._inference = ThreadPoolExecutor(1)
+
+    def endpoint(self, tenant: str, model: LanguageModel) -> Endpoint:
+        """Each tenant has its own limits, even on a server that several share."""
+        known = self._endpoints.get((tenant, model.name))
+        if known is None or known.model != model:
+            self._retired += [known] if known else []
+            known = self._endpoints[tenant, model.name] = Endpoint(model)
+        return known
+
+    async def book(self, entry: Reservation | Settlement) -> Booking | Refusal:
+        while (booked := await self._ledger.ask(entry)) is Booking.BLOCKED:  # noqa: ASYNC110
+            await asyncio.sleep(_RETRY_BOOKING)  # the calls in its way may be another replica's
+        return booked
+
+    async def opinion(self, user: tuple[str, str], model: LocalClassifier, judgment: Judgment, text: str) -> Opinion:
+        loading = self._library.classifier((*user, model.name), model.embedder, judgment)
+        classifier = loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
+        return await self._texts.ask((classifier, text))
+
+    async def alert(self, tenant: str, endpoint: Endpoint, detail: str) -> None:
+        """Once for each outage."""
+        if not endpoint.has_alerted:
+            endpoint.has_alerted = True
+            log.warning("A model is unavailable", tenant=tenant, model=endpoint.model.name)
+            alert = Alert(id=uuid4().hex, kind="model.unavailable", at=self.clock(), tenant=tenant, detail=detail)
+            await asyncio.to_thread(self._sound, alert)
+
+    async def close(self) -> None:
+        for endpoint in (*self._retired, *self._endpoints.values()):
+            await endpoint.close()
+        self._inference.shutdown(wait=False)
+
+    def _sound(self, alert: Alert) -> None:
+        with self._store.transaction() as transaction:
+            alerts.sound(transaction, alert)
+
+    async def _book_all(self, entries: list[Reservation | Settlement]) -> list[Booking | Refusal]:
+        def book() -> list[Booking | Refusal]:
+            with self._store.transaction() as transaction:
+                return spending.book(transaction, entries, self.clock())
+
+        # Answers that are paid for are worth holding on to while the store restarts.
+        for _ in range(_BOOKING_TRIES):
+            with suppress(Unavailable):
+                return await asyncio.to_thread(book)
+            await asyncio.sleep(1)
+        return await asyncio.to_thread(book)
+
+    async def _classify_all(self, asked: list[tuple["Classifier", str]]) -> list[Opinion]:
+        def classify() -> list[Opinion]:
+            classifiers = dict.fromkeys(classifier for classifier, _ in asked)
+            opinions = {c: iter(c.opinions([text for other, text in asked if other is c])) for c in classifiers}
+            return [next(opinions[classifier]) for classifier, _ in asked]
+
+        return await asyncio.get_running_loop().run_in_executor(self._inference, classify)

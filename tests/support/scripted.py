@@ -1,0 +1,135 @@
+"""A model server that says what a test tells it to, in OpenAI's and Anthropic's dialects."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass, field
+from itertools import cycle
+
+from aiohttp import web
+from anyio.from_thread import start_blocking_portal
+
+from tests.testbed.ports import free_port
+
+_ANTHROPIC_STOPS = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal"}
+
+
+@dataclass
+class Say:
+    content: object = ""
+    stop: str = "stop"
+    usage: tuple | None = (100, 20)
+    after: float = 0
+    status: int = 200
+    body: object = None
+    """Sent in place of a completion."""
+    headers: dict = field(default_factory=dict)
+
+
+def act(action, reason="It fits.", **params):
+    return {"action": action, "params": params, "reason": reason}
+
+
+def error(status, message="Something is wrong.", code=None, **options):
+    return Say(status=status, body={"error": {"message": message, "code": code}}, **options)
+
+
+@dataclass
+class Request:
+    body: dict
+    headers: dict
+    at: float
+
+    @property
+    def instructions(self):
+        return self.body["system"][0]["text"] if "system" in self.body else self.body["messages"][0]["content"]
+
+    @property
+    def message(self):
+        return self.body["messages"][-1]["content"]
+
+
+class ScriptedModel:
+    def __init__(self):
+        self.port = free_port()
+        self.requests = []
+        self.in_flight = self.most_in_flight = 0
+        self.answers(act("unrouted"))
+
+    def answers(self, *script):
+        """Give these in turn, over and over. A function is asked for each answer."""
+        replies = cycle(script)
+        self._script = script[0] if callable(script[0]) else lambda request: next(replies)
+
+    def model(self, provider="openai", **keys):
+        """Its entry in tenant.yaml. A token in costs a millionth of a dollar, and a token out two."""
+        url = f"http://127.0.0.1:{self.port}" + ("/v1" if provider == "openai" else "")
+        price = {"input": 1, "output": 2}
+        entry = {
+            "provider": provider,
+            "model": "scripted",
+            "base_url": url,
+            "api_key": "sk-test",
+            "usd_per_million": price,
+        }
+        return {key: value for key, value in (entry | keys).items() if value is not None}
+
+    def __enter__(self):
+        self._loop = start_blocking_portal()
+        self._portal = self._loop.__enter__()
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+        self._loop.__exit__(*error)
+
+    def start(self):
+        self._portal.call(self._start)
+
+    def stop(self):
+        self._portal.call(self._runner.cleanup)
+
+    async def _start(self):
+        app = web.Application()
+        app.add_routes([web.post("/v1/chat/completions", self._answer), web.post("/v1/messages", self._answer)])
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=1024, reuse_address=True).start()
+
+    async def _answer(self, http):
+        request = Request(await http.json(), {k.lower(): v for k, v in http.headers.items()}, time.monotonic())
+        self.requests.append(request)
+        say = said if isinstance(said := self._script(request), Say) else Say(said)
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            await asyncio.sleep(say.after)
+        finally:
+            self.in_flight -= 1
+        text = say.content if isinstance(say.content, str) else json.dumps(say.content)
+        completion = _anthropic(say, text) if http.path.endswith("messages") else _openai(say, text)
+        return web.json_response(completion if say.body is None else say.body, status=say.status, headers=say.headers)
+
+
+def _openai(say, text):
+    message = {"content": None, "refusal": text} if say.stop == "refusal" else {"content": text}
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant"} | message,
+        "finish_reason": say.stop.replace("refusal", "stop"),
+    }
+    usage = say.usage and {"prompt_tokens": say.usage[0], "completion_tokens": say.usage[1]}
+    return {"id": "c", "object": "chat.completion", "model": "scripted-1", "choices": [choice], "usage": usage}
+
+
+def _anthropic(say, text):
+    usage = say.usage and {"input_tokens": say.usage[0], "output_tokens": say.usage[1]}
+    content = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": text}]
+    return {
+        "type": "message",
+        "model": "scripted-1",
+        "content": content,
+        "stop_reason": _ANTHROPIC_STOPS[say.stop],
+        "usage": usage,
+    }
