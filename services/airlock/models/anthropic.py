@@ -22,7 +22,7 @@ class Anthropic:
             base_url=model.base_url.resolve(),
             max_retries=0,
             timeout=anthropic.Timeout(None, connect=chat.CONNECT_WITHIN),
-            http_client=anthropic.DefaultAsyncHttpxClient(**chat.connections(spec.concurrency)),
+            http_client=anthropic.DefaultAsyncHttpxClient(**chat.connections()),
         )
         self._settings: dict[str, Any] = {"model": model.model.resolve(), "max_tokens": spec.max_tokens}
         if spec.temperature is not None:

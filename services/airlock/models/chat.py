@@ -1,8 +1,10 @@
 """What a provider promises: exactly one request, and a plain account of how it ended."""
 
 import json
+import ssl
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any, Literal, Protocol
 
 import httpx2
@@ -14,6 +16,9 @@ from airlock.models.answers import storable
 from airlock.models.prompts import Prompt
 
 CONNECT_WITHIN = 10
+CALLS_A_CLIENT = 4
+"""An SDK's pool looks through all its connections for every request. With 200 that is half of all the CPU."""
+
 _LONGEST_RETRY_AFTER = 3_600
 _MOST_TOKENS = 10_000_000
 _ABOUT_THIS_INPUT = ("content_filter", "content_policy", "context_length", "context length", "prompt is too long")
@@ -44,10 +49,15 @@ class Provider(Protocol):
     async def close(self) -> None: ...
 
 
-def connections(concurrency: int) -> dict[str, Any]:
+def connections() -> dict[str, Any]:
     """A redirect could take the prompt and the key elsewhere, and would be a request that nobody booked."""
-    limits = httpx2.Limits(max_connections=concurrency, max_keepalive_connections=concurrency, keepalive_expiry=4)
-    return {"limits": limits, "follow_redirects": False}
+    limits = httpx2.Limits(max_connections=CALLS_A_CLIENT, max_keepalive_connections=CALLS_A_CLIENT, keepalive_expiry=4)
+    return {"limits": limits, "follow_redirects": False, "verify": _trusted()}
+
+
+@cache
+def _trusted() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
 
 
 def body_of(content: bytes) -> Any:

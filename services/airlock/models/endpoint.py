@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from airlock.contract.judgment import LanguageModel
 from airlock.flow.errors import UsageError
-from airlock.models.chat import NoReply, Provider
+from airlock.models.chat import CALLS_A_CLIENT, NoReply, Provider
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
 _WORTH_WAITING = 10
@@ -45,7 +45,9 @@ class Endpoint:
     def __init__(self, model: LanguageModel) -> None:
         self.model = model
         self.has_alerted = False
-        self._provider: Provider | None = None
+        self._providers: list[Provider] = []
+        self._lines: list[Provider] = []
+        """Each provider, once for every call that it has room for."""
         self._opening = asyncio.Lock()
         self._slots = asyncio.Semaphore(model.spec.concurrency)
         self._probing = asyncio.Lock()
@@ -57,16 +59,16 @@ class Endpoint:
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[Provider]:
         """Wait for leave to make one call, or raise Down. After a failure, calls go one at a time until one works."""
-        async with self._opening:
-            self._provider = self._provider or await asyncio.to_thread(provider_of, self.model)
-        async with self._slots, AsyncExitStack() as alone:
+        async with self._slots, AsyncExitStack() as held, AsyncExitStack() as alone:
+            provider = await self._line()
+            held.callback(self._lines.append, provider)
             await self._keep_pace()
             if self._failures:
                 await alone.enter_async_context(self._probing)
                 await self._stay_away()
                 if not self._failures:
                     await alone.aclose()
-            yield self._provider
+            yield provider
 
     def worked(self, started: float) -> None:
         # An answer to a call from before the failure says nothing about now, and must not cut Retry-After short.
@@ -81,8 +83,15 @@ class Endpoint:
         self._resume_at = max(self._resume_at, now + max(pause, failure.retry_after or 0))
 
     async def close(self) -> None:
-        if self._provider:
-            await self._provider.close()
+        for provider in self._providers:
+            await provider.close()
+
+    async def _line(self) -> Provider:
+        async with self._opening:
+            if not self._lines:
+                self._providers.append(provider := await asyncio.to_thread(provider_of, self.model))
+                self._lines += [provider] * CALLS_A_CLIENT
+            return self._lines.pop()
 
     async def _stay_away(self) -> None:
         while (left := self._resume_at - time.monotonic()) > 0:

@@ -23,7 +23,7 @@ class OpenAI:
             base_url=base_url,
             max_retries=0,
             timeout=openai.Timeout(None, connect=chat.CONNECT_WITHIN),
-            http_client=openai.DefaultAsyncHttpxClient(**chat.connections(spec.concurrency)),
+            http_client=openai.DefaultAsyncHttpxClient(**chat.connections()),
         )
         # OpenAI's reasoning models refuse max_tokens, and some other servers ignore its successor.
         is_newer = (urlsplit(base_url).hostname or "").endswith(_NEWER_NAME_AT)

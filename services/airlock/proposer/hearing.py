@@ -17,7 +17,7 @@ from airlock.flow.errors import Unavailable
 from airlock.flow.flow import Entry, Flow, Json, Usage
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Reason, Refusal, Stage
-from airlock.models.chat import NoReply, Provider, Reply
+from airlock.models.chat import NoReply, Reply
 from airlock.models.endpoint import Down, Endpoint
 from airlock.models.prompts import Prompt
 from airlock.proposer import calls, rounds
@@ -135,8 +135,8 @@ class Hearing:
     async def _sample(self, endpoint: Endpoint, prompt: Prompt, most: Sample) -> None:
         try:
             for tried in count(1):
-                async with endpoint.turn() as provider, self._purse.reserving(most):
-                    reply = await self._call(endpoint, provider, prompt, most)
+                async with self._purse.reserving(most):
+                    reply = await self._call(endpoint, prompt, most)
                 if isinstance(reply, Reply):
                     return
                 if reply.needs_a_person or tried == _TRIES:
@@ -146,30 +146,30 @@ class Hearing:
             await self._switchboard.alert(self.flow.tenant, endpoint, detail)
             raise Interrupted(Refusal(Reason.MODEL_UNAVAILABLE, detail), down.seconds) from None
 
-    async def _call(self, endpoint: Endpoint, provider: Provider, prompt: Prompt, most: Sample) -> Reply | NoReply:
+    async def _call(self, endpoint: Endpoint, prompt: Prompt, most: Sample) -> Reply | NoReply:
         """Reserve, call, settle. No request leaves before the store has its reservation."""
-        flow, model, number = self.flow, endpoint.model, self.deliberation.calls
-        self.update(calls=number + 1)
-        limit = self._tenant.nano_usd_per_day
-        await self._book(Reservation(flow.dfid, number, flow.tenant, flow.agent, self._owner, limit, most))
-
-        timeout, left, started = model.spec.timeout.total_seconds(), self._purse.seconds_left(most), time.monotonic()
+        dfid, tenant, model = self.flow.dfid, self._tenant, endpoint.model
+        timeout, left = model.spec.timeout.total_seconds(), self._purse.seconds_left(most)
         allowed, is_out_of_time = timeout if left is None else min(timeout, left), False
-        try:
-            async with asyncio.timeout(allowed):
-                reply = await provider.complete(prompt)
-        except TimeoutError:
-            reply, is_out_of_time = (
-                NoReply(Outcome.LOST, f"it gave no answer within {allowed:.3g} s"),
-                allowed < timeout,
-            )
-        if isinstance(reply, Reply):
-            endpoint.worked(started)
-        elif not is_out_of_time or allowed >= _LONG_SILENCE:  # a tight budget says nothing against the model
-            endpoint.failed(started, reply)
+        async with endpoint.turn() as provider:
+            number = self.deliberation.calls
+            self.update(calls=number + 1)
+            limit = tenant.nano_usd_per_day
+            await self._book(Reservation(dfid, number, tenant.name, self.agent.name, self._owner, limit, most))
+            started = time.monotonic()
+            try:
+                async with asyncio.timeout(allowed):
+                    reply = await provider.complete(prompt)
+            except TimeoutError:
+                reply = NoReply(Outcome.LOST, f"it gave no answer within {allowed:.3g} s")
+                is_out_of_time = allowed < timeout
+            if isinstance(reply, Reply):
+                endpoint.worked(started)
+            elif not is_out_of_time or allowed >= _LONG_SILENCE:  # a tight budget says nothing against the model
+                endpoint.failed(started, reply)
 
         sample = replace(calls.settled(most, reply, model, self.agent), seconds=round(time.monotonic() - started, 3))
-        await self._book(Settlement(flow.dfid, number, flow.tenant, sample))
+        await self._book(Settlement(dfid, number, tenant.name, sample))
         self.flow = with_calls(self.flow, [(number, sample)])
         if is_out_of_time:
             raise exhausted(
