@@ -13,6 +13,7 @@ from airlock.bus.inprocess import InProcessBus
 from airlock.checks.grants import Keyring
 from airlock.console.operations import Operations
 from airlock.contract.urls import database_url
+from airlock.executor.acting import Actor
 from airlock.executor.stage import Executor
 from airlock.facts.databases import Databases
 from airlock.flow.clock import Clock, system_clock
@@ -118,8 +119,8 @@ class App:
             case Stage.GATE:
                 return Gate(catalog, self._sources, self._keyring, clock).service()
             case Stage.EXECUTOR:
-                targets = self._databases(writable=True)
-                return Executor(store, catalog, self._sources, targets, self._keyring, clock, settings.lease).service()
+                actor = Actor(catalog, self._databases(writable=True), clock)
+                return Executor(store, catalog, self._sources, actor, self._keyring, clock, settings.lease).service()
             case Stage.MONITOR:
                 return DriftMonitor(store, catalog, self.log, clock, settings.remember).service()
 

@@ -17,7 +17,12 @@ EVENT = Field.model_validate(
     }
 )
 DATA = {"count": 100, "amount": 20, "note": None, "order-id": "o1", "lines": [1, 2], "undeclared": 1}
-FACTS = {"row": {"tier": None, "cap": 15}, "absent": None, "broken": Unknown("broken"), "down": Unreachable("down")}
+FACTS = {
+    "row": {"tier": None, "cap": 15, "flag": 1, "grade": "5", "tags": [None]},
+    "absent": None,
+    "broken": Unknown("broken"),
+    "down": Unreachable("down"),
+}
 
 
 def read(name, scope):
@@ -39,6 +44,10 @@ def evaluate(text, how="value"):
         ("event.amount / 8", 2.5),
         ("event.count * 0.5 > 49", True),
         ("event.count / 8", 12),
+        ("[facts.row.flag == true, facts.row.flag != true, facts.row.cap == 15.0]", [True, False, True]),
+        ("[facts.row.grade in ['4', '5'], event.lines == [1, 2], 'cap' in facts.row]", [True, True, True]),
+        ("timestamp('2026-01-01T01:00:00+01:00') == timestamp('2026-01-01T00:00:00Z')", True),
+        ("math.least(event.amount, 5) * 2 + math.abs(event.amount)", 30),
         ("facts.row.cap * 0.1", 1.5),
         ("event['order-id'].upperAscii()", "O1"),
         ("event.lines.filter(n, n > 1).map(n, n * 2)", [4]),
@@ -64,6 +73,12 @@ def test_an_expression_means_what_its_author_would_expect(text, value):
         ("facts.broken == null", "broken"),
         ("!has(facts.broken.x)", "broken"),
         ("event.count / 0 > 1", "by zero"),
+        ("facts.row.grade != 5", "'5' cannot be compared with 5"),
+        ("facts.row.cap != true", "cannot be compared"),
+        ("!(facts.row.grade in [4, 5])", "cannot be compared"),
+        ("!('BLOCKED' in facts.row.tags)", "cannot be compared"),
+        ("event.lines != ['a', 'b']", "cannot be compared"),
+        ("timestamp('2026-01-01T00:00:00Z') != '2026-01-01T00:00:00Z'", "cannot be compared"),
         ("facts.row.cap", "gives 15, not true or false"),
     ],
 )

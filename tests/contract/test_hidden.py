@@ -15,7 +15,7 @@ def rulebook(*conditions):
         {"name": f"r{n}", "action": "x"} | ({"when": each} if isinstance(each, str) else each)
         for n, each in enumerate(conditions)
     ]
-    event = {"text": {"type": "string"}, "a": {"type": "number"}, "b": {"type": "integer"}}
+    event = {"text": {"type": "string"}, "a": {"type": "number"}, "b": {}}
     contract = {"handles": ["m"], "event": event, "actions": {"x": {}}, "rules": rules}
     return tenant_from(json.dumps(contract)).agents["a"].rules
 

@@ -6,7 +6,9 @@ import pytest
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
-from airlock.executor import sql
+from airlock.contract.secrets import Address
+from airlock.executor import markers, sql
+from airlock.facts.databases import Databases
 from airlock.flow.status import Stage
 from tests.support.pipeline import outcomes
 from tests.support.shop import REFUND, claim, event
@@ -23,9 +25,9 @@ def crash(*_):
 def test_once_per_lets_one_of_several_flows_act(pipeline):
     pipeline.apply()
 
-    records = pipeline.decide(*(claim(order="o") for _ in range(4))) + pipeline.decide(claim(700, order="o"))
+    records = pipeline.decide(*(claim(order="o") for _ in range(50))) + pipeline.decide(claim(700, order="o"))
 
-    assert sorted(outcomes(records)) == ["ALREADY_DONE"] * 4 + ["executed"]
+    assert sorted(outcomes(records)) == ["ALREADY_DONE"] * 50 + ["executed"]
     assert pipeline.crm.refunds() == [("o", 500)]
 
 
@@ -61,7 +63,7 @@ def test_one_failing_row_does_not_fail_its_batch(pipeline):
 
     assert outcomes(records) == ["executed"] * 3 + ["EXECUTION_FAILED"] + ["executed"] * 6
     assert sorted(cents for _, cents in pipeline.crm.refunds()) == [10, 11, 12, *range(14, 20)]
-    assert pipeline.crm.run(f"SELECT count(*) FROM {sql.MARKERS}") == [(9,)]
+    assert pipeline.crm.run(f"SELECT count(*) FROM {markers.TABLE}") == [(9,)]
 
 
 def test_a_constraint_that_fails_only_at_commit_is_that_rows_failure(bench):
@@ -167,3 +169,48 @@ def test_a_commit_whose_answer_was_lost_keeps_its_claim_and_its_key(bench, monke
 
     assert outcomes(bench.moved_on(*held)) == ["executed", "ALREADY_DONE"]
     assert bench.crm.refunds() == [("first", 500), ("o", 500)]
+
+
+def test_flows_of_one_batch_are_not_all_judged_on_a_total_that_they_change(pipeline):
+    total = {"database": "crm", "sql": "SELECT coalesce(sum(cents), 0) AS cents FROM refunds"}
+    limit = {"name": "total", "actions": ["refund"], "require": "facts.refunded.cents + params.cents <= 1000"}
+    pipeline.apply(facts={"refunded": total}, evidence=[limit])
+
+    records = pipeline.decide(*(claim(300) for _ in range(10)))
+
+    assert outcomes(records).count("executed") == len(pipeline.crm.refunds()) == 3
+
+
+def test_a_forgotten_id_that_comes_back_with_other_data_is_not_reported_as_executed(bench):
+    bench.apply()
+    bench.decide(claim(100, id="x", order="a"))
+    bench.pass_time(days=31)
+    bench.call(bench.app.runner.do_chores)
+
+    records = bench.decide(claim(900, id="x", order="b")) + bench.decide(claim(200, order="b"))
+
+    assert outcomes(records) == ["EXECUTION_FAILED", "executed"]
+    assert bench.crm.refunds() == [("a", 100), ("b", 200)]
+
+
+@pytest.mark.parametrize("change", ["BREAKER_OPEN", "EXPIRED", "EXECUTION_FAILED"])
+def test_a_claim_that_its_successor_gave_back_never_takes_effect(bench, monkeypatch, change):
+    bench.apply(valid_for="30s" if change == "EXPIRED" else "1h")
+    granted, frozen = bench.granted(claim(order="o")), []
+    with monkeypatch.context() as patch:
+        patch.setattr(sql, "run_all", lambda connection, acts, now: frozen.append(acts) or crash())
+        with pytest.raises(Crash):
+            bench.handle(Stage.EXECUTOR, granted)
+    if change == "BREAKER_OPEN":
+        bench.trip()
+    if change == "EXECUTION_FAILED":
+        bench.crm.run("ALTER TABLE refunds RENAME TO away")
+
+    bench.pass_time(seconds=31)
+    bench.records([granted[0].dfid], lambda record: record.reason == change)
+    if change == "EXECUTION_FAILED":
+        bench.crm.run("ALTER TABLE away RENAME TO refunds")
+    with Databases(writable=True).connect("crm", Address(bench.crm.url, None)) as connection:
+        thawed = sql.run_all(connection, frozen[0], bench.now())
+
+    assert (list(thawed.values()), bench.crm.refunds()) == ([sql.Fenced()], [])

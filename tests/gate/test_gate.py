@@ -66,3 +66,15 @@ def test_a_record_explains_itself(pipeline):
     assert (gate.revision, gate.facts) == (1, {"customer": {"tier": "BASIC", "max_refund": 1000}})
     assert gate.checks == {"bounds": "passed", "limit": "passed", "needs_approval": "passed"}
     assert (record.rule, record.result, record.cost_usd) == ("claim", {"rows": 1}, 0)
+
+
+def test_a_slow_database_gets_a_share_of_each_batch_and_its_other_flows_follow(bench, monkeypatch):
+    monkeypatch.setattr("airlock.facts.reader._SECONDS_A_BATCH", 0)
+    bench.apply()
+    result = bench.handle(Stage.GATE, bench.proposed(claim(), claim(customer="c2"), claim(customer="nobody")))
+    assert [type(step).__name__ for step in result.steps] == ["Forward", "Stop", "Stop"]
+
+    bench.commit(Stage.GATE, result)
+
+    records = bench.records([step.flow.dfid for step in result.steps])
+    assert [(r.reason, r.seq) for r in records] == [(None, 1), (None, 1), ("EVIDENCE_UNKNOWN", 1)]

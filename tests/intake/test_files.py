@@ -37,7 +37,7 @@ def opened(tmp_path):
         ("windows.CSV", "\ufeff" + CSV.replace("\n", "\r\n")),
         ("old-mac.csv", CSV.replace("\n", "\r")),
         ("german.csv", "sep=;\nid;order_id;text;amount;rush\n1;007;Late, again;12,5;TRUE\n2;008;Café;;\n"),
-        ("tabs.tsv", "id\torder_id\ttext\tamount\trush\n1\t007\tLate, again\t12.5\tyes\n2\t008\tCafé\n"),
+        ("tabs.tsv", "id\torder_id\ttext\tamount\trush\n1\t007\tLate, again\t12.5\tyes\n2\t008\tCafé\t\t\n"),
         ("headings.csv", CSV.replace("id,order_id,text", " ID , Order ID,TEXT")),
         ("title.csv", "Orders, March\n\n" + CSV),
         ("blanks.csv", CSV.replace("\n2", "\n\n,,,,\n2") + " \n"),
@@ -66,6 +66,8 @@ def test_a_file_as_people_save_it_gives_the_clean_files_events(opened, name, con
         ("a.jsonl", LINES.encode("utf-16"), "not UTF-8"),
         ("a.jsonl", json.dumps(EVENTS, indent=2), "name the file .json"),
         ("a.json", '[\n{"id": 1},\n]', "a.json:3: not JSON"),
+        ("a.json", json.dumps(EVENTS) + "]", "a.json:1: not JSON"),
+        ("a.jsonl", '{"id": 1, "type": "m.cancelled", "text": "a"}', "say so with --type"),
         ("a.xlsx", "PK", "its name must end in"),
     ],
 )
@@ -107,3 +109,8 @@ def test_the_type_must_be_given_when_the_tenant_handles_several(opened):
     with pytest.raises(UsageError, match=r"give it with --type \(one of m, n\)"):
         opened("a.csv", CSV, types)
     assert {json.loads(line)["type"] for line in opened("a.csv", CSV, types, "n")} == {"n"}
+
+
+@pytest.mark.parametrize("row", ["3,009,Hi,1,250,", "3,009,Hi,10"])
+def test_a_row_whose_cells_may_have_shifted_or_been_cut_off_is_never_read(opened, row):
+    assert "cells and the header 5" in read_event(list(opened("a.csv", CSV + row))[2])[1].detail

@@ -29,6 +29,7 @@ MALFORMED = [
     (with_cents(b"NaN"), "INVALID_EVENT", "data.cents is not a finite number"),
     (with_cents(b"1e999"), "INVALID_EVENT", "data.cents is not a finite number"),
     (with_cents(b'"NaN"'), "INVALID_EVENT", 'event.cents: "NaN" is not of type "integer"'),
+    (with_cents(b'9999, "cents": 1'), "INVALID_EVENT", "data has the key 'cents' twice"),
     (with_cents(b"true"), "INVALID_EVENT", "event.cents: true is not of type"),
     (with_cents(b"70000000000000000001"), "INVALID_EVENT", "greater than the maximum"),
     (with_cents(b"[" * 300 + b"]" * 300), "INVALID_EVENT", "nested more than 32 levels"),

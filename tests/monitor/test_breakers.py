@@ -110,3 +110,24 @@ def test_an_event_is_known_as_a_repeat_for_thirty_days(bench):
     bench.pass_time(days=2)
     bench.call(bench.app.runner.do_chores)
     assert bench.stored("SELECT status FROM flows") == [("escalated",)]
+
+
+def test_rolling_back_to_an_agents_old_name_leaves_its_events_stopped(bench):
+    bench.apply(name="support")
+    bench.apply(name="helpdesk")
+    bench.trip("helpdesk")
+
+    bench.apply(name="support")
+
+    assert outcomes(bench.decide(claim())) == ["BREAKER_OPEN"]
+
+
+def test_a_monitor_that_is_further_behind_than_its_window_still_trips(bench):
+    bench.apply(monitors=[CREEP])
+    executed = bench.handle(Stage.EXECUTOR, bench.granted(claim(900), claim(900), claim(900)))
+    bench.app.journal.record(Stage.EXECUTOR, executed)
+
+    bench.pass_time(minutes=61)
+    bench.call(bench.app.operations.carry)
+
+    assert bench.breaker().state == "open"

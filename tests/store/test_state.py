@@ -36,8 +36,8 @@ def journal_at(store):
 
 def claim(store, wanted):
     with store.transaction() as transaction:
-        lease, _ = claims.claim(transaction, {each.dfid: each for each in wanted}, NOON, NOON + LEASE)
-    return [message.key for message in lease.messages()] if lease else []
+        lease, _ = claims.claim(transaction, {each.dfid: each for each in wanted}, "me", NOON, NOON + LEASE)
+    return [message.key for message in lease.messages()]
 
 
 def test_of_two_outcomes_for_one_flow_only_the_first_counts(journal_at):
@@ -120,7 +120,7 @@ def test_a_trip_waits_for_the_claim_in_progress_and_no_claim_follows_it(store):
 
     tripping = threading.Thread(target=trip)
     with store.transaction() as transaction:
-        claims.claim(transaction, {flow(1).dfid: flow(1, claim=Claim())}, NOON, NOON + LEASE)
+        claims.claim(transaction, {flow(1).dfid: flow(1, claim=Claim())}, "me", NOON, NOON + LEASE)
         tripping.start()
         tripping.join(0.5)
         assert tripping.is_alive()

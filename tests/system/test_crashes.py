@@ -34,6 +34,8 @@ def test_20_000_events_survive_a_sigkill_of_each_consumer(airlock, six_processes
     # The executor does the most that could go wrong, so it dies three times.
     for wave, stage in enumerate([*Stage, Stage.EXECUTOR, Stage.EXECUTOR]):
         server = servers[stage]
+        if wave == WAVES - 1:  # a second executor joins in mid-run, so that partitions change hands
+            servers["second executor"] = airlock.serve(Stage.EXECUTOR)
         watched = Stage.GATE if stage is Stage.PROPOSER else stage  # no rule-decided event reaches the proposer
         before = servers[watched].handled(watched)
         topics.produce(kafka, f"{prefix}.acme.events", events[wave::WAVES])
@@ -58,4 +60,4 @@ def test_20_000_events_survive_a_sigkill_of_each_consumer(airlock, six_processes
 
     for server in servers.values():
         server.process.terminate()
-    assert [server.process.wait(30) for server in servers.values()] == [0] * 6
+    assert [server.process.wait(30) for server in servers.values()] == [0] * 7

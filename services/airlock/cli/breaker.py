@@ -42,6 +42,8 @@ async def set_breaker(settings: Settings, agent: str, by: str, reason: str, *, i
     if as_json:
         json_lines([now])
         return
-    if not is_open and changed.held:
+    if (changed.by, changed.detail) != (by.strip(), reason.strip()):
+        say(f"It was {changed.state} already, so nothing is recorded.")
+    elif not is_open and changed.held:
         say(f"Released {counted(changed.held, 'held flow')}.")
     say(*table([now]))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
@@ -26,6 +27,13 @@ def _prefix(written: str) -> str:
     return written
 
 
+def _url(written: str) -> str:
+    parts = urlsplit(written)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not written.isprintable():
+        raise ValueError("write it as http://HOST:PORT")
+    return written
+
+
 def _within(least: int, most: int) -> Callable[[str], int]:
     def parse(written: str) -> int:
         if not (written.isdecimal() and least <= int(written) <= most):
@@ -40,7 +48,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "contracts": ("DIR", Path, "The contracts: one folder for each tenant."),
     "tenant": ("NAME", str, "Needed when there is more than one."),
     "state": ("DIR", Path, "The embedded stores and keys (default .airlock)."),
-    "url": ("URL", str, "A running console to ask."),
+    "url": ("URL", _url, "A running console to ask."),
     "key": ("KEY", str, "The key for the console's API."),
     "port": ("PORT", _within(0, 65_535), "Where serve listens (default 8700)."),
     "kafka": ("HOST:PORT", str, "Kafka brokers, with commas between them."),

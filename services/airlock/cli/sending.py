@@ -29,6 +29,11 @@ def open_events(path: Path, types: EventTypes | None, event_type: str | None) ->
             f"{path} has {counted(events.without_id, 'row')} with no id. Each gets one from the file's digest and "
             "its row number, so in an edited copy of the file they would be new events."
         )
+    if events.unread and events.absent:
+        notice(
+            f"{path} has no column for {', '.join(events.absent)}, and no rule reads its {', '.join(events.unread)}. "
+            "Is one misnamed?"
+        )
     return events
 
 

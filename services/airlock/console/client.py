@@ -24,8 +24,6 @@ _ERRORS = {code: kind for kind, code in STATUS_CODES.items()}
 
 class Client:
     def __init__(self, url: str, key: str, *, is_local: bool) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise UsageError("AIRLOCK_URL must start with http:// or https://")
         if not (key.isascii() and key.isprintable()):
             raise UsageError("AIRLOCK_KEY holds characters that no key has")
         self._url = url

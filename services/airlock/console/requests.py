@@ -1,6 +1,5 @@
 """Reading requests and writing answers."""
 
-import json
 from typing import TypeVar
 
 import msgspec
@@ -10,6 +9,7 @@ from airlock.console.api import MAX_BODY_BYTES, MAX_EVENTS
 from airlock.console.wire import JSON_LINES, STATUS_CODES, TooLarge
 from airlock.flow.errors import UsageError
 from airlock.flow.message import encode
+from airlock.flow.values import read_json
 from airlock.intake.envelope import spell
 
 _T = TypeVar("_T")
@@ -47,7 +47,7 @@ def events_in(body: bytes, content_type: str) -> list[bytes]:
         events = [line for line in body.split(b"\n") if line.strip()]
     else:
         try:
-            document = json.loads(body.decode("utf-8-sig"))
+            document = read_json(body.decode("utf-8-sig"))
         except (ValueError, RecursionError) as error:
             raise UsageError(f"the body is not JSON, so nothing was accepted: {error}") from None
         events = [spell(event) for event in document[: MAX_EVENTS + 1]] if isinstance(document, list) else [body]

@@ -5,7 +5,7 @@ import hmac
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
@@ -15,7 +15,7 @@ from airlock.console.requests import answer, body_of, events_in, parsed
 from airlock.console.wire import Accepted, Dfids, Signature, Unauthorized
 from airlock.contract.bundle import Bundle
 from airlock.flow.clock import parse_duration
-from airlock.flow.errors import Unavailable, UsageError
+from airlock.flow.errors import NotFound, Unavailable, UsageError
 from airlock.flow.record import Record
 
 _LONGEST_WAIT = timedelta(minutes=1)
@@ -66,7 +66,9 @@ def routes(operations: Operations, keys: Collection[str], default_tenant: str | 
         return answer(await operations.breakers(tenant))
 
     @router.post("/breakers/{agent}/{change}")
-    async def set_breaker(request: Request, tenant: Tenant, agent: str, change: Literal["trip", "reset"]) -> Response:
+    async def set_breaker(request: Request, tenant: Tenant, agent: str, change: str) -> Response:
+        if change not in ("trip", "reset"):
+            raise NotFound("a breaker has the routes trip and reset")
         signed = await parsed(request, Signature)
         is_open = change == "trip"
         breaker = await operations.set_breaker(tenant, agent, is_open=is_open, by=signed.by, reason=signed.reason)

@@ -40,6 +40,8 @@ class Action:
     needs_approval: Expression | None
     once_per: Expression | None
     run: Sql | None
+    changes: frozenset[str]
+    """The facts that read what its statement writes."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class Agent:
     leash: Leash
     valid_for: timedelta
     monitors: tuple[Monitor, ...]
+
+    @cached_property
+    def changeable_facts(self) -> frozenset[str]:
+        return frozenset().union(*(action.changes for action in self.actions.values()))
 
     @property
     def models(self) -> list[Model]:

@@ -27,7 +27,7 @@ from airlock.contract.spec import (
     SqlSpec,
     TenantSpec,
 )
-from airlock.contract.statements import BadStatement, columns_of, placeholders
+from airlock.contract.statements import BadStatement, columns_of, may_change, placeholders
 
 
 class AgentCompiler:
@@ -188,6 +188,9 @@ class AgentCompiler:
             needs_approval=self._condition((*place, "needs_approval"), spec.needs_approval, spec.params),
             once_per=None if once_per is None else self._expression((*place, "once_per"), once_per, spec.params),
             run=self._sql((*place, "run"), spec.run, spec.params, "write")[0] if spec.run else None,
+            changes=frozenset(
+                n for n, fact in self._spec.facts.items() if spec.run and may_change(spec.run.sql, fact.sql)
+            ),
         )
 
     def _rule(self, place: Place, spec: RuleSpec) -> Rule:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -44,7 +44,10 @@ class Document:
         yaml.Constructor = _CoreSchema
         try:
             self._root: Node | None = yaml.compose(text)
-            self.scalars = list(_scalars(self._root))
+            nodes = list(_nodes(self._root))
+            self.scalars = [(n.start_mark.line + 1, n.value) for n in nodes if isinstance(n, ScalarNode)]
+            if problems := [Problem(name, *fault) for node in nodes for fault in _silent_faults(node, text)]:
+                raise ContractError(problems)
             self._data = yaml.constructor.construct_document(self._root) if self._root else None
         except MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -77,16 +80,25 @@ class Document:
         return line + 1
 
 
-def _scalars(root: Node | None) -> Iterator[tuple[int, str]]:
-    """Each scalar with its line. Aliases are followed, so this also stops a file that expands without end."""
-    pending = [root]
+def _silent_faults(node: Node, text: str) -> Iterator[tuple[int, str]]:
+    """What YAML would accept, and read otherwise than it was meant."""
+    if text.startswith("!", node.start_mark.index):
+        yield node.start_mark.line + 1, "YAML reads a leading ! as a tag and drops it; put the expression in quotes"
+    seen = set()
+    for key, _ in node.value if isinstance(node, MappingNode) else ():
+        if isinstance(key, ScalarNode) and key.value in seen:
+            yield key.start_mark.line + 1, f"repeated key {key.value}; keep one of the two"
+        seen.add(str(key.value))
+
+
+def _nodes(root: Node | None) -> Iterator[Node]:
+    """Aliases are followed, so this also stops a file that expands without end."""
+    pending = [root] if root else []
     for _ in range(_MAX_NODES):
         if not pending:
             return
-        node = pending.pop()
-        if isinstance(node, ScalarNode):
-            yield node.start_mark.line + 1, node.value
-        elif isinstance(node, SequenceNode):
+        yield (node := pending.pop())
+        if isinstance(node, SequenceNode):
             pending += node.value
         elif isinstance(node, MappingNode):
             pending += (part for pair in node.value for part in pair)
@@ -94,9 +106,6 @@ def _scalars(root: Node | None) -> Iterator[tuple[int, str]]:
 
 
 def _yaml_fault(error: MarkedYAMLError) -> str:
-    if isinstance(error, DuplicateKeyError):
-        key = str(error.problem).split('"')[1]
-        return f"repeated key {key}; keep one of the two"
     began = f" ({error.context}, line {error.context_mark.line + 1})" if error.context_mark else ""
     return f"not valid YAML: {error.problem}{began}"
 

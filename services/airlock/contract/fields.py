@@ -60,8 +60,8 @@ class Field(Keys):
     @model_validator(mode="before")
     @classmethod
     def _settle_type(cls, written: Any) -> Any:
-        if isinstance(written, str):
-            raise ValueError(f"write {{type: {written}}}")
+        if written is None or isinstance(written, str):
+            raise ValueError(f"write {{type: {written or 'TYPE'}}}")
         if not isinstance(written, dict):
             return written
         kind, choices = written.get("type"), written.get("enum")
@@ -86,16 +86,17 @@ class Field(Keys):
             _validator(self.json_schema())
         except jsonschema_rs.ValidationError as error:
             raise ValueError(error.message) from None
-        for choice in self.enum or ():
-            if self.type and not _validator({"type": self.type}).is_valid(choice):
-                raise ValueError(f"enum holds {choice!r}, which is not of type {self.type}")
+        if self.enum == []:
+            raise ValueError("enum is empty, so no value fits")
+        for choice in (*(self.enum or ()), self.const):
+            if self.type and choice is not None and not _validator({"type": self.type}).is_valid(choice):
+                raise ValueError(f"{choice!r} is not of type {self.type}")
         return self
 
     def needed(self) -> list[str]:
         """The properties that must be present."""
-        if self.required is not None:
-            return self.required
-        return [name for name, field in (self.properties or {}).items() if not field.optional]
+        listed = self.required or ()
+        return [name for name, field in (self.properties or {}).items() if name in listed or not field.optional]
 
     def json_schema(self) -> Json:
         ours = {"optional", "private", "free_text", "items", "properties"}

@@ -25,6 +25,10 @@ def findings(agent: Agent, document: Document) -> Iterator[Problem]:
             value = expression.shape.const
             if value is not None and (fault := Schema("params", alone).fault({name: value})):
                 yield document.problem(("rules", position, "params", name), f"the gate will refuse {fault}")
+    for name, action in agent.actions.items():
+        if action.once_per and action.once_per.shape.const is not None:
+            message = f"once_per is the constant {action.once_per.text}, so {name} would run once and never again"
+            yield document.problem(("actions", name, "once_per"), message)
     if agent.judgment:
         yield from _of_judgment(agent.judgment, agent.leash, document)
 

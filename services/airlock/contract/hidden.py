@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from airlock.contract.cel.equality import STRICT
 from airlock.contract.cel.syntax import Node, constant, kind_of
 from airlock.contract.phrases import Says
 from airlock.contract.rules import Rule
@@ -24,6 +25,7 @@ _COMPARE = {
     "_!=_": operator.ne,
 }
 _MIRRORED = {"_<_": "_>_", "_<=_": "_>=_", "_>_": "_<_", "_>=_": "_<=_", "_==_": "_==_", "_!=_": "_!=_"}
+_PLAIN = {strict: plain for plain, strict in STRICT.items()}
 _SILENT = Says(frozenset(), frozenset(), frozenset())
 
 
@@ -65,12 +67,14 @@ def _term(node: Node) -> Term:
             return ("list", *map(_term, node.list.elements))
         case "call":
             call = node.call
+            function = _PLAIN.get(call.function, call.function)
             operands = [_term(arg) for arg in [*([call.target] if call.HasField("target") else []), *call.args]]
-            if call.function in _MIRRORED and operands[0][0] == "const":
-                return (_MIRRORED[call.function], *reversed(operands))
-            if call.function == "@in" and operands[1][0] == "list":
+            operands = list(operands[0][1:]) if call.function in _PLAIN else operands
+            if function in _MIRRORED and operands[0][0] == "const":
+                return (_MIRRORED[function], *reversed(operands))
+            if function == "@in" and operands[1][0] == "list":
                 return ("_||_", *(("_==_", operands[0], item) for item in operands[1][1:]))
-            return (call.function, *operands)
+            return (function, *operands)
     return ("opaque", node.SerializeToString())
 
 

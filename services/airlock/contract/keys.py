@@ -51,7 +51,7 @@ def _expression(written: Any) -> Any:
 
 
 def _number(written: Any) -> Any:
-    if type(written) not in (int, float) or not math.isfinite(written):
+    if type(written) not in (int, float) or not abs(written) <= 1e308:
         raise ValueError(f"it takes a finite number, not {written!r:.60}")
     return written
 

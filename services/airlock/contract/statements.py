@@ -1,6 +1,9 @@
 """What can be learnt of a contract's SQL without a database."""
 
 import logging
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
 
 from sqlalchemy import text
 
@@ -16,26 +19,47 @@ def placeholders(sql: str) -> list[str]:
 
 def columns_of(sql: str, *, read_only: bool) -> list[str] | None:
     """The columns that a query gives, or None when only the database can tell, as with `SELECT *`."""
-    import sqlglot  # a fifth of a second, which contracts without SQL need not pay
     from sqlglot import exp
+
+    if (statements := _parsed(sql)) is None:
+        return None
+    if len(statements) != 1:
+        raise BadStatement("sql must be exactly one statement")
+    (statement,) = statements
+    if isinstance(statement, exp.Transaction | exp.Commit | exp.Rollback):
+        raise BadStatement("sql runs inside Airlock's transaction, and may not begin or end one")
+    if read_only and (not isinstance(statement, exp.Query) or statement.find(exp.DML, exp.Into)):
+        raise BadStatement("a fact's sql must be a SELECT that changes nothing")
+    if not isinstance(statement, exp.Query) or statement.is_star:
+        return None
+    # PostgreSQL folds unquoted names to lower case and SQLite does not.
+    return list(dict.fromkeys(form for name in statement.named_selects for form in (name, name.lower()) if name))
+
+
+def may_change(action: str, fact: str) -> bool:
+    """Whether a statement writes a table that a query names and, for an UPDATE, a column that it names."""
+    from sqlglot import exp
+
+    writing, reading = _parsed(action), _parsed(fact)
+    if not writing or not reading or not (changes := list(writing[0].find_all(exp.DML))):
+        return True  # a procedure, or SQL that only the database can read
+    tables, columns = ({part.name.lower() for part in reading[0].find_all(kind)} for kind in (exp.Table, exp.Column))
+    for change in changes:
+        if (table := change.this.find(exp.Table)) and table.name.lower() in tables:
+            assigned = {c.name.lower() for each in change.expressions for c in each.this.find_all(exp.Column)}
+            if not isinstance(change, exp.Update) or reading[0].is_star or assigned & columns:
+                return True
+    return False
+
+
+@lru_cache(maxsize=1024)
+def _parsed(sql: str) -> list[Any] | None:
+    """None when neither dialect's parser follows it. The database may still."""
+    import sqlglot  # a fifth of a second, which contracts without SQL need not pay
 
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     for dialect in ("postgres", "sqlite"):
-        try:
-            statements = [statement for statement in sqlglot.parse(sql, read=dialect) if statement]
-        except sqlglot.errors.SqlglotError:
-            continue
-        statements = [statement for statement in statements if not isinstance(statement, exp.Semicolon)]
-        if len(statements) != 1:
-            raise BadStatement("sql must be exactly one statement")
-        (statement,) = statements
-        if isinstance(statement, exp.Transaction | exp.Commit | exp.Rollback):
-            raise BadStatement("sql runs inside Airlock's transaction, and may not begin or end one")
-        is_query = isinstance(statement, exp.Query)
-        if read_only and (not is_query or statement.find(exp.Insert, exp.Update, exp.Delete, exp.Into)):
-            raise BadStatement("a fact's sql must be a SELECT that changes nothing")
-        if not isinstance(statement, exp.Query) or statement.is_star:
-            return None
-        # PostgreSQL folds unquoted names to lower case and SQLite does not.
-        return list(dict.fromkeys(form for name in statement.named_selects for form in (name, name.lower()) if name))
+        with suppress(sqlglot.errors.SqlglotError):
+            parsed = sqlglot.parse(sql, read=dialect)
+            return [each for each in parsed if each and not isinstance(each, sqlglot.exp.Semicolon)]
     return None

@@ -72,10 +72,11 @@ class Table:
 
     def _row(self, line: int, cells: list[str]) -> Row:
         fault = None
-        if any(cells[len(self.columns) :]):
+        # Even an empty surplus cell is a fault: an unquoted 1,250 would shift the columns, and pay 1.
+        if len(cells) > len(self.columns) or any(self.columns[len(cells) :]):
             fault = (
                 f"the row has {len(cells)} cells and the header {len(self.columns)}; "
-                f"put text that holds {self.separator!r} in double quotes"
+                f"give each column one, and put text that holds {self.separator!r} in double quotes"
             )
         return Row(line, {name: cell for name, cell in zip(self.columns, cells, strict=False) if name}, fault)
 

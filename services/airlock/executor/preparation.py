@@ -1,6 +1,7 @@
 """The last look at a grant before it is claimed."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,14 +15,25 @@ from airlock.flow.status import Reason, Refusal, Stage, Status
 from airlock.flow.steps import Stop
 from airlock.runner.catalog import Case
 
+Reading = tuple[str, str, str, bytes]
+"""Tenant, agent, a fact's name, and the values that it was read with."""
 
-def prepare(case: Case, facts: FactReader, now: datetime) -> Flow | Stop:
+
+class Prepared(NamedTuple):
+    step: Flow | Stop
+    readings: frozenset[Reading] = frozenset()
+    changes: frozenset[Reading] = frozenset()
+    """The readings that this flow's own action may make untrue."""
+
+
+def prepare(case: Case, facts: FactReader, now: datetime) -> Prepared:
     """Judge again, by the current contract and fresh facts, and bind the act that a claim will hold."""
     flow = case.flow
     assert flow.grant
     assert flow.proposal
+    action = flow.proposal.action
     if now > flow.grant.expires_at:
-        return Stop(flow, Refusal(Reason.EXPIRED, "The proposal waited for longer than valid_for allows."))
+        return Prepared(Stop(flow, Refusal(Reason.EXPIRED, "The proposal waited for longer than valid_for allows.")))
     verdict = judge(flow, case.tenant, case.agent, facts)
     refusal, claim = verdict.refusal, None
     if refusal and refusal.reason.status is not Status.HELD:
@@ -29,12 +41,30 @@ def prepare(case: Case, facts: FactReader, now: datetime) -> Flow | Stop:
     if not refusal:
         assert verdict.scope
         try:
-            claim = _claim(flow, case.agent.actions[flow.proposal.action], verdict.scope)
+            claim = _claim(flow, case.agent.actions[action], verdict.scope)
         except Unknown as unknown:
-            refusal = unknown.refusal(Reason.EVIDENCE_UNKNOWN, f"The action {flow.proposal.action}")
+            refusal = unknown.refusal(Reason.EVIDENCE_UNKNOWN, f"The action {action}")
     if verdict.facts or flow.revision != flow.grant.revision:
         flow = flow.noting(Entry(Stage.EXECUTOR, now, "Checked again.", flow.revision, verdict.facts, verdict.checks))
-    return Stop(flow, refusal) if refusal else replace(flow, claim=claim)
+    readings = _readings(case, verdict.scope)
+    if refusal:
+        return Prepared(Stop(flow, refusal), readings)
+    return Prepared(
+        replace(flow, claim=claim),
+        readings,
+        frozenset(r for r in readings if r[2] in case.agent.actions[action].changes),
+    )
+
+
+def _readings(case: Case, scope: Scope | None) -> frozenset[Reading]:
+    """Only of the facts that some action can change."""
+    agent = case.agent
+    if scope is None or not agent.changeable_facts:
+        return frozenset()
+    names = agent.changeable_facts.intersection(scope.facts)
+    return frozenset(
+        (case.tenant.name, agent.name, n, canonical(bound_values(agent.facts[n].sql, scope))) for n in names
+    )
 
 
 def _claim(flow: Flow, action: Action, scope: Scope) -> Claim:

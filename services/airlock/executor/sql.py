@@ -7,20 +7,26 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import Connection, text
 from sqlalchemy.exc import SQLAlchemyError
 
+from airlock.executor import markers
 from airlock.facts.databases import TIME_LIMIT, cause_of, is_outage, start_time_limit
 from airlock.flow.flow import Statement
-from airlock.store.database import Transaction
+from airlock.flow.identity import canonical, digest
 
-MARKERS = "airlock_effects"
-_CREATE = f"CREATE TABLE IF NOT EXISTS {MARKERS} (dfid TEXT PRIMARY KEY, at BIGINT NOT NULL)"
-_MARK = f"""
-    INSERT INTO {MARKERS} (dfid, at) SELECT dfid, :now FROM batch WHERE true
-    ON CONFLICT (dfid) DO NOTHING RETURNING dfid
-"""
 _BATCH_TIME_LIMIT = 3 * TIME_LIMIT
+
+
+@dataclass(frozen=True, slots=True)
+class Act:
+    statement: Statement
+    turn: int
+    only_fence: bool
+    """Do not act, and see to it that nobody else does on this claim."""
+
+    def digest(self) -> str:
+        return digest(canonical(self.statement))
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,24 +48,31 @@ class Interrupted:
     may_have_acted: bool = False
 
 
-Outcome = Acted | Failed | Interrupted
+@dataclass(frozen=True, slots=True)
+class Fenced:
+    """It had no effect, and this claim never will have."""
 
 
-def run_all(connection: Connection, statements: Mapping[str, Statement], now: datetime) -> dict[str, Outcome]:
+Outcome = Acted | Failed | Interrupted | Fenced
+
+
+def run_all(connection: Connection, acts: Mapping[str, Act], now: datetime) -> dict[str, Outcome]:
     """Run each DFID's statement, in order and, unless one fails, in one transaction."""
     outcomes: dict[str, Outcome] = {}
     errors = (SQLAlchemyError, connection.dialect.loaded_dbapi.Error, OverflowError)
     deadline = time.monotonic() + _BATCH_TIME_LIMIT
-    pending = [list(statements)]
+    pending = [list(acts)]
     while pending:
         dfids, stage = pending.pop(), "marking"
         try:
-            new = _mark(connection, dfids, now)
+            marks = {d: (markers.FENCE if acts[d].only_fence else acts[d].digest(), acts[d].turn) for d in dfids}
+            found = markers.mark(connection, marks, now)
             stage = "acting"
-            rows = dict(_execute(connection, {dfid: statements[dfid] for dfid in dfids if dfid in new}))
+            due = {dfid: acts[dfid].statement for dfid in dfids if dfid not in found and not acts[dfid].only_fence}
+            rows = dict(_execute(connection, due))
             stage = "committing"
             connection.commit()
-            outcomes |= {dfid: Acted(rows.get(dfid)) for dfid in dfids}
+            outcomes |= {d: Acted(rows[d]) if d in rows else _not_run(acts[d], found.get(d)) for d in dfids}
         except errors as error:
             cause = cause_of(error)
             if stage == "marking" or is_outage(error) or not _rolled_back(connection):
@@ -73,20 +86,16 @@ def run_all(connection: Connection, statements: Mapping[str, Statement], now: da
         if time.monotonic() > deadline:
             cause = "the batch ran out of time before its turn came"
             break
-    return {dfid: outcomes.get(dfid) or Interrupted(cause) for dfid in statements}
+    return {dfid: outcomes.get(dfid) or Interrupted(cause) for dfid in acts}
 
 
-def _mark(connection: Connection, dfids: list[str], now: datetime) -> set[str]:
-    """Return the DFIDs that had no marker. A second executor with the same DFID waits here for the first."""
-    start_time_limit(connection)
-    # Asked first, so that a user without the right to create tables can work with one made for it.
-    if not inspect(connection).has_table(MARKERS):
-        connection.execute(text(_CREATE))
-        connection.commit()
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN IMMEDIATE")  # left to itself, the driver would commit the markers alone
-    rows = Transaction(connection).over(((dfid,) for dfid in dfids), "dfid", _MARK, now=int(now.timestamp()))
-    return {row[0] for row in rows}
+def _not_run(act: Act, marker: str | None) -> Outcome:
+    if marker in (None, markers.FENCE):
+        return Fenced()
+    if marker == act.digest():
+        return Acted(None)
+    # The store has forgotten the flow, or is a new one, and the event's id has come back with other data.
+    return Failed(f"{markers.TABLE} shows that an earlier event with this id took effect with other values")
 
 
 def _execute(connection: Connection, statements: Mapping[str, Statement]) -> Iterator[tuple[str, int]]:

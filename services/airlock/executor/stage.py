@@ -1,27 +1,31 @@
 """Verify, claim, act, and say what came of it."""
 
-from collections import defaultdict
+import time
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
+from uuid import uuid4
 
 from airlock.checks.grants import Keyring
-from airlock.contract.cel.scope import Unreachable
-from airlock.executor import sql
+from airlock.executor.acting import Actor
 from airlock.executor.preparation import prepare
+from airlock.executor.waves import Waves
 from airlock.facts.databases import Databases
 from airlock.facts.reader import FactReader
 from airlock.flow.clock import Clock
-from airlock.flow.flow import Flow, Statement, latest_copies
+from airlock.flow.flow import Flow, latest_copies
 from airlock.flow.message import Message
 from airlock.flow.status import Reason, Refusal, Stage
-from airlock.flow.steps import Done, Queue, Step, Stop
+from airlock.flow.steps import Defer, Queue, Step, Stop
 from airlock.runner.catalog import Case, Catalog
 from airlock.runner.service import Service, Worker
-from airlock.store import claims
+from airlock.store import breakers, claims
 from airlock.store.database import Store
 from airlock.store.journal import Result
+from airlock.store.waiting import Lease
 
 _RESUMED_AT_ONCE = 20
+_WAVES_FOR = 3
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Executor:
     store: Store
     catalog: Catalog
     sources: Databases
-    targets: Databases
+    actor: Actor
     keyring: Keyring
     clock: Clock
     lease: timedelta
@@ -40,16 +44,22 @@ class Executor:
     def _handle(self, messages: list[Message]) -> Result:
         cases, misfits = self.catalog.cases(message.flow() for message in messages)
         cases, ungranted = self._verify(cases)
-        now = self.clock()
-        with FactReader(self.sources) as facts:
-            prepared = [prepare(case, facts, now) for case in cases]
-        wanted = {each.dfid: each for each in prepared if isinstance(each, Flow)}
-        with self.store.transaction() as transaction:
-            now = self.clock()
-            lease, unclaimed = claims.claim(transaction, wanted, now, until=now + self.lease)
-        acts = self._act([message.flow() for message in lease.messages()], is_resumed=False) if lease else []
-        stopped = [each for each in prepared if isinstance(each, Stop)]
-        return Result([*acts, *unclaimed, *stopped, *misfits, *ungranted], lease)
+        owner, started = uuid4().hex, time.monotonic()
+        steps = [*misfits, *ungranted]
+        claimed: dict[int, list[Message]] = {}
+        queue = Waves(cases)
+        while queue.waiting and time.monotonic() - started < _WAVES_FOR:
+            with FactReader(self.sources) as facts:
+                prepared = queue.next_wave(partial(prepare, facts=facts, now=self.clock()))
+            wanted = {each.dfid: each for each in prepared if isinstance(each, Flow)}
+            with self.store.transaction() as transaction:
+                now = self.clock()
+                lease, unclaimed = claims.claim(transaction, wanted, owner, now, until=now + self.lease)
+            claimed |= lease.rows
+            steps += self.actor.act([message.flow() for message in lease.messages()])
+            steps += [*unclaimed, *(each for each in prepared if isinstance(each, Stop))]
+        steps += [Defer(case.flow, at_once=True) for case in queue.waiting]
+        return Result(steps, Lease(owner, claimed) if claimed else None)
 
     def _verify(self, cases: list[Case]) -> tuple[list[Case], list[Step]]:
         """Verify before copies are weeded out, so that a forged copy cannot push a real one aside."""
@@ -62,40 +72,9 @@ class Executor:
         ]
 
     def _resume(self, flows: list[Flow]) -> list[Step]:
-        """Finish the claims of an executor that stopped. Both kinds of action are safe to repeat."""
-        return self._act(flows, is_resumed=True)
-
-    def _act(self, flows: list[Flow], *, is_resumed: bool) -> list[Step]:
-        by_database: dict[tuple[str, str], dict[str, Statement]] = defaultdict(dict)
-        for flow in flows:
-            if flow.claim and (statement := flow.claim.effect):
-                by_database[flow.tenant, statement.database][flow.dfid] = statement
-        outcomes: dict[str, sql.Outcome] = {}
-        for (tenant, database), statements in by_database.items():
-            try:
-                with self.targets.connect(database, self.catalog.tenant(tenant).writable.get(database)) as connection:
-                    outcomes |= sql.run_all(connection, statements, self.clock())
-            except Unreachable as unreachable:
-                outcomes |= dict.fromkeys(statements, sql.Interrupted(str(unreachable)))
-        return [_conclude(flow, outcomes.get(flow.dfid), is_resumed) for flow in flows]
-
-
-def _conclude(flow: Flow, outcome: sql.Outcome | None, is_resumed: bool) -> Step:
-    assert flow.claim
-    assert flow.proposal
-    action, key = flow.proposal.action, flow.claim.once_key
-    match outcome:
-        case None:
-            return Done(flow, f"Decided {action}; publishing this record is the action.")
-        case sql.Acted(None):
-            return Done(flow, f"Ran {action}; an earlier executor had committed it, so it was not repeated.")
-        case sql.Acted(rows):
-            return Done(flow, f"Ran {action}.", {"rows": rows} if rows is not None and rows >= 0 else None)
-        case sql.Failed(cause):
-            return Stop(flow, Refusal(Reason.EXECUTION_FAILED, f"{action} failed: {cause}."), gives_back=key)
-        case sql.Interrupted(cause, may_have_acted):
-            refusal = Refusal(Reason.TARGET_UNAVAILABLE, f"{action} has to wait: {cause}.")
-            # Only the marker can tell whether an earlier try took effect, so such a claim is kept.
-            if may_have_acted or is_resumed:
-                return Stop(flow, refusal, keeps_claim=True)
-            return Stop(flow, refusal, gives_back=key)
+        """A claim is finished as it stands only while its grant would still get one. The rest go back to the gate."""
+        now = self.clock()
+        with self.store.reading() as transaction:
+            stopped = breakers.refusals(transaction, ((flow.tenant, flow.agent) for flow in flows), lock=False)
+        in_time = [flow for flow in flows if flow.grant and now <= flow.grant.expires_at]
+        return self.actor.resume(flows, {flow.dfid for flow in in_time if (flow.tenant, flow.agent) not in stopped})

@@ -1,10 +1,11 @@
 """Reads one batch's facts. No query is made twice within a batch."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import partial
+from time import monotonic
 from typing import Any, Self
 from uuid import UUID
 
@@ -12,7 +13,7 @@ from sqlalchemy import Connection, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from airlock.contract.agent import Agent, Sql, Tenant
-from airlock.contract.cel.scope import Scope, Unknown, Unreachable
+from airlock.contract.cel.scope import Postponed, Scope, Unknown, Unreachable
 from airlock.facts.databases import Databases, cause_of, is_outage, is_time_out, start_time_limit
 from airlock.flow.flow import Flow, Json
 from airlock.flow.identity import canonical
@@ -20,6 +21,7 @@ from airlock.flow.values import UnsafeValue, guarded
 
 MAX_FACT_BYTES = 32 * 1024
 _TIME_OUTS_A_BATCH = 2
+_SECONDS_A_BATCH = 1.0
 
 _Source = tuple[str, str]
 """Tenant and database."""
@@ -37,6 +39,8 @@ class FactReader:
         self._open = ExitStack()
         self._connections: dict[_Source, Connection | Unreachable] = {}
         self._answers: dict[tuple[_Source, str, bytes], Json | Unknown | None] = {}
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._reading_for: Scope | None = None
         self._time_outs: Counter[_Source] = Counter()
 
     def __enter__(self) -> Self:
@@ -55,7 +59,13 @@ class FactReader:
             values = bound_values(fact.sql, scope)
             key = ((tenant.name, fact.sql.database), fact.sql.text, canonical(values))
             if key not in self._answers:
-                self._answers[key] = self._ask(tenant, fact.sql, values)
+                # A tenant's slow database must not keep other tenants waiting behind it in the partition.
+                if self._seconds[tenant.name] > _SECONDS_A_BATCH and scope is not self._reading_for:
+                    raise Postponed("its database has had its share of this batch")
+                started, self._reading_for = monotonic(), scope
+                self._answers[key] = answer = self._ask(tenant, fact.sql, values)
+                # Failures have limits of their own, and must be reported, not put off.
+                self._seconds[tenant.name] += 0 if isinstance(answer, Unknown) else monotonic() - started
             if isinstance(row := self._answers[key], Unknown):
                 raise type(row)(str(row))
             if row is None and not fact.optional:

@@ -85,3 +85,5 @@ class Refusal(Struct, frozen=True):
 
     reason: Reason
     detail: str
+    is_for_lack_of_time: bool = False
+    """The batch had none left for it. It gets no status, and goes to the back of the queue."""

@@ -42,6 +42,8 @@ class Defer(Struct, frozen=True, gc=False):
     """Try again shortly, with no change of status."""
 
     flow: Flow
+    at_once: bool = False
+    """Others made progress in its place, so there is nothing to back off from."""
 
 
 class Stop(Struct, frozen=True, gc=False):

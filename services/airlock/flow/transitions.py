@@ -32,7 +32,10 @@ def transition(step: Wait | Defer | Stop | Done, stage: Stage, now: datetime) ->
         case Wait():
             return Transition(replace(flow, turn=flow.turn + 1), queue=step.queue, due=step.until)
         case Defer():
-            return _again(replace(flow, claim=None), _resume_at(stage), now)
+            again = _again(replace(flow, claim=None), _resume_at(stage), now)
+            return replace(again, due=now) if step.at_once else again
+        case Stop() if step.refusal.is_for_lack_of_time:
+            return transition(Defer(flow, at_once=True), stage, now)
         case Stop():
             return _stop(step, stage, now)
 

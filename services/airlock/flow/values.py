@@ -1,16 +1,30 @@
 """The guard on data from outside, before an expression or a database sees it."""
 
+import json
 import math
 import re
+from collections import Counter
 from typing import Any
 
 MAX_DEPTH = 32
 _LARGEST_EXACT = 2**53
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_REPEATED = "\0repeated"
 
 
 class UnsafeValue(ValueError):
     pass
+
+
+def _noting_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    whole = dict(pairs)
+    if len(whole) < len(pairs):
+        whole[_REPEATED] = Counter(key for key, _ in pairs).most_common(1)[0][0]
+    return whole
+
+
+read_json = json.JSONDecoder(object_pairs_hook=_noting_repeats).decode
+"""Lets NaN, half characters and repeated keys through, so that the guard can name their field."""
 
 
 def guarded(value: Any, where: str, depth: int = 0) -> Any:
@@ -34,6 +48,8 @@ def guarded(value: Any, where: str, depth: int = 0) -> Any:
             raise UnsafeValue(f"{where:.200} is nested more than {MAX_DEPTH} levels deep")
         if kind is list:
             return [guarded(item, where, depth + 1) for item in value]
+        if _REPEATED in value:
+            raise UnsafeValue(f"{where} has the key {value[_REPEATED]!a:.60} twice")
         guarded("".join(value), f"a key of {where}")
         return {key: guarded(item, f"{where}.{key[:60]}", depth + 1) for key, item in value.items()}
     return value

@@ -1,6 +1,5 @@
 """Gives a CSV cell the type that the contract declares for its column."""
 
-import json
 import re
 from typing import Any
 
@@ -8,6 +7,7 @@ from msgspec import Struct
 
 from airlock.contract.agent import Tenant
 from airlock.contract.fields import Kind
+from airlock.flow.values import read_json
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
@@ -44,7 +44,7 @@ def typed(cell: str, column: Column, separator: str) -> Any:
         return _BOOLEANS.get(cell.lower(), cell)
     if column.type in ("object", "array"):
         try:
-            return json.loads(cell)
+            return read_json(cell)
         except (ValueError, RecursionError):
             return cell
     return cell

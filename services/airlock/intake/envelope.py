@@ -6,7 +6,7 @@ from typing import Any
 from airlock.flow.flow import Event
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Reason, Refusal
-from airlock.flow.values import MAX_DEPTH, UnsafeValue, guarded
+from airlock.flow.values import MAX_DEPTH, UnsafeValue, guarded, read_json
 
 MAX_EVENT_BYTES = 256 * 1024
 MAX_ATTRIBUTE = 512
@@ -39,9 +39,8 @@ def read_event(raw: bytes) -> tuple[Event, Refusal | None]:
 
 
 def _envelope(raw: bytes) -> dict[str, Any]:
-    # This parser lets NaN, half characters and huge integers through, so the guard can name their field.
     try:
-        envelope = json.loads(raw.decode("utf-8-sig"))
+        envelope = read_json(raw.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UnsafeValue(f"it is not UTF-8 text (byte {error.start})") from None
     except RecursionError:
@@ -68,6 +67,7 @@ def _attribute(envelope: dict[str, Any], name: str) -> str:
 
 
 def _data(envelope: dict[str, Any]) -> dict[str, Any]:
+    guarded({key: value for key, value in envelope.items() if key.startswith("\0")}, "the event")
     if isinstance(fault := envelope.get(FAULT), str):
         raise UnsafeValue(guarded(fault[:300], FAULT))
     if not isinstance(envelope.get("data"), dict):

@@ -14,6 +14,7 @@ from typing import Any
 from airlock.contract.problems import unknown
 from airlock.contract.table import Row, Table, TableError
 from airlock.flow.errors import UsageError
+from airlock.flow.values import read_json
 from airlock.intake.cells import AmbiguousCell, EventTypes, typed
 from airlock.intake.envelope import FAULT, spell
 
@@ -27,6 +28,9 @@ class EventFile:
             raise UsageError(f"--type: {unknown('type', event_type, types)}")
         self._path = path
         self._types = types or {}
+        self._is_type_inferred = event_type is None
+        self.unread: list[str] = []
+        self.absent: list[str] = []
         self._type = event_type or (next(iter(self._types)) if len(self._types) == 1 else None)
         try:
             if path.exists() and not path.is_file():
@@ -64,7 +68,7 @@ class EventFile:
                 if number == 1 and line in (b"[", b"{"):
                     raise UsageError(f"{self._path} needs one event a line; for an array, name the file .json")
                 try:
-                    record = json.loads(line.decode())
+                    record = read_json(line.decode())
                 except (ValueError, RecursionError):
                     yield line
                     continue
@@ -73,14 +77,16 @@ class EventFile:
 
     def _document(self) -> Iterator[bytes]:
         try:
-            document = json.loads(self._path.read_text(encoding="utf-8-sig").strip() or "[]")
+            document = read_json(self._path.read_text(encoding="utf-8-sig").strip() or "[]")
         except json.JSONDecodeError as error:
-            if error.msg == "Extra data":  # JSON Lines often goes by this suffix
+            if error.msg == "Extra data" and error.doc.startswith("{"):  # JSON Lines often goes by this suffix
                 yield from self._lines()
                 return
             raise UsageError(f"{self._path}:{error.lineno}: not JSON: {error.msg}") from None
-        except RecursionError:
-            raise UsageError(f"{self._path} is nested too deeply to be read") from None
+        except UnicodeDecodeError:
+            raise
+        except (RecursionError, ValueError):
+            raise UsageError(f"{self._path} is nested too deeply to be read, or has an endless number") from None
         for number, record in enumerate(document if isinstance(document, list) else [document], 1):
             yield spell(self._envelope(record, number))
 
@@ -91,6 +97,7 @@ class EventFile:
         if "data" not in record or ("data" in flat_fields and "type" not in record):
             if self._type is None and "type" in record:
                 return record  # a native event that has lost its data
+            self._check_own_type(record.get("type"))
             data = {name: value for name, value in record.items() if name != "id" or "id" in flat_fields}
             record = {"id": record.get("id"), "data": data}
         if "type" not in record:
@@ -104,7 +111,10 @@ class EventFile:
         needed = [name for name, column in columns.items() if not column.optional]
         with self._path.open(encoding="utf-8-sig", newline="") as file:
             table = Table(str(self._path), file, {"id", *columns}, needed)
+            self.unread = [name for name in table.columns if name and name != "id" and name not in columns]
+            self.absent = [name for name in columns if name not in table.columns]
             for number, row in enumerate(table, 1):
+                self._check_own_type(row.cells.get("type"))
                 envelope = {"id": row.cells.get("id") or self._made_id(number), "type": event_type}
                 fault = {FAULT: f"line {row.line}: {row.fault}"} if row.fault else {}
                 yield spell(envelope | fault | {"data": self._data(table, row)})
@@ -120,6 +130,19 @@ class EventFile:
             except AmbiguousCell as error:
                 raise TableError(table.name, row.line, f"{name}: {error}") from None
         return {name: value for name, value in data.items() if value is not None}
+
+    def _check_own_type(self, written: object) -> None:
+        """A flat record's `type` is data. But a type that was only inferred must not overrule it in silence."""
+        if (
+            written
+            and written != self._type
+            and self._is_type_inferred
+            and "type" not in self._types[self._flat_type()]
+        ):
+            raise UsageError(
+                f"{self._path} has a flat record whose type is {written!r:.80}. "
+                f"If that is only data, and all are of type {self._type}, say so with --type"
+            )
 
     def _flat_type(self) -> str:
         if self._type is None:

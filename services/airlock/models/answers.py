@@ -1,6 +1,5 @@
 """Reads a model's answer. It is found, and never repaired."""
 
-import json
 import re
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from airlock.contract.problems import unknown
 from airlock.contract.spec import UNROUTED
 from airlock.flow.flow import Json
 from airlock.flow.identity import canonical
-from airlock.flow.values import UnsafeValue, guarded
+from airlock.flow.values import UnsafeValue, guarded, read_json
 
 MAX_PARAMS_BYTES = 16 * 1024
 _LONGEST_REASON = 1_000
@@ -80,5 +79,5 @@ def _json_in(text: str) -> Any:
     fenced = [final[opening.end() : fences[-1].start()] for opening in reversed(fences[:-1])]
     for candidate in (text, final, *fenced):
         with suppress(ValueError, RecursionError):
-            return json.loads(candidate)
+            return read_json(candidate)
     return None

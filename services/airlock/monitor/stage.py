@@ -23,6 +23,9 @@ log = structlog.get_logger()
 
 _FORGOTTEN_AT_ONCE = 10_000
 
+_Newest = dict[tuple[str | None, str | None], datetime]
+"""Agent and action -> the time of the latest execution in a batch."""
+
 
 def breach(monitor: Monitor, value: float | None, count: int) -> tuple[str, float] | None:
     """The side and the threshold that a window's value is past, if it is past one."""
@@ -50,21 +53,20 @@ class DriftMonitor:
     def _handle(self, messages: list[Message]) -> Result:
         records = [(_record_in(message), message.payload()) for message in messages]
         self.decisions.append(records)
-        executed: dict[str, dict[str | None, set[str | None]]] = defaultdict(lambda: defaultdict(set))
-        for record, _ in records:
-            if record.status is Status.EXECUTED:
-                executed[record.tenant][record.agent].add(record.action)
+        executed: dict[str, _Newest] = defaultdict(dict)
+        for record in sorted((each for each, _ in records if each.status is Status.EXECUTED), key=lambda r: r.at):
+            executed[record.tenant][record.agent, record.action] = record.at
         for tenant, actions in executed.items():
             self._watch(tenant, actions)
         return Result()
 
-    def _watch(self, tenant: str, executed: dict[str | None, set[str | None]]) -> None:
+    def _watch(self, tenant: str, executed: _Newest) -> None:
         """Evaluate only the monitors that this batch added to, so that idle agents cost no queries."""
         agents = self.catalog.tenant(tenant).agents
         touched = {
             name: monitors
             for name, agent in agents.items()
-            if (monitors := [each for each in agent.monitors if executed[name].intersection(each.actions)])
+            if (monitors := [each for each in agent.monitors if any((name, a) in executed for a in each.actions)])
         }
         if not touched:
             return
@@ -72,13 +74,15 @@ class DriftMonitor:
             closed = [each for each in breakers.listing(transaction, tenant) if each.state == "closed"]
         for breaker in closed:
             for monitor in touched.get(breaker.agent, ()):
-                if tripped := self._evaluate(breaker, monitor, self.clock()):
+                # The window ends at the newest decision, so a monitor that is far behind still sees a drift.
+                end = max(executed[key] for action in monitor.actions if (key := (breaker.agent, action)) in executed)
+                if tripped := self._evaluate(breaker, monitor, end):
                     self._trip(breaker, tripped)
                     break
 
-    def _evaluate(self, breaker: Breaker, monitor: Monitor, now: datetime) -> Breaker | None:
+    def _evaluate(self, breaker: Breaker, monitor: Monitor, end: datetime) -> Breaker | None:
         # After a reset the window starts afresh, or the same rows would trip it again.
-        since = max(now - monitor.window, breaker.since or now - monitor.window)
+        since = max(end - monitor.window, breaker.since or end - monitor.window)
         value, count = self.decisions.average(breaker.tenant, breaker.agent, monitor.actions, monitor.average, since)
         if (past := breach(monitor, value, count)) is None:
             return None

@@ -5,12 +5,13 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import uuid4
 
-import orjson
+import msgspec
 from msgspec import Struct
 from sqlalchemy import insert, select, update
 
 from airlock.contract.agent import Tenant
 from airlock.flow.clock import from_micros, to_micros
+from airlock.flow.identity import canonical
 from airlock.flow.record import Alert
 from airlock.flow.status import Reason, Refusal
 from airlock.flow.steps import Queue
@@ -93,22 +94,30 @@ def provide(transaction: Transaction, tenant: Tenant, now: datetime) -> None:
     connection = transaction.connection
     mine = breakers.c.tenant == tenant.name
     rows = {row.agent: row for row in connection.execute(select(breakers).where(mine))}
-    stopped = {t: row.agent for row in rows.values() if row.state == "open" for t in orjson.loads(row.handles)}
-    for name, agent in sorted(tenant.agents.items()):
-        handles = orjson.dumps(agent.handles).decode()
-        if row := rows.get(name):
-            seen, gained = _breaker(row), set(agent.handles) - set(orjson.loads(row.handles))
-            if gained or (row.state == "closed" and handles != row.handles):
-                # A stopped agent remembers the types that it loses, for whichever agent takes them later.
-                kept = orjson.loads(row.handles) if row.state == "open" else []
-                handles = orjson.dumps(sorted({*kept, *agent.handles})).decode()
-                connection.execute(update(breakers).where(mine, breakers.c.agent == name).values(handles=handles))
-        else:
-            seen, gained = Breaker(tenant=tenant.name, agent=name, state="closed"), set(agent.handles)
-            connection.execute(insert(breakers).values(tenant=tenant.name, agent=name, handles=handles, state="closed"))
-        if seen.state == "closed" and (inherited := sorted(gained.intersection(stopped))):
+    before = {name: msgspec.json.decode(row.handles, type=_Handles) for name, row in rows.items()}
+    stopped = {
+        t: name for name, row in rows.items() if row.state == "open" for t in before[name].now | before[name].lost
+    }
+    for name in sorted({*rows, *tenant.agents}):
+        had = before.get(name, _Handles(set(), set()))
+        has = set(tenant.agents[name].handles) if name in tenant.agents else set()
+        seen = _breaker(rows[name]) if name in rows else Breaker(tenant=tenant.name, agent=name, state="closed")
+        handles = _Handles(has, (had.now | had.lost) - has if seen.state == "open" else set())
+        values = {"tenant": tenant.name, "agent": name, "handles": canonical(handles).decode()}
+        if name not in rows:
+            connection.execute(insert(breakers).values(state="closed", **values))
+        elif handles != had:
+            connection.execute(update(breakers).where(mine, breakers.c.agent == name).values(**values))
+        if seen.state == "closed" and (inherited := sorted((has - had.now).intersection(stopped))):
             detail = f"it took over {inherited[0]} from {stopped[inherited[0]]}, whose breaker is open."
             change(transaction, seen, Breaker(tenant=tenant.name, agent=name, state="open", detail=detail), now)
+
+
+class _Handles(Struct):
+    now: set[str]
+    """In the current revision. Empty for an agent that has left it."""
+    lost: set[str]
+    """While its breaker was open. Whichever agent takes these up later is stopped too."""
 
 
 def _breaker(row: Any) -> Breaker:

@@ -69,7 +69,7 @@ breakers = Table(
     metadata,
     Column("tenant", Text, primary_key=True),
     Column("agent", Text, primary_key=True),
-    Column("handles", Text, nullable=False),  # JSON list of event types
+    Column("handles", Text, nullable=False),  # JSON: its event types
     Column("state", Text, nullable=False),
     Column("changed_at", BigInteger),
     Column("changed_by", Text),

@@ -53,10 +53,15 @@ def park(transaction: Transaction, flows: Sequence[tuple[Flow, Queue, datetime |
 
 
 def keep(
-    transaction: Transaction, queue: Queue, messages: Sequence[Message], now: datetime, until: datetime | None
+    transaction: Transaction,
+    queue: Queue,
+    messages: Sequence[Message],
+    now: datetime,
+    until: datetime | None,
+    owner: str | None = None,
 ) -> Lease:
     """One row for a whole batch, already leased to the caller. Others may take it from `until`."""
-    owner = uuid4().hex
+    owner = owner or uuid4().hex
     row = {"queue": queue, "tenant": "", "since": to_micros(now), "due_at": until and to_micros(until)}
     statement = insert(waiting).returning(waiting.c.id)
     kept = transaction.connection.execute(statement, row | {"owner": owner, "body": _pack(messages)})

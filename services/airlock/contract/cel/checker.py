@@ -6,6 +6,7 @@ typed fields it refuses `amount <= 15` when amount is a double.
 On the way, the tree is adjusted so that it means what its author would expect:
 - `x == null` becomes `!has(x)`, because nulls are left out of what an expression sees;
 - `has(facts.x)` is an error, not false, when the fact could not be read;
+- comparing values of different kinds is an error, where their types are not known at load;
 - arithmetic on an integer and a decimal number is done in decimals.
 """
 
@@ -13,6 +14,7 @@ from collections.abc import Mapping
 
 from cel_expr_python import cel
 
+from airlock.contract.cel.equality import STRICT
 from airlock.contract.cel.functions import FUNCTIONS
 from airlock.contract.cel.syntax import (
     BadExpression,
@@ -34,6 +36,8 @@ Names = Mapping[str, Field]
 
 _BOOLEAN = Field(type="boolean")
 _NUMBERS = {"integer", "number"}
+_KEEPS_ITS_KIND = ("math.abs", "math.@min", "math.@max")
+_TIME_FORMS = {"timestamp": "'2026-01-31T00:00:00Z'", "duration": "'90s', '15m' or '168h'"}
 _WORDS = {
     "string": "text",
     "integer": "a whole number",
@@ -141,6 +145,7 @@ class Checker:
                 _comparable(args, shapes)
                 _among_choices(args[0], shapes[0], [shapes[1].const])
                 _among_choices(args[1], shapes[1], [shapes[0].const])
+                _make_strict(node, shapes)
                 return _BOOLEAN
             case "_<_" | "_<=_" | "_>_" | "_>=_":
                 _comparable(args, shapes)
@@ -151,6 +156,9 @@ class Checker:
                 _comparable(args, [shapes[0], shapes[1].items or ANYTHING])
                 listed = [constant(item) for item in args[1].list.elements if item.HasField("const")]
                 _among_choices(args[0], shapes[0], listed)
+                if (keys := shapes[1].properties) is not None and shapes[0].const not in (None, *keys):
+                    raise BadExpression(unknown("field", str(shapes[0].const), keys))
+                _make_strict(node, [shapes[0], shapes[1].items or ANYTHING])
                 return _BOOLEAN
             case "_[_]":
                 _expect(args[0], shapes[0], ("array", "object"), "[]")
@@ -204,6 +212,13 @@ def _comparable(args: list[Node], shapes: list[Field], verb: str = "compare") ->
         raise BadExpression(f"cannot {verb} {left} with {right}")
 
 
+def _make_strict(node: Node, shapes: list[Field]) -> None:
+    is_null_test = any(arg.const.HasField("null") for arg in node.call.args)
+    if not is_null_test and any(shape.type in (None, "array") for shape in shapes):
+        pair = {"list": {"elements": [copy(arg) for arg in node.call.args]}}
+        become(node, call={"function": STRICT[node.call.function], "args": [pair]})
+
+
 def _among_choices(node: Node, shape: Field, values: list[object]) -> None:
     for value in values:
         if shape.enum and value is not None and value not in shape.enum:
@@ -243,10 +258,17 @@ def _function(name: str, args: list[Node], shapes: list[Field]) -> Field:
     takes, gives, optional = FUNCTIONS[name]
     if not len(takes) - optional <= len(args) <= len(takes):
         raise BadExpression(f"{name} is given the wrong number of arguments")
-    for arg, shape, kinds in zip(args, shapes, takes, strict=False):
-        _expect(arg, shape, kinds, name)
+    for arg, shape, allowed in zip(args, shapes, takes, strict=False):
+        _expect(arg, shape, allowed, name)
     if name.endswith("matches"):
         _check_pattern(shapes[1].const)
+    if name in _TIME_FORMS and isinstance(written := shapes[0].const, str):
+        if environment().compile(f"{name}(dfid)").eval(data={"dfid": written}).type() == cel.Type.ERROR:
+            raise BadExpression(f"{written!r} is not a {name}; write one like {_TIME_FORMS[name]}")
+    elif name in _KEEPS_ITS_KIND and "number" in (kinds := {shape.type for shape in shapes}) and kinds <= _NUMBERS:
+        for arg in args:
+            wrap(arg, "double")
+        gives = "number"
     return Field.model_construct(type=gives)
 
 

@@ -23,6 +23,13 @@ class Unreachable(Unknown):
         return Refusal(Reason.FACTS_UNAVAILABLE, f"{what} has to wait: {self}.")
 
 
+class Postponed(Unreachable):
+    """A source has had its share of this batch's time."""
+
+    def refusal(self, reason: Reason, what: str) -> Refusal:
+        return Refusal(Reason.FACTS_UNAVAILABLE, str(self), is_for_lack_of_time=True)
+
+
 class Scope:
     """One flow's event, parameters and facts. A fact is read when an expression first names it."""
 

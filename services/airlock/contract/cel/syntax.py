@@ -12,6 +12,8 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_math, ext_strings
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
+from airlock.contract.cel import equality
+
 Node = Any
 """A cel.expr.Expr message."""
 
@@ -39,7 +41,9 @@ class BadExpression(ValueError):
 def environment() -> Any:
     names = dict.fromkeys(("event", "params", "facts", "found"), cel.Type.Map(cel.Type.STRING, cel.Type.DYN))
     extensions = [ext_strings.ExtStrings(), ext_math.ExtMath()]
-    return cel.NewEnv(variables=names | {"dfid": cel.Type.STRING}, extensions=extensions)
+    return cel.NewEnv(
+        variables=names | {"dfid": cel.Type.STRING}, extensions=extensions, functions=equality.declarations()
+    )
 
 
 @cache

@@ -1,0 +1,32 @@
+"""Splits a batch so that no flow is judged on a fact that an earlier one is about to change.
+
+Ten refunds that each fit `require: facts.refunded.total + params.cents <= 1000` must not all pass on the same total.
+"""
+
+from collections.abc import Callable
+
+from airlock.executor.preparation import Prepared, Reading
+from airlock.flow.flow import Flow
+from airlock.flow.steps import Stop
+from airlock.runner.catalog import Case
+
+
+class Waves:
+    def __init__(self, cases: list[Case]) -> None:
+        self.waiting = cases
+        self._readings: dict[str, frozenset[Reading]] = {}
+
+    def next_wave(self, prepare: Callable[[Case], Prepared]) -> list[Flow | Stop]:
+        """Most batches are one wave."""
+        wave: list[Flow | Stop] = []
+        spoilt: set[Reading] = set()
+        cases, self.waiting = self.waiting, []
+        for case in cases:
+            if spoilt.isdisjoint(self._readings.get(case.flow.dfid, ())):
+                step, self._readings[case.flow.dfid], changes = prepare(case)
+                if spoilt.isdisjoint(self._readings[case.flow.dfid]):
+                    wave.append(step)
+                    spoilt |= changes
+                    continue
+            self.waiting.append(case)
+        return wave
