@@ -18,7 +18,7 @@ demo: install  ## The whole story on the shipped example
 
 test: install  ## All tests; ARGS='-m "not cluster"' leaves out the slow ones
 	$(BIN)/python -m tests.testbed.fetch
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install  ## Style, types and the import rules
 	$(BIN)/ruff check .

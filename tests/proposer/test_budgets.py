@@ -47,7 +47,7 @@ def test_a_days_budget_outlasts_a_restart_and_ends_at_midnight_with_paid_samples
     bench.apply_models(by_the_answer(llm), per_day=0.001)
     held = bench.decide(event())
     bench.restart()
-    bench.apply_models(by_the_answer(llm), per_day=0.001, mission="A new revision has it tried again.")
+    bench.apply_models(by_the_answer(llm), per_day=0.001, valid_for="7d")  # a new revision has it tried again
     assert outcomes(bench.records([held[0].dfid])) == ["TENANT_BUDGET"]
     assert len(llm.requests) == 2
 
@@ -106,6 +106,43 @@ def test_an_outage_holds_flows_spends_no_attempts_and_troubles_no_reviewer(pipel
     records = pipeline.moved_on(*held)
     assert [(record.status, record.seq, record.tokens) for record in records] == [("executed", 2, 360)] * 40
     assert sum(record.model_calls for record in records) == len(llm.requests)
+
+
+@pytest.mark.parametrize("failure", [error(504), Say(body={"error": {"message": "Overloaded."}})], ids=["504", "200"])
+def test_a_gateways_outage_is_an_outage_too(embedded, llm, failure):
+    llm.answers(failure)
+    embedded.apply_models({"small": llm.model()})
+
+    assert outcomes(embedded.decide(*(event() for _ in range(5)))) == ["MODEL_UNAVAILABLE"] * 5
+
+
+def test_a_model_that_stays_silent_troubles_a_reviewer_only_until_it_counts_as_down(embedded, llm):
+    llm.answers(Say(THANK, after=60))
+    embedded.apply_models({"small": llm.model(concurrency=1)}, judgment={"samples": 1, "budget": {"seconds": 0.1}})
+
+    assert (
+        sorted(outcomes(embedded.decide(*(event() for _ in range(10)))))
+        == ["BUDGET_EXHAUSTED"] * 3 + ["MODEL_UNAVAILABLE"] * 7
+    )
+
+
+def test_samples_from_before_a_breaker_decide_nothing_after_it(embedded, llm):
+    rules = [{"name": "glad", "ask": "Is the customer glad?", "action": "thank"}]
+    embedded.apply_models({"small": llm.model()}, rules=rules, judgment=ONE)
+    llm.answers(lambda request: embedded.trip() or "yes")
+    held = embedded.decide(event())
+
+    llm.answers("no", act("unrouted"))
+    embedded.reset()
+
+    assert outcomes(held + embedded.moved_on(*held)) == ["BREAKER_OPEN", "UNROUTED"]
+
+
+def test_a_budget_that_is_lowered_binds_the_flows_in_hand(embedded, llm):
+    embedded.apply_models(by_the_answer(llm, concurrency=1), per_day=1)
+    llm.answers(lambda request: embedded.apply_models(by_the_answer(llm, concurrency=1), per_day=0) and THANK)
+
+    assert (outcomes(embedded.decide(event())), len(llm.requests)) == (["TENANT_BUDGET"], 1)
 
 
 def test_a_server_that_is_not_there_is_no_call_and_no_cost(embedded, llm):

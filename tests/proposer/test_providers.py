@@ -72,12 +72,24 @@ def test_the_final_answer_is_read_past_thinking_and_fences(ask):
     wrapped = [
         THANK,
         f"<think>```json\n{draft}\n```</think>\n{THANK}",
-        f"Here:\n```json\n{THANK.replace('</think>', '')}\n```\nDone.",
+        f"Here:\n```json\n{THANK}\n```\nDone.",
     ]
 
     record = ask(*wrapped, samples=3)
 
     assert (record.status, record.action) == ("executed", "thank")
+
+
+def test_a_draft_is_never_taken_for_the_answer(ask):
+    fenced = f"```json\n{json.dumps(act('thank'))}\n```"
+    drafts = [
+        f'{fenced}\nBut no. Final answer: {{"action": "unrouted"}}',
+        f"<think>I will end with </think> soon. {fenced} No.</think>I cannot say.",
+        f"<think>{fenced}",
+        '{"action": "unrouted", "action": "thank"}',
+    ]
+
+    assert [each.outcome for each in ask(*drafts, samples=4).samples] == ["violation"] * 4
 
 
 def test_a_refusal_and_a_cut_off_answer_are_paid_for_and_never_repaired(ask):
@@ -96,6 +108,13 @@ def test_with_no_usage_or_no_choices_the_whole_reservation_is_charged(ask, llm):
     assert outcomes([silent, empty]) == ["executed", "REASONING_EXHAUSTION"]
     assert silent.tokens == empty.tokens > len(llm.requests[0].instructions + llm.requests[0].message) + 512
     assert silent.cost_usd >= (silent.tokens + 512) / 1e6
+
+
+def test_a_request_whose_connection_broke_is_counted_and_charged_in_full(ask, llm):
+    record = ask(Say(hangs_up=True), THANK)
+
+    assert (record.status, record.model_calls, len(llm.requests)) == ("executed", 2, 2)
+    assert (record.samples[0].outcome, record.samples[0].tokens > 1000) == ("lost", True)
 
 
 def test_a_rate_limit_is_waited_out_and_the_ledger_matches_the_requests(ask, llm, embedded):
@@ -130,9 +149,23 @@ def test_a_prompt_that_the_server_will_not_take_is_that_flows_problem_alone(ask)
     assert (record.reason, record.cost_usd) == ("MODEL_REFUSED", 0)
 
 
+def test_a_request_that_is_turned_down_while_others_work_goes_to_a_person_and_stops_nobody(ask):
+    records = [ask(THANK), ask(error(422, "Odd input.")), ask(THANK)]
+
+    assert outcomes(records) == ["executed", "MODEL_REFUSED", "executed"]
+
+
+def test_a_server_that_ignores_max_tokens_is_charged_in_full_and_reported(ask, embedded):
+    assert ask(Say(THANK, usage=(100, 90_000))).tokens == 90_100
+    assert embedded.alerts() == ["budget.overrun"]
+
+
 def test_a_providers_own_key_is_never_sent_to_a_server_that_a_contract_names(ask, llm, monkeypatch):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
         monkeypatch.setenv(name, "the-company-key")
+    monkeypatch.setenv("OPENAI_ORG_ID", "the-company-key")
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "Authorization: the-company-key\nX-Gateway: the-company-key")
 
     assert ask(THANK, model={"api_key": None}).status == "executed"
     assert "the-company-key" not in str(llm.requests[0].headers)

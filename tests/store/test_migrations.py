@@ -1,5 +1,7 @@
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import text
@@ -32,3 +34,18 @@ def test_a_store_from_a_later_release_is_left_alone(store):
 
     with pytest.raises(UsageError, match="from a later release"):
         migrate.migrate(store)
+
+
+def test_a_store_of_the_first_version_keeps_its_rows_through_every_migration(new_database):
+    store = Store(database_url(new_database()))
+    with store.transaction() as transaction:
+        config = Config(attributes={"connection": transaction.connection})
+        config.set_main_option("script_location", str(migrate.SCRIPTS))
+        command.upgrade(config, "0001")
+        transaction.connection.execute(text("INSERT INTO once_keys VALUES ('key', 'acme', 'dfid', 1)"))
+
+    migrate.migrate(store)
+
+    with store.reading() as transaction:
+        assert transaction.connection.execute(text("SELECT * FROM once_keys")).all() == [("key", "acme", "dfid", 1)]
+        assert transaction.connection.execute(text("SELECT * FROM spending")).all() == []

@@ -23,6 +23,7 @@ class Say:
     status: int = 200
     body: object = None
     """Sent in place of a completion."""
+    hangs_up: bool = False
     headers: dict = field(default_factory=dict)
 
 
@@ -107,6 +108,8 @@ class ScriptedModel:
             await asyncio.sleep(say.after)
         finally:
             self.in_flight -= 1
+        if say.hangs_up:
+            http.transport.abort()
         text = say.content if isinstance(say.content, str) else json.dumps(say.content)
         completion = _anthropic(say, text) if http.path.endswith("messages") else _openai(say, text)
         return web.json_response(completion if say.body is None else say.body, status=say.status, headers=say.headers)

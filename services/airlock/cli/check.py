@@ -72,7 +72,7 @@ def _limits(tenant: Tenant, agent: Agent) -> list[str]:
         return []
     budget, per_day = agent.leash.budget, tenant.nano_usd_per_day
     limits = [
-        f"{counted(calls, 'answer')} from language models",
+        f"{counted(calls, 'answer')} from language models (an outage's calls apart)",
         budget.tokens and f"{budget.tokens:,} tokens",
         budget.seconds and f"{budget.seconds:g} s",
         "any amount of money (set judgment.budget.usd)" if budget.usd is None else f"${budget.usd:g}",

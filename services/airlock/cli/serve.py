@@ -1,6 +1,7 @@
 """`airlock serve`."""
 
 import asyncio
+import gc
 import signal
 
 import structlog
@@ -51,6 +52,7 @@ async def serve_until_stopped(settings: Settings, named: list[str]) -> None:
                 )
                 app.state.announce(url)
             async with server.serving(server.http_app(app.runner.health, app.metrics, api), listener):
+                gc.freeze()  # what has been loaded by now stays, so collections need not walk it
                 log.info("serving", url=url, services=services)
                 await stop.wait()
     log.info("stopped")

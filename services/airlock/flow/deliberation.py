@@ -22,6 +22,7 @@ class Sample(Struct, frozen=True, omit_defaults=True, gc=False):
     """One call to a language model."""
 
     model: str
+    model_id: str
     prompt: str
     """The digest of the prompt's stable part."""
     round: int
@@ -39,6 +40,11 @@ class Sample(Struct, frozen=True, omit_defaults=True, gc=False):
     seconds: float = 0
     shared_from: str | None = None
     """The flow that asked the identical question, and paid for it."""
+
+    @property
+    def slot(self) -> tuple[object, ...]:
+        """Samples vote together only if one model gave them, in one round, on the same instructions."""
+        return self.model, self.model_id, self.prompt, self.round, self.question
 
 
 class Deliberation(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -70,11 +70,14 @@ def record_of(flow: Flow, status: Status, at: Moment, detail: str, result: Json 
     )
 
 
+AlertKind = Literal["breaker.tripped", "breaker.reset", "budget.exhausted", "budget.overrun", "model.unavailable"]
+
+
 class Alert(Struct, frozen=True, kw_only=True):
     v: int = FORMAT
     id: str
     """The same for every delivery of one alert."""
-    kind: Literal["breaker.tripped", "breaker.reset", "budget.exhausted", "model.unavailable"]
+    kind: AlertKind
     at: Moment
     tenant: str
     agent: str | None = None

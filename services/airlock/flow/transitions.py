@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
+from airlock.flow.deliberation import Deliberation
 from airlock.flow.flow import Entry, Flow, Hold
 from airlock.flow.record import Record, record_of
 from airlock.flow.status import Decider, Reason, Stage, Status
@@ -100,6 +101,8 @@ def resume(flow: Flow, now: datetime) -> Forward:
         proposal = None
     if flow.reason is Reason.BREAKER_OPEN and resume_at is Stage.ROUTER:
         so_far = flow.deliberation
-        anew = replace(so_far, position=0, forgiven=so_far.rounds, violation=None, question=None, answers=())
+        # A round's number of its own keeps every earlier sample from being used again. Their cost still counts.
+        fresh = so_far.rounds + bool(so_far.samples)
+        anew = Deliberation(rounds=fresh, forgiven=fresh, calls=so_far.calls, samples=so_far.samples)
         flow = replace(flow, deliberation=anew)
     return Forward(replace(flow, proposal=proposal, grant=None), resume_at)

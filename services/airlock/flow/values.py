@@ -27,6 +27,10 @@ read_json = json.JSONDecoder(object_pairs_hook=_noting_repeats).decode
 """Lets NaN, half characters and repeated keys through, so that the guard can name their field."""
 
 
+def repeats_a_key(value: object) -> bool:
+    return isinstance(value, dict) and _REPEATED in value
+
+
 def guarded(value: Any, where: str, depth: int = 0) -> Any:
     """Return JSON data in its one spelling, in which 5.0 is 5, or raise UnsafeValue.
 

@@ -6,7 +6,7 @@ from typing import Any
 from airlock.flow.flow import Event
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Reason, Refusal
-from airlock.flow.values import MAX_DEPTH, UnsafeValue, guarded, read_json
+from airlock.flow.values import MAX_DEPTH, UnsafeValue, guarded, read_json, repeats_a_key
 
 MAX_EVENT_BYTES = 256 * 1024
 MAX_ATTRIBUTE = 512
@@ -67,7 +67,8 @@ def _attribute(envelope: dict[str, Any], name: str) -> str:
 
 
 def _data(envelope: dict[str, Any]) -> dict[str, Any]:
-    guarded({key: value for key, value in envelope.items() if key.startswith("\0")}, "the event")
+    if repeats_a_key(envelope):
+        raise UnsafeValue("it has one of its keys twice")
     if isinstance(fault := envelope.get(FAULT), str):
         raise UnsafeValue(guarded(fault[:300], FAULT))
     if not isinstance(envelope.get("data"), dict):

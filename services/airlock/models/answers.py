@@ -9,10 +9,12 @@ from airlock.contract.problems import unknown
 from airlock.contract.spec import UNROUTED
 from airlock.flow.flow import Json
 from airlock.flow.identity import canonical
-from airlock.flow.values import UnsafeValue, guarded, read_json
+from airlock.flow.values import UnsafeValue, guarded, read_json, repeats_a_key
 
 MAX_PARAMS_BYTES = 16 * 1024
 _LONGEST_REASON = 1_000
+_MOST_TRIES = 20
+_END_OF_THINKING = re.compile("</think>")
 _FENCE = re.compile(r"```[A-Za-z]*")
 
 
@@ -50,7 +52,7 @@ def read_proposal(text: str, agent: Agent, offered: tuple[str, ...]) -> Answer:
 
 def read_yes_or_no(text: str) -> Answer:
     answer = _json_in(text)
-    said = answer.get("answer") if isinstance(answer, dict) else _after_thinking(text).strip(' \n."')
+    said = answer.get("answer") if isinstance(answer, dict) else ["", *_after_thinking(text)][-1].strip(' \n."')
     word = ("no", "yes")[said] if isinstance(said, bool) else said.lower() if isinstance(said, str) else None
     if word not in ("yes", "no"):
         raise Violation('it is not one JSON object whose "answer" is "yes" or "no"')
@@ -65,19 +67,26 @@ def _reason(answer: Json) -> str:
     return storable(reason) if isinstance(reason := answer.get("reason"), str) else ""
 
 
-def _after_thinking(text: str) -> str:
-    """Some templates open the <think> block themselves. One that is never closed has no answer after it."""
-    thought, closed, rest = text.partition("</think>")
-    return rest if closed else "" if thought.lstrip().startswith("<think>") else text
+def _after_thinking(text: str) -> list[str]:
+    """Where the answer may begin. The closing tag may be quoted, and some templates open the block themselves."""
+    starts = [match.end() for match in _END_OF_THINKING.finditer(text)][-_MOST_TRIES:]
+    return [text[start:] for start in ([] if text.lstrip().startswith("<think>") else [0]) + starts]
 
 
 def _json_in(text: str) -> Any:
-    """The text as it is; else what follows the thinking; else the last code fence that holds JSON."""
-    final = _after_thinking(text)
-    # Backticks inside the answer look like fences too, so each opening is tried against the last closing.
-    fences = list(_FENCE.finditer(final))[-20:]
-    fenced = [final[opening.end() : fences[-1].start()] for opening in reversed(fences[:-1])]
-    for candidate in (text, final, *fenced):
-        with suppress(ValueError, RecursionError):
-            return read_json(candidate)
+    """The text as it is; else what follows the thinking, bare or in the last code fence."""
+    for final in (text, *_after_thinking(text)):
+        for candidate in (final, *(_fenced(final) if not final.lstrip().startswith("<think>") else ())):
+            with suppress(ValueError, RecursionError):
+                answer = read_json(candidate)
+                return None if repeats_a_key(answer) else answer
     return None
+
+
+def _fenced(text: str) -> list[str]:
+    """A fence that is followed by more JSON or more thinking holds a draft, not the answer."""
+    fences = list(_FENCE.finditer(text))[-_MOST_TRIES:]
+    if not fences or "{" in (rest := text[fences[-1].end() :]) or _END_OF_THINKING.search(rest):
+        return []
+    # Backticks inside the answer look like fences too, so each opening is tried against the last closing.
+    return [text[opening.end() : fences[-1].start()] for opening in reversed(fences[:-1])]

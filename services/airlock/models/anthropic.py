@@ -3,8 +3,10 @@
 from typing import Any
 
 import anthropic
+import httpx2
 
 from airlock.contract.judgment import LanguageModel
+from airlock.flow.message import encode
 from airlock.models import chat
 from airlock.models.chat import NoReply, Reply, at, text_at
 from airlock.models.prompts import Prompt
@@ -22,13 +24,13 @@ class Anthropic:
             base_url=model.base_url.resolve(),
             max_retries=0,
             timeout=anthropic.Timeout(None, connect=chat.CONNECT_WITHIN),
-            http_client=anthropic.DefaultAsyncHttpxClient(**chat.connections()),
+            http_client=anthropic.DefaultAioHttpClient(
+                **chat.connections(spec.concurrency, {"X-Api-Key": self._key} if spec.base_url else None)
+            ),
         )
         self._settings: dict[str, Any] = {"model": model.model.resolve(), "max_tokens": spec.max_tokens}
         if spec.temperature is not None:
-            # The SDK has no argument for it. Models that still take it read it from the body.
-            self._settings["extra_body"] = {"temperature": spec.temperature}
-        self._create = self._client.messages.with_raw_response.create
+            self._settings["temperature"] = spec.temperature
 
     async def complete(self, prompt: Prompt) -> Reply | NoReply:
         instructions = prompt.instructions
@@ -39,12 +41,14 @@ class Anthropic:
         if self._structured:
             request["output_config"] = {"format": {"type": "json_schema", "schema": instructions.schema}}
         try:
-            response = await self._create(**request)
+            # The typed methods would walk the schema anew for each call, and choke on a loose server's reply.
+            response = await self._client.post("/v1/messages", content=encode(request), cast_to=httpx2.Response)
         except anthropic.APIStatusError as error:
             return chat.rejection(error.response, self._key)
         except anthropic.APIConnectionError as error:
             return chat.no_connection(error)
-        return _reply(chat.body_of(await response.http_response.aread()))
+        body = chat.body_of(response.content)
+        return chat.not_a_completion(body) or _reply(body)
 
     async def close(self) -> None:
         await self._client.close()

@@ -1,12 +1,12 @@
 """What a provider promises: exactly one request, and a plain account of how it ended."""
 
 import json
-import ssl
+import re
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from functools import cache
 from typing import Any, Literal, Protocol
 
+import aiohttp
 import httpx2
 
 from airlock.contract.prices import Tokens
@@ -16,12 +16,10 @@ from airlock.models.answers import storable
 from airlock.models.prompts import Prompt
 
 CONNECT_WITHIN = 10
-CALLS_A_CLIENT = 4
-"""An SDK's pool looks through all its connections for every request. With 200 that is half of all the CPU."""
-
 _LONGEST_RETRY_AFTER = 3_600
 _MOST_TOKENS = 10_000_000
-_ABOUT_THIS_INPUT = ("content_filter", "content_policy", "context_length", "context length", "prompt is too long")
+_ABOUT_THIS_INPUT = re.compile(r"content.(filter|policy)|context.(length|size|window)|too long", re.IGNORECASE)
+_HARMLESS_HEADERS = ("host", "accept", "connection", "content-", "user-agent", "anthropic-version", "x-stainless-")
 _OUT_OF_CREDIT = ("insufficient_quota", "credit balance")
 
 
@@ -41,6 +39,7 @@ class NoReply:
     retry_after: float | None = None
     needs_a_person: bool = False
     """A key, a quota or a setting is wrong, so trying again in a moment is pointless."""
+    may_be_the_input: bool = False
 
 
 class Provider(Protocol):
@@ -49,15 +48,23 @@ class Provider(Protocol):
     async def close(self) -> None: ...
 
 
-def connections() -> dict[str, Any]:
-    """A redirect could take the prompt and the key elsewhere, and would be a request that nobody booked."""
-    limits = httpx2.Limits(max_connections=CALLS_A_CLIENT, max_keepalive_connections=CALLS_A_CLIENT, keepalive_expiry=4)
-    return {"limits": limits, "follow_redirects": False, "verify": _trusted()}
+def connections(concurrency: int, credentials: dict[str, str] | None) -> dict[str, Any]:
+    """Options for an SDK's aiohttp client, which takes half the CPU of its default one at 200 calls in flight.
 
+    A server that a contract names is sent `credentials` and no others.
+    """
 
-@cache
-def _trusted() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
+    async def replace_credentials(request: httpx2.Request) -> None:
+        # The SDKs add headers from the environment, which are meant for their makers' own APIs.
+        for name in [name for name in request.headers if not name.startswith(_HARMLESS_HEADERS)]:
+            del request.headers[name]
+        request.headers.update(credentials)
+
+    return {
+        "limits": httpx2.Limits(max_connections=concurrency, keepalive_expiry=4),
+        "follow_redirects": False,  # a redirect would be a request that nobody booked
+        "event_hooks": {"request": [replace_credentials] if credentials else []},
+    }
 
 
 def body_of(content: bytes) -> Any:
@@ -91,7 +98,9 @@ def tokens_of(prompt: Any, answer: Any, cache_read: Any, cache_write: Any) -> To
 
 
 def no_connection(error: BaseException) -> NoReply:
-    if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.UnsupportedProtocol):
+    # The SDKs report a server that hangs up as a failure to connect. Only aiohttp's own error tells them apart.
+    cause = error.__cause__ and error.__cause__.__cause__
+    if isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.InvalidURL):
         return NoReply(Outcome.UNSENT, "its server cannot be reached")
     return NoReply(Outcome.LOST, "the connection was lost before it answered")
 
@@ -100,12 +109,19 @@ def rejection(response: httpx2.Response, api_key: str) -> Reply | NoReply:
     status, said = response.status_code, response.text[:10_000]
     message = text_at(body_of(response.content), "error", "message") or said
     cause = storable(f"its server answered {status}: {' '.join(message.replace(api_key, '***').split())}", 300)
-    if status == 413 or (status == 400 and any(mark in said for mark in _ABOUT_THIS_INPUT)):
+    if status == 413 or (status in (400, 422) and _ABOUT_THIS_INPUT.search(said)):
         return Reply(cause, "refused", Tokens(0, 0))
-    is_passing = (status in (408, 409, 429) or status >= 500) and not any(mark in said for mark in _OUT_OF_CREDIT)
-    # Behind a gateway that timed out, the model may have gone on and been paid.
-    outcome = Outcome.LOST if status == 504 else Outcome.FAILED
-    return NoReply(outcome, cause, _retry_after(response.headers.get("retry-after", "")), not is_passing)
+    is_out_of_credit = any(mark in said for mark in _OUT_OF_CREDIT)
+    is_passing = (status in (408, 409, 429) or status >= 500) and not is_out_of_credit
+    retry_after = _retry_after(response.headers.get("retry-after", ""))
+    return NoReply(Outcome.FAILED, cause, retry_after, not is_passing, status in (400, 422) and not is_out_of_credit)
+
+
+def not_a_completion(body: Any) -> NoReply | None:
+    """Gateways report an outage with status 200. Nothing says that the call was free, so it is charged."""
+    if isinstance(body, dict) and not body.get("error"):
+        return None
+    return NoReply(Outcome.LOST, "its server answered 200, but with an error or with no JSON")
 
 
 def _retry_after(header: str) -> float | None:

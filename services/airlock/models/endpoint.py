@@ -3,16 +3,22 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import NamedTuple
 
 from airlock.contract.judgment import LanguageModel
+from airlock.contract.prices import Tokens
+from airlock.flow.deliberation import Outcome
 from airlock.flow.errors import UsageError
-from airlock.models.chat import CALLS_A_CLIENT, NoReply, Provider
+from airlock.models.chat import NoReply, Provider, Reply
+from airlock.models.prompts import Prompt
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
 _WORTH_WAITING = 10
 _DOWN_AFTER = 4
+_REJECTIONS_EXCUSED = 30
 
 
 class Down(Exception):
@@ -21,6 +27,12 @@ class Down(Exception):
     def __init__(self, cause: str, seconds: float = 0) -> None:
         super().__init__(cause)
         self.seconds = seconds
+
+
+class Exchange(NamedTuple):
+    reply: Reply | NoReply
+    seconds: float
+    is_timed_out: bool = False
 
 
 def provider_of(model: LanguageModel) -> Provider:
@@ -44,12 +56,13 @@ def provider_of(model: LanguageModel) -> Provider:
 class Endpoint:
     def __init__(self, model: LanguageModel) -> None:
         self.model = model
-        self.has_alerted = False
-        self._providers: list[Provider] = []
-        self._lines: list[Provider] = []
-        """Each provider, once for every call that it has room for."""
+        self.alerted: set[str] = set()
+        """The kinds of alert that its present trouble has raised."""
+        self._rejections_excused = 0
+        self._provider: Provider | None = None
         self._opening = asyncio.Lock()
-        self._slots = asyncio.Semaphore(model.spec.concurrency)
+        self._calls = asyncio.Semaphore(model.spec.concurrency)
+        self._turns = asyncio.Semaphore(model.spec.concurrency * 3 // 2)
         self._probing = asyncio.Lock()
         self._next_start = 0.0
         self._failures = 0
@@ -57,25 +70,56 @@ class Endpoint:
         self._cause = ""
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[Provider]:
-        """Wait for leave to make one call, or raise Down. After a failure, calls go one at a time until one works."""
-        async with self._slots, AsyncExitStack() as held, AsyncExitStack() as alone:
-            provider = await self._line()
-            held.callback(self._lines.append, provider)
-            await self._keep_pace()
+    async def turn(self) -> AsyncIterator[Callable[[Prompt, float], Awaitable[Exchange]]]:
+        """Wait for leave to make one call, or raise Down. After a failure, calls go one at a time until one works.
+
+        More turns are given than calls may be out, so that the next are booked by the time that one comes back.
+        """
+        async with self._opening:
+            provider = self._provider = self._provider or await asyncio.to_thread(provider_of, self.model)
+        async with self._turns, AsyncExitStack() as alone:
             if self._failures:
                 await alone.enter_async_context(self._probing)
                 await self._stay_away()
                 if not self._failures:
                     await alone.aclose()
-            yield provider
+            await self._keep_pace()
+            yield partial(self._exchange, provider, time.monotonic())
 
-    def worked(self, started: float) -> None:
+    async def _exchange(self, provider: Provider, admitted: float, prompt: Prompt, seconds: float) -> Exchange:
+        async with self._calls:
+            if self._failed_at > admitted:
+                return Exchange(NoReply(Outcome.UNSENT, self._cause), 0)
+            started, is_timed_out = time.monotonic(), False
+            try:
+                async with asyncio.timeout(seconds):
+                    reply = await provider.complete(prompt)
+            except TimeoutError:
+                reply, is_timed_out = NoReply(Outcome.LOST, f"it gave no answer within {seconds:.3g} s"), True
+        if isinstance(reply, Reply):
+            self._worked(started)
+        elif self._blames_the_input(reply):
+            reply = Reply(reply.cause, "refused", Tokens(0, 0))
+        else:
+            self._failed(started, reply)
+        return Exchange(reply, time.monotonic() - started, is_timed_out)
+
+    def _worked(self, started: float) -> None:
         # An answer to a call from before the failure says nothing about now, and must not cut Retry-After short.
         if started >= self._failed_at:
-            self._failures, self._resume_at, self.has_alerted = 0, 0.0, False
+            self._failures, self._resume_at, self._rejections_excused = 0, 0.0, _REJECTIONS_EXCUSED
+            self.alerted.discard("model.unavailable")
 
-    def failed(self, started: float, failure: NoReply) -> None:
+    def _blames_the_input(self, failure: NoReply) -> bool:
+        """A request that is turned down while others like it are answered is that flow's problem, not an outage."""
+        self._rejections_excused -= failure.may_be_the_input
+        return failure.may_be_the_input and self._rejections_excused >= 0
+
+    @property
+    def is_down(self) -> bool:
+        return self._failures >= _DOWN_AFTER
+
+    def _failed(self, started: float, failure: NoReply) -> None:
         now = time.monotonic()
         if started >= self._failed_at:  # calls that were out together fail as one
             self._failures, self._failed_at, self._cause = self._failures + 1, now, failure.cause
@@ -83,19 +127,12 @@ class Endpoint:
         self._resume_at = max(self._resume_at, now + max(pause, failure.retry_after or 0))
 
     async def close(self) -> None:
-        for provider in self._providers:
-            await provider.close()
-
-    async def _line(self) -> Provider:
-        async with self._opening:
-            if not self._lines:
-                self._providers.append(provider := await asyncio.to_thread(provider_of, self.model))
-                self._lines += [provider] * CALLS_A_CLIENT
-            return self._lines.pop()
+        if self._provider:
+            await self._provider.close()
 
     async def _stay_away(self) -> None:
         while (left := self._resume_at - time.monotonic()) > 0:
-            if self._failures >= _DOWN_AFTER or left > _WORTH_WAITING:
+            if self.is_down or left > _WORTH_WAITING:
                 raise Down(self._cause, left)
             await asyncio.sleep(left)
 

@@ -3,9 +3,11 @@
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx2
 import openai
 
 from airlock.contract.judgment import LanguageModel
+from airlock.flow.message import encode
 from airlock.models import chat
 from airlock.models.chat import NoReply, Reply, at, text_at
 from airlock.models.prompts import Prompt
@@ -23,7 +25,11 @@ class OpenAI:
             base_url=base_url,
             max_retries=0,
             timeout=openai.Timeout(None, connect=chat.CONNECT_WITHIN),
-            http_client=openai.DefaultAsyncHttpxClient(**chat.connections()),
+            http_client=openai.DefaultAioHttpClient(
+                **chat.connections(
+                    spec.concurrency, {"Authorization": f"Bearer {self._key}"} if spec.base_url else None
+                )
+            ),
         )
         # OpenAI's reasoning models refuse max_tokens, and some other servers ignore its successor.
         is_newer = (urlsplit(base_url).hostname or "").endswith(_NEWER_NAME_AT)
@@ -31,7 +37,6 @@ class OpenAI:
         self._settings: dict[str, Any] = {"model": model.model.resolve(), limit: spec.max_tokens}
         if spec.temperature is not None:
             self._settings["temperature"] = spec.temperature
-        self._create = self._client.chat.completions.with_raw_response.create
 
     async def complete(self, prompt: Prompt) -> Reply | NoReply:
         instructions = prompt.instructions
@@ -41,12 +46,14 @@ class OpenAI:
             schema = {"name": "answer", "strict": True, "schema": instructions.schema}
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
         try:
-            response = await self._create(**request)
+            # The typed methods would walk the schema anew for each call, and choke on a loose server's reply.
+            response = await self._client.post("/chat/completions", content=encode(request), cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             return chat.rejection(error.response, self._key)
         except openai.APIConnectionError as error:
             return chat.no_connection(error)
-        return _reply(chat.body_of(await response.http_response.aread()))
+        body = chat.body_of(response.content)
+        return chat.not_a_completion(body) or _reply(body)
 
     async def close(self) -> None:
         await self._client.close()
@@ -58,6 +65,9 @@ def _reply(body: Any) -> Reply:
         return Reply("", "empty", None, served_by)
     cached = at(usage, "prompt_tokens_details", "cached_tokens")
     tokens = chat.tokens_of(at(usage, "prompt_tokens"), at(usage, "completion_tokens"), cached, 0)
+    # Some servers count reasoning in the total alone.
+    if tokens and type(total := at(usage, "total_tokens")) is int and total > tokens.total:
+        tokens = chat.tokens_of(tokens.input, total - tokens.input, cached, 0)
     finish, refusal = choice.get("finish_reason"), text_at(choice, "message", "refusal")
     if refusal or finish == "content_filter":
         return Reply(refusal or "a content filter stopped it", "refused", tokens, served_by)

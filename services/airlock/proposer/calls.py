@@ -16,6 +16,7 @@ def worst_case(model: LanguageModel, prompt: Prompt, round_number: int, question
     most, answer = prompt.most_tokens(), model.spec.max_tokens
     return Sample(
         model.name,
+        model.model.written,
         prompt.instructions.version,
         round_number,
         Outcome.LOST,

@@ -1,7 +1,6 @@
 """One flow's time before the models: its rounds, and each call's reservation and settlement."""
 
 import asyncio
-import time
 from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
@@ -29,7 +28,6 @@ from airlock.runner.catalog import Case
 from airlock.store.spending import Booking, Reservation, Settlement
 
 _TRIES = 4
-_LONG_SILENCE = 30
 _ANSWERED = (Outcome.ANSWER, Outcome.VIOLATION, Outcome.REFUSAL)
 
 
@@ -56,7 +54,6 @@ def with_calls(flow: Flow, made: Iterable[tuple[int, Sample]]) -> Flow:
 class Hearing:
     def __init__(self, case: Case, brief: Brief | None, owner: str, switchboard: Switchboard) -> None:
         self.flow, self.agent = case.flow, case.agent
-        self._tenant = case.tenant
         self._brief = brief
         self._owner = owner
         self._switchboard = switchboard
@@ -115,10 +112,7 @@ class Hearing:
         return finding
 
     def _samples_like(self, call: Sample) -> list[Sample]:
-        slot = (call.model, call.round, call.question)
-        return [
-            s for s in self.deliberation.samples if (s.model, s.round, s.question) == slot and s.outcome in _ANSWERED
-        ]
+        return [each for each in self.deliberation.samples if each.slot == call.slot and each.outcome in _ANSWERED]
 
     async def _complete_round(self, model: LanguageModel, prompt: Prompt, most: Sample) -> list[Sample]:
         """Separate calls, since many servers ignore `n`. Each is settled even if another is interrupted."""
@@ -143,38 +137,30 @@ class Hearing:
                     raise Down(reply.cause, reply.retry_after or 0)
         except Down as down:
             detail = f"Model {endpoint.model.name} is unavailable: {down}"
-            await self._switchboard.alert(self.flow.tenant, endpoint, detail)
+            await self._switchboard.alert(self.flow.tenant, endpoint, "model.unavailable", detail)
             raise Interrupted(Refusal(Reason.MODEL_UNAVAILABLE, detail), down.seconds) from None
 
     async def _call(self, endpoint: Endpoint, prompt: Prompt, most: Sample) -> Reply | NoReply:
         """Reserve, call, settle. No request leaves before the store has its reservation."""
-        dfid, tenant, model = self.flow.dfid, self._tenant, endpoint.model
+        dfid, tenant, model = self.flow.dfid, self.flow.tenant, endpoint.model
         timeout, left = model.spec.timeout.total_seconds(), self._purse.seconds_left(most)
-        allowed, is_out_of_time = timeout if left is None else min(timeout, left), False
-        async with endpoint.turn() as provider:
+        allowed = timeout if left is None else min(timeout, left)
+        async with endpoint.turn() as call:
             number = self.deliberation.calls
             self.update(calls=number + 1)
-            limit = tenant.nano_usd_per_day
-            await self._book(Reservation(dfid, number, tenant.name, self.agent.name, self._owner, limit, most))
-            started = time.monotonic()
-            try:
-                async with asyncio.timeout(allowed):
-                    reply = await provider.complete(prompt)
-            except TimeoutError:
-                reply = NoReply(Outcome.LOST, f"it gave no answer within {allowed:.3g} s")
-                is_out_of_time = allowed < timeout
-            if isinstance(reply, Reply):
-                endpoint.worked(started)
-            elif not is_out_of_time or allowed >= _LONG_SILENCE:  # a tight budget says nothing against the model
-                endpoint.failed(started, reply)
-
-        sample = replace(calls.settled(most, reply, model, self.agent), seconds=round(time.monotonic() - started, 3))
-        await self._book(Settlement(dfid, number, tenant.name, sample))
+            await self._book(Reservation(dfid, number, tenant, self.agent.name, self._owner, most))
+            reply, seconds, is_timed_out = await call(prompt, allowed)
+        sample = replace(calls.settled(most, reply, model, self.agent), seconds=round(seconds, 3))
+        await self._book(Settlement(dfid, number, tenant, sample))
         self.flow = with_calls(self.flow, [(number, sample)])
-        if is_out_of_time:
-            raise exhausted(
-                f"model {model.name} had not answered when its {self.agent.leash.budget.seconds:g} s were over"
+        if sample.tokens > most.tokens:
+            detail = (
+                f"Model {model.name} used {sample.tokens:,} tokens where {most.tokens:,} was the most that it could; "
             )
+            await self._switchboard.alert(tenant, endpoint, "budget.overrun", detail + "does it honour max_tokens?")
+        # Silence after silence is an outage, whatever limit cuts it short.
+        if is_timed_out and allowed < timeout and not endpoint.is_down:
+            raise exhausted(f"model {model.name} had not answered when the flow's seconds were over")
         return reply
 
     async def _book(self, entry: Reservation | Settlement) -> None:

@@ -7,7 +7,7 @@ from cachetools import TLRUCache
 from msgspec.structs import replace
 
 from airlock.flow.clock import Clock
-from airlock.flow.deliberation import Sample
+from airlock.flow.deliberation import Outcome, Sample
 
 _REMEMBERED = 10_000
 
@@ -23,15 +23,17 @@ class SharedRounds:
         self, question: str, dfid: str, seconds: float, ask: Callable[[], Awaitable[list[Sample]]]
     ) -> list[Sample]:
         """Another flow's samples, at no cost, if it has asked or is asking the same. Otherwise this flow's own."""
-        while asking := self._being_asked.get(question):
+        if asking := self._being_asked.get(question):
             await asking.wait()
         if kept := self._rounds.get(question):
             return kept[1]
-        self._being_asked[question] = asyncio.Event()
+        done = self._being_asked.setdefault(question, asyncio.Event())
         try:
             samples = await ask()
-            lent = [replace(each, tokens=0, nano_usd=0, seconds=0, shared_from=dfid) for each in samples]
-            self._rounds[question] = (seconds, lent)
+            # A bad moment of the model's is no answer to the question.
+            if all(each.outcome is Outcome.ANSWER for each in samples):
+                lent = [replace(each, tokens=0, nano_usd=0, seconds=0, shared_from=dfid) for each in samples]
+                self._rounds[question] = (seconds, lent)
             return samples
         finally:
-            self._being_asked.pop(question).set()
+            self._being_asked.pop(question, done).set()

@@ -7,6 +7,7 @@ from airlock.contract.judgment import LanguageModel
 from airlock.facts.databases import Databases
 from airlock.facts.reader import FactReader
 from airlock.flow.clock import Clock
+from airlock.flow.errors import Unavailable
 from airlock.flow.flow import Flow
 from airlock.flow.status import Reason, Stage
 from airlock.flow.steps import Forward, Queue, Step, Stop, Wait
@@ -32,7 +33,7 @@ class Proposer:
         self._databases = databases
         self._clock = clock
         self._briefs = Briefs()
-        self._switchboard = Switchboard(store, library, clock)
+        self._switchboard = Switchboard(store, catalog, library, clock)
 
     def service(self) -> Service:
         worker = SlowWorker(Queue.MODEL, self._capacity, self._prepare, self._switchboard.close)
@@ -45,7 +46,11 @@ class Proposer:
 
     def _capacity(self, tenant: str) -> int:
         """Enough to keep each model busy while finished flows are committed and new ones leased."""
-        models = {model.name: model for agent in self._catalog.tenant(tenant).agents.values() for model in agent.models}
+        try:
+            agents = self._catalog.tenant(tenant).agents.values()
+        except Unavailable:  # its flows wait, and other tenants' need not
+            return 0
+        models = {model.name: model for agent in agents for model in agent.models}
         wanted = (
             2 * m.spec.concurrency if isinstance(m, LanguageModel) else _CLASSIFIED_AT_ONCE for m in models.values()
         )

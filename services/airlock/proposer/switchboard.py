@@ -11,12 +11,13 @@ import structlog
 from airlock.contract.judgment import Judgment, LanguageModel, LocalClassifier
 from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable
-from airlock.flow.record import Alert
+from airlock.flow.record import Alert, AlertKind
 from airlock.flow.status import Refusal
 from airlock.models.endpoint import Endpoint
 from airlock.models.library import Library
 from airlock.models.opinion import Opinion
 from airlock.proposer.sharing import SharedRounds
+from airlock.runner.catalog import Catalog
 from airlock.runner.gathering import Gathering
 from airlock.store import alerts, spending
 from airlock.store.database import Store
@@ -32,14 +33,15 @@ _BOOKING_TRIES = 30
 
 
 class Switchboard:
-    def __init__(self, store: Store, library: Library, clock: Clock) -> None:
+    def __init__(self, store: Store, catalog: Catalog, library: Library, clock: Clock) -> None:
         self.clock = clock
         self.shared = SharedRounds(clock)
         self._store = store
+        self._catalog = catalog
         self._library = library
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
         self._retired: list[Endpoint] = []
-        self._ledger = Gathering(self._book_all)
+        self._ledger = Gathering(self._book_all, linger=0.05)
         self._texts = Gathering(self._classify_all)
         # A thread of its own, so that inference never takes the ones that the other stages run on.
         self._inference = ThreadPoolExecutor(1)
@@ -62,12 +64,12 @@ class Switchboard:
         classifier = loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
         return await self._texts.ask((classifier, text))
 
-    async def alert(self, tenant: str, endpoint: Endpoint, detail: str) -> None:
-        """Once for each outage."""
-        if not endpoint.has_alerted:
-            endpoint.has_alerted = True
-            log.warning("A model is unavailable", tenant=tenant, model=endpoint.model.name)
-            alert = Alert(id=uuid4().hex, kind="model.unavailable", at=self.clock(), tenant=tenant, detail=detail)
+    async def alert(self, tenant: str, endpoint: Endpoint, kind: AlertKind, detail: str) -> None:
+        """Once, not for each flow."""
+        if kind not in endpoint.alerted:
+            endpoint.alerted.add(kind)
+            log.warning(kind, tenant=tenant, model=endpoint.model.name)
+            alert = Alert(id=uuid4().hex, kind=kind, at=self.clock(), tenant=tenant, detail=detail)
             await asyncio.to_thread(self._sound, alert)
 
     async def close(self) -> None:
@@ -81,8 +83,10 @@ class Switchboard:
 
     async def _book_all(self, entries: list[Reservation | Settlement]) -> list[Booking | Refusal]:
         def book() -> list[Booking | Refusal]:
+            # Read now, so that a budget that is lowered also binds the flows in hand.
+            limits = {name: self._catalog.tenant(name).nano_usd_per_day for name in {each.tenant for each in entries}}
             with self._store.transaction() as transaction:
-                return spending.book(transaction, entries, self.clock())
+                return spending.book(transaction, entries, limits, self.clock())
 
         # Answers that are paid for are worth holding on to while the store restarts.
         for _ in range(_BOOKING_TRIES):

@@ -11,7 +11,9 @@ _Answer = TypeVar("_Answer")
 class Gathering(Generic[_Request, _Answer]):
     """One batch is served at a time, and the requests that arrive meanwhile make up the next."""
 
-    def __init__(self, serve: Callable[[list[_Request]], Awaitable[Sequence[_Answer]]]) -> None:
+    def __init__(self, serve: Callable[[list[_Request]], Awaitable[Sequence[_Answer]]], linger: float = 0) -> None:
+        """`linger` is how long to let requests gather after a batch that shows them to be plenty."""
+        self._linger = linger
         self._serve = serve
         self._pending: list[tuple[_Request, asyncio.Future[_Answer]]] = []
         self._serving: asyncio.Task[None] | None = None
@@ -35,3 +37,5 @@ class Gathering(Generic[_Request, _Answer]):
                 for _, answer in batch:
                     if not answer.done():
                         answer.set_exception(error)
+            if len(batch) > 1:
+                await asyncio.sleep(self._linger)

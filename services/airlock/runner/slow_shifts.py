@@ -18,7 +18,7 @@ from airlock.store.waiting import Lease
 _SHARED_CAPACITY = 1_000
 """Flows in hand, divided among the tenants that have work. A newcomer gets its share at once."""
 
-_GATHER_FOR = 0.05
+_GATHER_FOR = 0.1
 _FINISH_WITHIN = 8
 
 

@@ -31,7 +31,6 @@ class Reservation(Struct, frozen=True):
     tenant: str
     agent: str
     owner: str
-    limit: int | None
     if_lost: Sample
     """The most that the call can cost. It stands as the call's record unless it is settled."""
 
@@ -56,14 +55,17 @@ def next_day(now: datetime) -> datetime:
 
 
 def book(
-    transaction: Transaction, entries: Sequence[Reservation | Settlement], now: datetime
+    transaction: Transaction,
+    entries: Sequence[Reservation | Settlement],
+    limits: Mapping[str, int | None],
+    now: datetime,
 ) -> list[Booking | Refusal]:
     """Settle, then reserve, and say what came of each entry. Booking the same entries again changes nothing."""
     reservations = [entry for entry in entries if isinstance(entry, Reservation)]
     leased = waiting.still_leased(transaction, ((each.dfid, each.owner) for each in reservations))
     _lock(transaction, (entry.tenant for entry in entries), now)
     answers = _settle(transaction, [entry for entry in entries if isinstance(entry, Settlement)])
-    answers |= _reserve(transaction, [each for each in reservations if each.dfid in leased], now)
+    answers |= _reserve(transaction, [each for each in reservations if each.dfid in leased], limits, now)
     return [answers.get((entry.dfid, entry.number), Booking.NOT_OURS) for entry in entries]
 
 
@@ -78,7 +80,7 @@ def recover(transaction: Transaction, firsts: Mapping[str, int], now: datetime) 
         """,
     )
     if out := [Settlement(r.dfid, r.number, r.tenant, _SAMPLE.decode(r.sample)) for r in rows if not r.settled]:
-        book(transaction, out, now)
+        book(transaction, out, {}, now)
         return recover(transaction, firsts, now)
     found = defaultdict(list)
     for row in rows:
@@ -128,7 +130,7 @@ def _settle(transaction: Transaction, entries: list[Settlement]) -> dict[tuple[s
 
 
 def _reserve(
-    transaction: Transaction, entries: list[Reservation], now: datetime
+    transaction: Transaction, entries: list[Reservation], limits: Mapping[str, int | None], now: datetime
 ) -> dict[tuple[str, int], Booking | Refusal]:
     if not entries:
         return {}
@@ -146,13 +148,14 @@ def _reserve(
     granted = []
     for each in entries:
         tenant, cost, key = each.tenant, each.if_lost.nano_usd, (each.dfid, each.number)
+        limit = limits[tenant]
         if refusal := stopped.get((tenant, each.agent)):
             answers[key] = refusal
-        elif cost and each.limit is not None and spent[tenant] + cost > each.limit:
+        elif cost and limit is not None and spent[tenant] + cost > limit:
             if tenant not in exhausted:
-                exhausted[tenant] = _exhaust(transaction, tenant, spent[tenant], each.limit, now)
+                exhausted[tenant] = _exhaust(transaction, tenant, spent[tenant], cost, limit, now)
             answers[key] = exhausted[tenant]
-        elif cost and each.limit is not None and spent[tenant] + reserved[tenant] + cost > each.limit:
+        elif cost and limit is not None and spent[tenant] + reserved[tenant] + cost > limit:
             answers[key] = Booking.BLOCKED
         else:
             answers[key] = Booking.DONE
@@ -166,11 +169,9 @@ def _reserve(
     return answers
 
 
-def _exhaust(transaction: Transaction, tenant: str, spent: int, limit: int, now: datetime) -> Refusal:
+def _exhaust(transaction: Transaction, tenant: str, spent: int, cost: int, limit: int, now: datetime) -> Refusal:
     """The refusal, and an alert the first time that this limit is met today."""
-    detail = (
-        f"{tenant} has spent ${spent / NANO:g} of its ${limit / NANO:g} for the day, and the next call could pass it."
-    )
+    detail = f"{tenant} has spent ${spent / NANO:g} of ${limit / NANO:g} today, and a call could take ${cost / NANO:g}."
     today = update(spending).where(spending.c.tenant == tenant, spending.c.day == _day(now))
     first = today.where(spending.c.alerted_limit.is_distinct_from(limit)).values(alerted_limit=limit)
     if transaction.connection.execute(first).rowcount:
