@@ -126,7 +126,7 @@ class Contestants:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=50_000, help="for Airlock; DBOS gets a fiftieth")
+    parser.add_argument("--events", type=int, default=30_000, help="for Airlock; DBOS gets a fiftieth")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     with TemporaryDirectory(prefix="airlock-bench-") as folder, postgres.postgres(local=True) as database:

@@ -96,6 +96,8 @@ class Endpoint:
                     reply = await provider.complete(prompt)
             except TimeoutError:
                 reply, is_timed_out = NoReply(Outcome.LOST, f"it gave no answer within {seconds:.3g} s"), True
+            except Exception as error:  # whatever an SDK lets through, the call's reservation must be settled
+                reply = NoReply(Outcome.LOST, f"its answer could not be read ({type(error).__name__})")
         if isinstance(reply, Reply):
             self._worked(started)
         elif self._blames_the_input(reply):

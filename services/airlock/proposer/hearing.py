@@ -101,11 +101,8 @@ class Hearing:
         )
 
     def _noted(self, finding: Finding, name: str, grounds: Json, facts: Json | None = None) -> Finding:
-        note = (
-            finding.refusal.detail
-            if finding.refusal
-            else f"Model {name} says {finding.answer and finding.answer.action}."
-        )
+        action = finding.answer.action if finding.answer else None
+        note = finding.refusal.detail if finding.refusal else f"Model {name} says {action}."
         # With a round done, a hold that follows is a new one and gets its own record.
         entry = Entry(Stage.PROPOSER, self.now(), note, self.flow.revision, facts, model=grounds)
         self.flow = self.flow.noting(entry, hold=None)
@@ -155,9 +152,9 @@ class Hearing:
         self.flow = with_calls(self.flow, [(number, sample)])
         if sample.tokens > most.tokens:
             detail = (
-                f"Model {model.name} used {sample.tokens:,} tokens where {most.tokens:,} was the most that it could; "
+                f"Model {model.name} used {sample.tokens:,} tokens of {most.tokens:,} reserved. Is max_tokens heeded?"
             )
-            await self._switchboard.alert(tenant, endpoint, "budget.overrun", detail + "does it honour max_tokens?")
+            await self._switchboard.alert(tenant, endpoint, "budget.overrun", detail)
         # Silence after silence is an outage, whatever limit cuts it short.
         if is_timed_out and allowed < timeout and not endpoint.is_down:
             raise exhausted(f"model {model.name} had not answered when the flow's seconds were over")
