@@ -15,6 +15,7 @@ from tests.support.cluster import Cluster
 from tests.support.command import Command
 from tests.support.pipeline import Pipeline
 from tests.support.scripted import ScriptedModel
+from tests.support.server import Api
 from tests.testbed import ROOT, Missing, clickhouse, kafka, postgres
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -136,6 +137,20 @@ def bench(tmp_path, new_database, clickhouse_server):
     )
     with Pipeline(settings, tmp_path / "contracts", crm=new_database()) as pipeline:
         yield pipeline
+
+
+@pytest.fixture
+def embedded(tmp_path, clickhouse_server):
+    """For what does not depend on the bus or the store."""
+    settings = Settings(state=tmp_path / "state", clickhouse_url=clickhouse_server.new_database())
+    with Pipeline(settings, tmp_path / "contracts", f"sqlite:///{tmp_path}/crm.db") as pipeline:
+        yield pipeline
+
+
+@pytest.fixture
+def api():
+    with Api() as server:
+        yield server
 
 
 @pytest.fixture

@@ -65,6 +65,10 @@ evidence:
   - name: not-shipped
     actions: [cancel_order]
     require: facts.order.shipped == 0
+  - name: new-address
+    actions: [send_reset_link]
+    conflicts_with:
+      says: {any: [new address, other address]}
 
 monitors:
   - name: refund-creep

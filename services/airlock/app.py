@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 from functools import cached_property
 
 from clickhouse_connect.driver import Client
@@ -16,6 +16,7 @@ from airlock.contract.urls import database_url
 from airlock.executor.acting import Actor
 from airlock.executor.stage import Executor
 from airlock.facts.databases import Databases
+from airlock.facts.reader import Sources
 from airlock.flow.clock import Clock, system_clock
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.status import Stage
@@ -28,6 +29,7 @@ from airlock.log.decisions import DecisionLog
 from airlock.models.library import Library
 from airlock.monitor.stage import DriftMonitor
 from airlock.proposer.stage import Proposer
+from airlock.review.desk import Desk
 from airlock.router.stage import Router
 from airlock.runner.catalog import Catalog
 from airlock.runner.metrics import Metrics
@@ -75,8 +77,9 @@ class App:
         self.journal = Journal(self.store, clock, settings.lease)
         self.runner = Runner(self.bus, self.journal, self.metrics)
         self.intake = Intake(self.store, self.catalog, Backlog(self.store, self.catalog, settings.max_waiting), clock)
+        desk = Desk(self.store, self.catalog, self.journal, clock)
         self.operations = Operations(
-            self.store, self.log, self.bus, self.catalog, self.intake, self.runner, clock, self.is_embedded
+            self.store, self.log, self.bus, self.catalog, self.intake, desk, self.runner, clock, self.is_embedded
         )
 
     @asynccontextmanager
@@ -117,9 +120,9 @@ class App:
             case Stage.PROPOSER:
                 return Proposer(store, catalog, self._sources, Library(self.state.folder / "models"), clock).service()
             case Stage.GATE:
-                return Gate(catalog, self._sources, self._keyring, clock).service()
+                return Gate(store, catalog, self._sources, self._keyring, clock).service()
             case Stage.EXECUTOR:
-                actor = Actor(catalog, self._databases(writable=True), clock)
+                actor = Actor(catalog, self._open.enter_context(closing(Databases(writable=True))), clock)
                 return Executor(store, catalog, self._sources, actor, self._keyring, clock, settings.lease).service()
             case Stage.MONITOR:
                 return DriftMonitor(store, catalog, self.log, clock, settings.remember).service()
@@ -168,10 +171,5 @@ class App:
         return Keyring([self.state.key("grant")])
 
     @cached_property
-    def _sources(self) -> Databases:
-        return self._databases(writable=False)
-
-    def _databases(self, *, writable: bool) -> Databases:
-        databases = Databases(writable=writable)
-        self._open.callback(databases.close)
-        return databases
+    def _sources(self) -> Sources:
+        return self._open.enter_context(closing(Sources()))

@@ -68,6 +68,34 @@ def test_with_no_server_a_reset_carries_the_held_flows_through(airlock, crm):
     assert ("late", 100) in crm.refunds()
 
 
+def test_a_person_answers_what_waits_and_is_told_what_came_of_it(airlock, crm):
+    approved, changed, rejected = (
+        record["dfid"]
+        for record in airlock.json(
+            "run",
+            airlock.write_events(
+                [shop.claim(3000, customer="c2", order="a"), shop.claim(1500, order="b"), shop.event()]
+            ),
+        )
+    )
+    assert {record["dfid"] for record in airlock.json("review", "list")} == {approved, changed, rejected}
+
+    assert airlock("review", "approve", approved, "--as", "lead").stdout == "executed: Ran refund.\n"
+    airlock.serve().wait_until_ready()
+    assert (
+        "back in the queue, escalated FACT_VIOLATION"
+        in airlock("review", "approve", changed, "--as", "x", status=1).stderr
+    )
+    change = ["review", "change", changed, "--as", "lead", "--action", "refund", "--params"]
+    assert "takes one JSON object" in airlock(*change, "{cents: 5}", status=2).stderr
+    (record,) = airlock.json(*change, '{"cents": 5}', "--note", "Goodwill.")
+    assert "1 flow to review" in airlock("review", "list").stdout
+    assert airlock("review", "reject", rejected, "--as", "lead").stdout == "rejected: Rejected by lead.\n"
+
+    assert [(each["by"], each["key"]) for each in record["reviews"]] == [("x", "operator"), ("lead", "operator")]
+    assert crm.refunds() == [("a", 3000), ("b", 5)]
+
+
 @pytest.mark.usefixtures("crm")
 def test_apply_stores_a_revision_only_for_a_change(airlock):
     revisions = airlock.json("apply") + airlock.json("apply")

@@ -14,9 +14,11 @@ from tests.support.command import Command
 from tests.support.crm import Crm
 from tests.testbed.waiting import wait_until
 
+AGENT = shop.AGENT | {"judgment": {"external": True}}
+
 
 def serve(airlock, *tenants):
-    files = {"tenant.yaml": {"databases": {"crm": f"sqlite:///{airlock.folder}/crm.db"}}, "support.yaml": shop.AGENT}
+    files = {"tenant.yaml": {"databases": {"crm": f"sqlite:///{airlock.folder}/crm.db"}}, "support.yaml": AGENT}
     for tenant in tenants:
         shop.write_tenant(airlock.folder / "contracts" / tenant, files)
     server = airlock.serve("--contracts", "contracts").wait_until_ready()
@@ -34,6 +36,17 @@ def api(tmp_path_factory):
 
 def post(api, events, **query):
     return api.post("/events", json=events, params={"tenant": "acme"} | query)
+
+
+def test_a_teams_own_agent_gets_the_verdict_on_its_proposal_and_a_person_can_answer_it(api):
+    events = [shop.event(order=f"{n}") | {"proposal": {"action": "refund", "params": {"cents": n}}} for n in (1, 1001)]
+
+    executed, refused = post(api, events, wait="30s").json()["decisions"]
+
+    assert (executed["status"], refused["reason"]) == ("executed", "FACT_VIOLATION")
+    assert refused in api.get("/reviews").json()["records"]
+    answers = [api.post(f"/reviews/{refused['dfid']}/{v}", json={"by": "x"}) for v in ("shrug", "reject", "approve")]
+    assert [each.status_code for each in answers] == [400, 202, 409]
 
 
 def test_one_event_or_an_array_is_accepted_with_its_dfids(api):

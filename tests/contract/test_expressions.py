@@ -18,7 +18,7 @@ EVENT = Field.model_validate(
 )
 DATA = {"count": 100, "amount": 20, "note": None, "order-id": "o1", "lines": [1, 2], "undeclared": 1}
 FACTS = {
-    "row": {"tier": None, "cap": 15, "flag": 1, "grade": "5", "tags": [None]},
+    "row": {"tier": None, "cap": 15, "price": 0.1, "flag": 1, "grade": "5", "tags": [None]},
     "absent": None,
     "broken": Unknown("broken"),
     "down": Unreachable("down"),
@@ -49,6 +49,13 @@ def evaluate(text, how="value"):
         ("timestamp('2026-01-01T01:00:00+01:00') == timestamp('2026-01-01T00:00:00Z')", True),
         ("math.least(event.amount, 5) * 2 + math.abs(event.amount)", 30),
         ("facts.row.cap * 0.1", 1.5),
+        ("[3 * 19.99 == 59.97, 0.1 + 0.2 == 0.3, 1.1 - 1 == 0.1, facts.row.price * 3 == 0.3]", [True] * 4),
+        ("[facts.row.cap / 2, -facts.row.cap / 2, facts.row.cap + facts.row.cap]", [7, -7, 30]),
+        ("[event.lines.sum(), sum(event.lines), event.lines.sum(n, n * 0.1), [].sum()]", [3, 3, 0.3, 0]),
+        ("event.lines.sum(n, event.lines.filter(m, m >= n).sum())", 5),
+        ("facts.row.grade + facts.row.grade", "55"),
+        ("timestamp('2026-01-02T00:00:00Z') - timestamp('2026-01-01T00:00:00Z') > duration('23h')", True),
+        ("(timestamp('2026-01-01T00:00:00Z') + duration('25h')).getDate()", 2),
         ("event['order-id'].upperAscii()", "O1"),
         ("event.lines.filter(n, n > 1).map(n, n * 2)", [4]),
         ("math.least(event.count, 15)", 15),
@@ -79,6 +86,8 @@ def test_an_expression_means_what_its_author_would_expect(text, value):
         ("!('BLOCKED' in facts.row.tags)", "cannot be compared"),
         ("event.lines != ['a', 'b']", "cannot be compared"),
         ("timestamp('2026-01-01T00:00:00Z') != '2026-01-01T00:00:00Z'", "cannot be compared"),
+        ("facts.row.grade * 2 == '55'", "cannot be combined"),
+        ("[facts.row.cap, facts.row.grade].sum() > 1", "cannot be combined"),
         ("facts.row.cap", "gives 15, not true or false"),
     ],
 )
@@ -94,4 +103,13 @@ def test_a_source_that_is_down_is_told_apart_from_one_that_answers_badly():
 
 def test_infinity_is_no_value():
     with pytest.raises(Unknown, match="not a finite number"):
-        evaluate("event.amount / 0.0")
+        evaluate("double('inf')")
+    for text in ("event.amount / 0.0 > 1", "event.amount * 1e308 > 1", "facts.row.cap * 9223372036854775807 > 1"):
+        with pytest.raises(Unknown, match=r"by zero|too large"):
+            evaluate(text, "holds")
+
+
+def test_a_check_on_a_sum_shows_what_it_came_to():
+    expression = Expression("event.count == event.lines.sum()", {"event": EVENT})
+
+    assert expression.given(Scope("d", DATA, {}, read)).endswith("given the sum = 3, event.count = 100")

@@ -5,7 +5,7 @@ from sqlalchemy import Engine, event
 
 from airlock.contract.cel.scope import Unknown, Unreachable
 from airlock.facts import databases
-from airlock.facts.reader import FactReader
+from airlock.facts.reader import FactReader, Sources
 from airlock.flow.flow import Event, Flow
 from tests.support.contracts import tenant_from
 from tests.support.crm import Crm
@@ -24,7 +24,7 @@ def read(url, sql, *ids):
     agent = {"handles": ["m"], "event": {"id": {"type": "string"}}, "facts": {"f": fact}, "actions": {"x": {}}}
     tenant, sources = (
         tenant_from(json.dumps(agent), f"databases: {{crm: '{url}'}}"),
-        databases.Databases(writable=False),
+        Sources(),
     )
     answers = []
     with FactReader(sources) as facts:
@@ -68,7 +68,7 @@ def test_a_slow_query_is_cut_off_and_several_count_as_an_outage(crm, monkeypatch
 
 
 def test_a_fact_cannot_write_even_when_its_sql_got_past_the_check(crm, monkeypatch):
-    monkeypatch.setattr("airlock.contract.compiler.columns_of", lambda *_, **__: None)
+    monkeypatch.setattr("airlock.contract.vocabulary.columns_of", lambda *_, **__: None)
 
     (answer,) = read(crm.url, "DELETE FROM customers WHERE id = :id RETURNING id", "c1")
 

@@ -48,7 +48,8 @@ class Server:
 class Command:
     programs = Path(AIRLOCK).parent
 
-    def __init__(self, folder):
+    def __init__(self, folder, patience=600):
+        self._patience = patience
         self.folder = folder
         self.env = {}
         self._servers = []
@@ -71,7 +72,7 @@ class Command:
             env=os.environ | self.env,
             capture_output=True,
             text=True,
-            timeout=600,
+            timeout=self._patience,
         )
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr

@@ -12,6 +12,7 @@ from airlock.contract.loader import load_folder
 from airlock.flow.clock import system_clock
 from airlock.flow.message import Channel, Message
 from airlock.flow.status import Stage
+from airlock.review.verdicts import Answer
 from tests.support import shop
 from tests.support.crm import Crm
 from tests.testbed.waiting import wait_until
@@ -47,11 +48,12 @@ class Pipeline:
     def start(self, function):
         return self._portal.start_task_soon(function)
 
-    def apply(self, tenant="acme", name="support", files=None, **changes):
+    def apply(self, tenant="acme", name="support", files=None, settings=None, **changes):
         """Apply the shop's agent with some of its keys replaced, starting the services if need be."""
         agent = {key: value for key, value in (shop.AGENT | changes).items() if value is not None}
         shutil.rmtree(self.contracts / tenant, ignore_errors=True)
-        written = {"tenant.yaml": {"databases": {"crm": self.crm.url}}, f"{name}.yaml": agent} | (files or {})
+        settings = {"databases": {"crm": self.crm.url}} | (settings or {})
+        written = {"tenant.yaml": settings, f"{name}.yaml": agent} | (files or {})
         shop.write_tenant(self.contracts / tenant, written)
         bundles = [each.bundle for each in load_folder(self.contracts, tenant)]
         if self.app is None:
@@ -99,10 +101,21 @@ class Pipeline:
 
         return wait_until(settled, f"the records of {dfids[:3]}", 60)
 
+    def until(self, holds):
+        return wait_until(lambda: self.call(self.app.operations.carry) or holds(), "the pipeline", 60)
+
     def moved_on(self, *held, tenant="acme"):
         """The next records of flows that were waiting."""
         seen = {record.dfid: record.seq for record in held}
         return self.records(list(seen), lambda record: record.seq > seen[record.dfid], tenant)
+
+    def answer(self, record, verdict, by="reviewer", **answer):
+        """Answer an escalated flow, and return its next record."""
+        self.call(self.app.operations.answer, record.tenant, record.dfid, verdict, Answer(by=by, **answer))
+        return self.moved_on(record, tenant=record.tenant)[0]
+
+    def waiting(self, tenant=None):
+        return self.call(self.app.operations.reviews, tenant, None).records
 
     def breaker(self, agent="support", tenant="acme"):
         return next(each for each in self.call(self.app.operations.breakers, tenant) if each.agent == agent)
@@ -128,10 +141,10 @@ class Pipeline:
     def handle(self, stage, flows):
         """What a stage makes of these flows. Nothing but what the stage itself commits is stored."""
         messages = [Message(Channel(stage), flow.tenant, flow.dfid, flow) for flow in flows]
-        return self.app.service(stage).handle(messages)
+        return self.app.service(Stage(stage)).handle(messages)
 
     def commit(self, stage, result):
-        self.call(self.app.runner.commit, stage, result)
+        self.call(self.app.runner.commit, Stage(stage), result)
 
     def admitted(self, *events):
         return [step.flow for step in self.app.intake.admit([("acme", shop.as_bytes(each)) for each in events])[1]]

@@ -1,15 +1,12 @@
 """A model server that says what a test tells it to, in OpenAI's and Anthropic's dialects."""
 
-import asyncio
 import json
 import time
 from dataclasses import dataclass, field
-from itertools import cycle
 
 from aiohttp import web
-from anyio.from_thread import start_blocking_portal
 
-from tests.testbed.ports import free_port
+from tests.support.server import Server
 
 _ANTHROPIC_STOPS = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal"}
 
@@ -50,17 +47,9 @@ class Request:
         return self.body["messages"][-1]["content"]
 
 
-class ScriptedModel:
+class ScriptedModel(Server):
     def __init__(self):
-        self.port = free_port()
-        self.requests = []
-        self.in_flight = self.most_in_flight = 0
-        self.answers(act("unrouted"))
-
-    def answers(self, *script):
-        """Give these in turn, over and over. A function is asked for each answer."""
-        replies = cycle(script)
-        self._script = script[0] if callable(script[0]) else lambda request: next(replies)
+        super().__init__(act("unrouted"))
 
     def model(self, provider="openai", **keys):
         """Its entry in tenant.yaml. A token in costs a millionth of a dollar, and a token out two."""
@@ -75,41 +64,11 @@ class ScriptedModel:
         }
         return {key: value for key, value in (entry | keys).items() if value is not None}
 
-    def __enter__(self):
-        self._loop = start_blocking_portal()
-        self._portal = self._loop.__enter__()
-        self.start()
-        return self
-
-    def __exit__(self, *error):
-        self.stop()
-        self._loop.__exit__(*error)
-
-    def start(self):
-        self._portal.call(self._start)
-
-    def stop(self):
-        self._portal.call(self._runner.cleanup)
-
-    async def _start(self):
-        app = web.Application()
-        app.add_routes([web.post("/v1/chat/completions", self._answer), web.post("/v1/messages", self._answer)])
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=1024, reuse_address=True).start()
-
-    async def _answer(self, http):
+    async def respond(self, http):
+        assert (http.method, http.path) in (("POST", "/v1/chat/completions"), ("POST", "/v1/messages"))
         request = Request(await http.json(), {k.lower(): v for k, v in http.headers.items()}, time.monotonic())
-        self.requests.append(request)
-        say = said if isinstance(said := self._script(request), Say) else Say(said)
-        self.in_flight += 1
-        self.most_in_flight = max(self.most_in_flight, self.in_flight)
-        try:
-            await asyncio.sleep(say.after)
-        finally:
-            self.in_flight -= 1
-        if say.hangs_up:
-            http.transport.abort()
+        say = said if isinstance(said := self.next_for(request), Say) else Say(said)
+        await self.delay(http, say)
         text = say.content if isinstance(say.content, str) else json.dumps(say.content)
         completion = _anthropic(say, text) if http.path.endswith("messages") else _openai(say, text)
         return web.json_response(completion if say.body is None else say.body, status=say.status, headers=say.headers)

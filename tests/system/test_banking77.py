@@ -16,14 +16,14 @@ def verdicts(records):
 
 
 @pytest.fixture(scope="module")
-def embedded(banking77, tmp_path_factory):
+def first_run(banking77, tmp_path_factory):
     airlock = Command(tmp_path_factory.mktemp("embedded"))
     arguments = ["run", banking77 / "events.csv", "--contracts", banking77 / "contracts", "--tenant", "bank"]
     return airlock, arguments, airlock.json(*arguments)
 
 
-def test_most_messages_are_decided_without_a_person_and_few_of_those_wrongly(embedded):
-    _, _, records = embedded
+def test_most_messages_are_decided_without_a_person_and_few_of_those_wrongly(first_run):
+    _, _, records = first_run
 
     decided = [record for record in records if record["status"] == "executed"]
     wrong = [record for record in decided if record["action"] != record["event"]["expected"]]
@@ -33,8 +33,8 @@ def test_most_messages_are_decided_without_a_person_and_few_of_those_wrongly(emb
     assert len(wrong) <= 0.025 * len(decided)
 
 
-def test_a_second_run_calls_no_model_and_acts_on_nothing(embedded):
-    airlock, arguments, first = embedded
+def test_a_second_run_calls_no_model_and_acts_on_nothing(first_run):
+    airlock, arguments, first = first_run
     models = airlock.folder / ".airlock" / "models"
     kept = models.rename(airlock.folder / "models")
 
@@ -47,9 +47,9 @@ def test_a_second_run_calls_no_model_and_acts_on_nothing(embedded):
 
 @pytest.mark.cluster
 def test_six_processes_on_kafka_come_to_the_same_decisions(
-    embedded, banking77, airlock, six_processes, cluster_settings
+    first_run, banking77, airlock, six_processes, cluster_settings
 ):
-    first, _, expected = embedded
+    first, _, expected = first_run
     airlock.env["AIRLOCK_STATE"] = str(first.folder / ".airlock")  # for its fitted classifier; a cluster uses no more
     six_processes(banking77 / "contracts")
     kafka, prefix = cluster_settings["kafka"], cluster_settings["topic_prefix"]

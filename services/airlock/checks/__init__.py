@@ -1,4 +1,4 @@
-"""What stands between a proposal and an effect: bounds, `require`, `needs_approval`, and the signed grant.
+"""What stands between a proposal and an effect: bounds, evidence, `needs_approval`, and the signed grant.
 
 The gate and the executor share it. It reads facts and nothing else.
 """

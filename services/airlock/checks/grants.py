@@ -16,9 +16,9 @@ class Keyring:
         self._keys = {_mac(key.encode(), b"key id")[:8]: key.encode() for key in keys}
         self._signer = next(iter(self._keys))
 
-    def sign(self, flow: Flow, revision: int, expires_at: datetime) -> Grant:
-        signature = _mac(self._keys[self._signer], _covered(flow, flow.event.digest, revision, None, expires_at))
-        return Grant(revision, expires_at, self._signer, signature)
+    def sign(self, flow: Flow, revision: int, expires_at: datetime, approver: str | None = None) -> Grant:
+        signature = _mac(self._keys[self._signer], _covered(flow, flow.event.digest, revision, approver, expires_at))
+        return Grant(revision, expires_at, self._signer, signature, approver)
 
     def fault(self, flow: Flow) -> str | None:
         """Why the flow's grant does not permit its proposal, if it does not. Expiry is the caller's to check."""

@@ -4,64 +4,116 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from airlock.checks.signals import NotHeard, weigh
 from airlock.contract.agent import Action, Agent, Tenant
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.scope import Scope, Unknown
-from airlock.facts.reader import FactReader
+from airlock.contract.problems import unknown
+from airlock.facts.reader import Facts
 from airlock.flow.flow import Flow, Json, Proposal
 from airlock.flow.status import Decider, Reason, Refusal
 
 Check = Callable[[Scope], Refusal | None]
 
+COMPUTED = "value"
+
 
 class Verdict(Struct, frozen=True, gc=False):
+    proposal: Proposal | None
+    """With its computed parameters."""
     refusal: Refusal | None
     checks: dict[str, str]
-    """Each check that was reached: "passed", or the reason for which it refused."""
-    scope: Scope | None
+    """Each check that was reached: "passed", "asked", or the reason for which it refused."""
+    scope: Scope | None = None
+    inquiry: str | None = None
+    """The check whose witness must be heard before there can be a verdict."""
 
     @property
     def facts(self) -> Json | None:
         return dict(self.scope.facts) if self.scope and self.scope.facts else None
 
 
-def judge(flow: Flow, tenant: Tenant, agent: Agent, facts: FactReader) -> Verdict:
+def judge(flow: Flow, tenant: Tenant, agent: Agent, facts: Facts, *, is_approved: bool) -> Verdict:
     """Apply the checks in order, up to the first that refuses. One that cannot be evaluated refuses."""
-    if refusal := bounds(flow.proposal, agent):
-        return Verdict(refusal, {"bounds": refusal.reason}, None)
-    assert flow.proposal
-    action = agent.actions[flow.proposal.action]
-    scope = facts.scope(flow, tenant, agent, action.params.shape.view(flow.proposal.params))
-    checks = {"bounds": "passed"}
-    for name, check in _checks_for(action):
+    proposal = flow.proposal
+    if refusal := bounds(proposal, agent):
+        return Verdict(proposal, refusal, {"bounds": refusal.reason})
+    assert proposal
+    action, checks = agent.actions[proposal.action], {"bounds": "passed"}
+    proposal, scope, refusal = _computed(proposal, action, partial(facts.scope, flow, tenant, agent))
+    if refusal:
+        return Verdict(proposal, refusal, checks | {COMPUTED: refusal.reason}, scope)
+    for name, check in _checks_for(flow, proposal, agent, is_approved):
         try:
             refusal = check(scope)
-        except Unknown as unknown:
-            refusal = unknown.refusal(Reason.EVIDENCE_UNKNOWN, f"The check {name}")
+        except Unknown as failure:
+            refusal = failure.refusal(Reason.EVIDENCE_UNKNOWN, f"The check {name}")
+        except NotHeard:
+            return Verdict(proposal, None, checks | {name: "asked"}, scope, inquiry=name)
         checks[name] = refusal.reason if refusal else "passed"
         if refusal:
-            return Verdict(refusal, checks, scope)
-    return Verdict(None, checks, scope)
+            break
+    return Verdict(proposal, refusal, checks, scope)
+
+
+def _checks_for(flow: Flow, proposal: Proposal, agent: Agent, is_approved: bool) -> Iterator[tuple[str, Check]]:
+    action = agent.actions[proposal.action]
+    for name, condition in action.requires.items():
+        yield name, partial(_require, name, condition)
+    if is_approved:  # a person may overrule what follows, and nothing above
+        return
+    for signal in action.signals:
+        if proposal.by in signal.proposed_by:
+            yield signal.name, partial(weigh, signal, flow, proposal, agent)
+    if action.needs_approval:
+        yield "needs_approval", partial(_needs_approval, action.needs_approval)
 
 
 def bounds(proposal: Proposal | None, agent: Agent) -> Refusal | None:
     if proposal is None:
         fault: str | None = "nothing is proposed"
-    elif proposal.action not in agent.actions:
-        fault = f"{agent.name} has no action {proposal.action:.100}"
+    elif (action := agent.actions.get(proposal.action)) is None:
+        fault = unknown("action", proposal.action[:100], agent.actions)
     elif proposal.by is Decider.MODEL and not (agent.judgment and proposal.action in agent.judgment.actions):
         fault = f"a model may not propose {proposal.action}"
     else:
-        fault = agent.actions[proposal.action].params.fault(proposal.params)
-    return Refusal(Reason.CONTRACT_VIOLATION, f"Outside the contract: {fault}.") if fault else None
+        fault = action.asked.fault(action.without_computed(proposal.params))
+    return _outside(fault) if fault else None
 
 
-def _checks_for(action: Action) -> Iterator[tuple[str, Check]]:
-    for name, condition in action.requires.items():
-        yield name, partial(_require, name, condition)
-    if action.needs_approval:
-        yield "needs_approval", partial(_needs_approval, action.needs_approval)
+def changed_since(earlier: Proposal | None, proposal: Proposal | None) -> Refusal | None:
+    """A computed value that was approved or granted must still be that value."""
+    if earlier is None or proposal is None or earlier is proposal:
+        return None
+    for name, was in earlier.params.items():
+        if (now := proposal.params.get(name)) != was:
+            return Refusal(Reason.STALE_CONTEXT, f"params.{name} was {was!r:.80}, and now works out at {now!r:.80}.")
+    return None
+
+
+def _outside(fault: str) -> Refusal:
+    return Refusal(Reason.CONTRACT_VIOLATION, f"Outside the contract: {fault}{'' if fault.endswith('?') else '.'}")
+
+
+def _computed(
+    proposal: Proposal, action: Action, scope_with: Callable[[Json], Scope]
+) -> tuple[Proposal, Scope, Refusal | None]:
+    """Work out each `value`, whatever the proposal says that it is."""
+    params = action.without_computed(proposal.params)
+    scope = scope_with(action.params.shape.view(params))
+    for name, expression in action.computed.items():
+        try:
+            params = params | ({} if (value := expression.value(scope)) is None else {name: value})
+        except Unknown as failure:
+            return proposal, scope, failure.refusal(Reason.EVIDENCE_UNKNOWN, f"The value of params.{name}")
+        proposal = replace(proposal, params=params)
+        if fault := action.params.fault_in(name, params):
+            return proposal, scope, _outside(fault)
+        read, scope = tuple(scope.facts), scope_with(action.params.shape.view(params))
+        scope.activation(read)  # they belong on the trail
+    return proposal, scope, None
 
 
 def _require(name: str, condition: Expression, scope: Scope) -> Refusal | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from airlock.cli.output import counted, json_lines, say
+from airlock.cli.output import counted, json_lines, notice, say
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.loader import load_folder
 from airlock.contract.paths import Route, most_calls, routes
@@ -36,6 +36,8 @@ def check_contracts(folder: Path | None, only: str | None, as_json: bool) -> Non
                 json_lines({"tenant": tenant.name, "agent": agent.name} | msgspec.to_builtins(r) for r in routes(agent))
             else:
                 say(*_paths(tenant.name, agent), *_limits(tenant, agent), "")
+    for warning in (warning for each in loaded for warning in each.warnings()):
+        notice(f"warning: {warning}")
     if findings := [finding for each in loaded for finding in each.findings()]:
         if as_json:
             json_lines(findings)

@@ -18,10 +18,17 @@ cli = typer.Typer(
 )
 breaker = typer.Typer(help="See, trip and reset agents' circuit breakers.", no_args_is_help=True, rich_markup_mode=None)
 
+review = typer.Typer(
+    help="See and answer the flows that wait for a person.", no_args_is_help=True, rich_markup_mode=None
+)
+
 Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The contracts, in place of --contracts.")]
 File = Annotated[Path, typer.Argument(metavar="FILE", help="Events, as JSON Lines, JSON or CSV.")]
 Type = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="The type of events that name none.")]
 Agent = Annotated[str, typer.Argument(metavar="AGENT")]
+Dfid = Annotated[str, typer.Argument(metavar="DFID")]
+Note = Annotated[str, typer.Option("--note", "--reason", metavar="TEXT", help="Why, for the record.")]
+Seq = Annotated[int | None, typer.Option(metavar="N", help="Answer only if this is still the record's seq.")]
 By = Annotated[str, typer.Option("--as", metavar="NAME", help="Who does this, for the audit trail.")]
 Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why, for the audit trail.")]
 
@@ -51,6 +58,20 @@ def check(settings: Settings, folder: Folder = None, as_json: Json = False) -> N
     from airlock.cli.check import check_contracts
 
     check_contracts(folder or settings.contracts, settings.tenant, as_json)
+
+
+@cli.command("test")
+@with_settings
+def cases(
+    settings: Settings,
+    folder: Folder = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Also fail when anything has no case.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run the contracts' cases, with no side effect, and list what none covers."""
+    from airlock.cli.cases import run_cases
+
+    asyncio.run(run_cases(folder or settings.contracts, settings.tenant, strict=strict, as_json=as_json))
 
 
 @cli.command()
@@ -96,7 +117,7 @@ def publish(settings: Settings, file: File, event_type: Type = None, as_json: Js
 
 @cli.command()
 @with_settings
-def trace(settings: Settings, dfid: Annotated[str, typer.Argument(metavar="DFID")], as_json: Json = False) -> None:
+def trace(settings: Settings, dfid: Dfid, as_json: Json = False) -> None:
     """Tell one decision's whole story."""
     from airlock.cli.trace import trace_decision
 
@@ -110,6 +131,62 @@ def migrate(settings: Settings, as_json: Json = False) -> None:
     from airlock.cli.registry import migrate_stores
 
     asyncio.run(migrate_stores(settings, as_json))
+
+
+cli.add_typer(review, name="review")
+
+
+@review.command("list")
+@with_settings
+def list_reviews(
+    settings: Settings,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what waits, the oldest first."""
+    from airlock.cli.review import list_waiting
+
+    asyncio.run(list_waiting(settings, agent, as_json))
+
+
+@review.command()
+@with_settings
+def approve(settings: Settings, dfid: Dfid, by: By, note: Note = "", seq: Seq = None, as_json: Json = False) -> None:
+    """Let the proposal run. Its bounds and every `require` still bind."""
+    from airlock.cli.review import answer_flow
+    from airlock.review.verdicts import Answer
+
+    asyncio.run(answer_flow(settings, dfid, "approve", Answer(by=by, note=note, seq=seq), as_json))
+
+
+@review.command()
+@with_settings
+def change(
+    settings: Settings,
+    dfid: Dfid,
+    by: By,
+    action: Annotated[str, typer.Option(metavar="NAME", help="What to do instead.")],
+    params: Annotated[str, typer.Option(metavar="JSON", help="Its parameters.")] = "{}",
+    note: Note = "",
+    seq: Seq = None,
+    as_json: Json = False,
+) -> None:
+    """Run another action, or the same one with other parameters."""
+    from airlock.cli.review import answer_flow, read_params
+    from airlock.review.verdicts import Answer
+
+    answer = Answer(by=by, note=note, seq=seq, action=action, params=read_params(params))
+    asyncio.run(answer_flow(settings, dfid, "change", answer, as_json))
+
+
+@review.command()
+@with_settings
+def reject(settings: Settings, dfid: Dfid, by: By, note: Note = "", seq: Seq = None, as_json: Json = False) -> None:
+    """Do nothing about this event, now or if it arrives again."""
+    from airlock.cli.review import answer_flow
+    from airlock.review.verdicts import Answer
+
+    asyncio.run(answer_flow(settings, dfid, "reject", Answer(by=by, note=note, seq=seq), as_json))
 
 
 cli.add_typer(breaker, name="breaker")

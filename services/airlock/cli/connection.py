@@ -60,7 +60,7 @@ def named_contracts(settings: Settings) -> list[Loaded]:
 async def apply_loaded(api: Api, loaded: list[Loaded]) -> list[Applied]:
     applied = await api.apply([each.bundle for each in loaded])
     for each, result in zip(loaded, applied, strict=True):
-        for finding in each.findings() if result.changed else ():
+        for finding in each.findings() + each.warnings() if result.changed else ():
             notice(f"warning: {finding}")
     return applied
 

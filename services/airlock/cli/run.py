@@ -12,7 +12,7 @@ from airlock.cli.output import columns, counted, json_lines, notice, say
 from airlock.cli.sending import open_events, progress_bar, submit_all
 from airlock.console.api import MAX_EVENTS, Api, Progress
 from airlock.console.operations import Operations
-from airlock.contract.agent import Tenant
+from airlock.contract.agent import Sql, Tenant
 from airlock.contract.judgment import LanguageModel
 from airlock.flow.errors import AirlockError
 from airlock.flow.record import Record
@@ -103,7 +103,11 @@ def _require_secrets(tenant: Tenant) -> None:
     """A variable that is not set would hold every flow that needs it. Say so before anything is decided."""
     for agent in tenant.agents.values():
         for fact in agent.facts.values():
-            tenant.readable[fact.sql.database].resolve()
+            if isinstance(fact.source, Sql):
+                tenant.readable[fact.source.database].resolve()
+            else:
+                for address in tenant.connections[fact.source.connection].addresses():
+                    address.resolve()
         for model in agent.models:
             for address in (model.model, model.base_url, model.api_key) if isinstance(model, LanguageModel) else ():
                 address.resolve()

@@ -45,11 +45,8 @@ async def serve_until_stopped(settings: Settings, named: list[str]) -> None:
                 await asyncio.to_thread(app.catalog.tenant, tenant)  # so that its counters start at zero
             api = None
             if CONSOLE in services:
-                api = routes(
-                    operations,
-                    [key for key in (app.state.key("operator"), settings.key) if key],
-                    settings.tenant,
-                )
+                keys = {"operator": app.state.key("operator")} | ({"AIRLOCK_KEY": settings.key} if settings.key else {})
+                api = routes(operations, keys, settings.tenant)
                 app.state.announce(url)
             async with server.serving(server.http_app(app.runner.health, app.metrics, api), listener):
                 gc.freeze()  # what has been loaded by now stays, so collections need not walk it

@@ -30,7 +30,7 @@ def story(record: Record) -> list[str]:
         ("status", " ".join(filter(None, (record.status, record.reason)))),
     ]
     if record.action:
-        by = " ".join(filter(None, (record.decided_by, record.rule)))
+        by = " ".join(filter(None, (record.decided_by, record.reviews[-1].by if record.reviews else record.rule)))
         heading.append(("proposal", f"{record.action} {_json(record.params)} by {by}"))
     if record.result:
         heading.append(("result", _json(record.result)))
@@ -48,7 +48,12 @@ def story(record: Record) -> list[str]:
 
 
 def _sample_row(sample: Sample) -> tuple[object, ...]:
-    parts = (sample.question, sample.action or sample.outcome, sample.params and _json(sample.params))
+    parts = (
+        sample.check and f"{sample.check}:",
+        sample.question,
+        sample.action or sample.outcome,
+        sample.params and _json(sample.params),
+    )
     tokens = f"shared from {sample.shared_from}" if sample.shared_from else sample.tokens
     return sample.round, sample.model, sample.prompt, tokens, " ".join(map(str, filter(None, parts))), sample.reason
 

@@ -7,9 +7,12 @@ from msgspec import Struct
 
 from airlock.contract.bundle import Bundle
 from airlock.flow.errors import UsageError
+from airlock.flow.flow import Verdict
 from airlock.flow.record import Record
 from airlock.intake.cells import EventTypes
 from airlock.intake.stage import Receipt
+from airlock.review.desk import Answered, Page
+from airlock.review.verdicts import Answer
 from airlock.store.breakers import Breaker
 from airlock.store.registry import Applied
 
@@ -50,6 +53,12 @@ class Api(Protocol):
 
     async def history(self, tenant: str | None, dfid: str) -> list[Record]:
         """Every record of one flow, oldest first."""
+
+    async def reviews(self, tenant: str | None, agent: str | None, after: int = 0) -> Page:
+        """The flows that wait for a person."""
+
+    async def answer(self, tenant: str | None, dfid: str, verdict: Verdict, answer: Answer) -> Answered:
+        """Returning promises that this answer is the flow's, and cannot be lost. The gate may still refuse it."""
 
     async def breakers(self, tenant: str | None) -> list[Breaker]: ...
 

@@ -11,10 +11,13 @@ from airlock.console.api import Progress, Setup
 from airlock.console.wire import JSON_LINES, STATUS_CODES, Accepted, Dfids, Signature
 from airlock.contract.bundle import Bundle
 from airlock.flow.errors import AirlockError, Unavailable, UsageError, first_line
+from airlock.flow.flow import Verdict
 from airlock.flow.message import encode
 from airlock.flow.record import Record
 from airlock.intake.cells import EventTypes
 from airlock.intake.stage import Receipt
+from airlock.review.desk import Answered, Page
+from airlock.review.verdicts import Answer
 from airlock.store.breakers import Breaker
 from airlock.store.registry import Applied
 
@@ -56,6 +59,12 @@ class Client:
     async def history(self, tenant: str | None, dfid: str) -> list[Record]:
         return await self._ask(list[Record], f"decisions/{_segment(dfid)}/history", tenant)
 
+    async def reviews(self, tenant: str | None, agent: str | None, after: int = 0) -> Page:
+        return await self._ask(Page, "reviews", tenant, agent=agent, after=after)
+
+    async def answer(self, tenant: str | None, dfid: str, verdict: Verdict, answer: Answer) -> Answered:
+        return await self._ask(Answered, f"reviews/{_segment(dfid)}/{verdict}", tenant, encode(answer))
+
     async def breakers(self, tenant: str | None) -> list[Breaker]:
         return await self._ask(list[Breaker], "breakers", tenant)
 
@@ -73,12 +82,13 @@ class Client:
         tenant: str | None = None,
         body: bytes | None = None,
         content_type: str = "application/json",
+        **query: str | int | None,
     ) -> _T:
         try:
             response = await self._http.request(
                 "GET" if body is None else "POST",
                 f"/v1/{path}",
-                params={"tenant": tenant} if tenant else None,
+                params={name: value for name, value in (query | {"tenant": tenant}).items() if value},
                 content=body,
                 headers={"Content-Type": content_type},
             )

@@ -14,13 +14,16 @@ from airlock.contract.loader import load_bundle
 from airlock.contract.problems import unknown
 from airlock.flow.clock import Clock
 from airlock.flow.errors import AirlockError, NotFound, Overloaded, UsageError
+from airlock.flow.flow import Verdict
 from airlock.flow.record import Record
 from airlock.flow.status import Stage
 from airlock.flow.steps import Queue
-from airlock.flow.values import UnsafeValue, guarded
+from airlock.flow.values import signed
 from airlock.intake.cells import EventTypes, event_types
 from airlock.intake.stage import Intake, Receipt
 from airlock.log.decisions import DecisionLog
+from airlock.review.desk import Answered, Desk, Page
+from airlock.review.verdicts import Answer
 from airlock.runner.catalog import Catalog
 from airlock.runner.runner import Runner
 from airlock.store import breakers, flows, registry, waiting
@@ -31,7 +34,6 @@ from airlock.store.journal import Result
 from airlock.store.registry import Applied
 
 _DFID = re.compile(r"[0-9a-f]{32}")
-_LONGEST_REASON = 2_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Operations:
     bus: Bus
     catalog: Catalog
     intake: Intake
+    desk: Desk
     runner: Runner
     clock: Clock
     is_embedded: bool
@@ -89,19 +92,31 @@ class Operations:
         return [record if (record := logged.get(dfid)) and record.seq >= known[dfid].seq else None for dfid in dfids]
 
     async def history(self, tenant: str | None, dfid: str) -> list[Record]:
-        if not _DFID.fullmatch(dfid):
-            raise NotFound(f"{dfid!r:.80} is not a DFID; one is 32 hexadecimal digits, as `run --json` prints")
+        _require_dfid(dfid)
         if records := await asyncio.to_thread(self.log.history, dfid, tenant):
             return records
         if await asyncio.to_thread(self._standings, tenant, [dfid]):
             raise NotFound(f"{dfid} was accepted and is still on its way; it has no record yet")
         raise NotFound(f"no decision has the DFID {dfid}")
 
+    async def reviews(self, tenant: str | None, agent: str | None, after: int = 0) -> Page:
+        if tenant:
+            await asyncio.to_thread(self.catalog.tenant, tenant)
+        return await asyncio.to_thread(self.desk.page, tenant, agent, after)
+
+    async def answer(
+        self, tenant: str | None, dfid: str, verdict: Verdict, answer: Answer, key: str = "local"
+    ) -> Answered:
+        _require_dfid(dfid)
+        answered, dispatch = await asyncio.to_thread(self.desk.answer, tenant, dfid, verdict, answer, key)
+        await self.runner.deliver(dispatch)
+        return answered
+
     async def breakers(self, tenant: str | None) -> list[Breaker]:
         return await asyncio.to_thread(self._breakers, tenant)
 
     async def set_breaker(self, tenant: str, agent: str, *, is_open: bool, by: str, reason: str) -> Breaker:
-        by, reason = _signed("name", by), _signed("reason", reason)
+        by, reason = signed("name", by), signed("reason", reason)
         new = Breaker(tenant=tenant, agent=agent, state="open" if is_open else "closed", by=by, detail=reason)
         return await asyncio.to_thread(self._set_breaker, new)
 
@@ -136,10 +151,6 @@ class Operations:
         return replace(new, since=now, held=seen.held)
 
 
-def _signed(what: str, text: str) -> str:
-    if not text.strip() or len(text) > _LONGEST_REASON:
-        raise UsageError(f"a breaker is changed with a {what} of 1 to {_LONGEST_REASON:,} characters")
-    try:
-        return str(guarded(text.strip(), f"the {what}"))
-    except UnsafeValue as unsafe:
-        raise UsageError(str(unsafe)) from None
+def _require_dfid(dfid: str) -> None:
+    if not _DFID.fullmatch(dfid):
+        raise NotFound(f"{dfid!r:.80} is not a DFID; one is 32 hexadecimal digits, as `run --json` prints")

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import msgspec
 from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
 
 from airlock.console.api import MAX_BODY_BYTES, MAX_EVENTS
 from airlock.console.wire import JSON_LINES, STATUS_CODES, TooLarge
@@ -23,6 +24,11 @@ def answer(content: object, status: int = 200) -> Response:
 async def refuse(_: Request, error: Exception) -> Response:
     status = next(code for kind, code in STATUS_CODES.items() if isinstance(error, kind))
     return answer({"detail": str(error).encode(errors="replace").decode()}, status)
+
+
+async def misfit(request: Request, error: RequestValidationError) -> Response:
+    fault = error.errors()[0]
+    return await refuse(request, UsageError(f"{fault['loc'][-1]}: {fault['msg']}"))
 
 
 async def body_of(request: Request) -> bytes:

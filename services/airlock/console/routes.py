@@ -2,12 +2,12 @@
 
 import asyncio
 import hmac
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from airlock.console.api import sole_tenant
 from airlock.console.operations import Operations
@@ -16,17 +16,24 @@ from airlock.console.wire import Accepted, Dfids, Signature, Unauthorized
 from airlock.contract.bundle import Bundle
 from airlock.flow.clock import parse_duration
 from airlock.flow.errors import NotFound, Unavailable, UsageError
+from airlock.flow.flow import Verdict
 from airlock.flow.record import Record
+from airlock.review.verdicts import Answer
+
+Cursor = Annotated[int, Query(ge=0, lt=2**63)]
 
 _LONGEST_WAIT = timedelta(minutes=1)
 
 
-def routes(operations: Operations, keys: Collection[str], default_tenant: str | None) -> APIRouter:
-    async def authorise(request: Request) -> None:
+def routes(operations: Operations, keys: Mapping[str, str], default_tenant: str | None) -> APIRouter:
+    """`keys` has each key under its name."""
+
+    async def authorise(request: Request) -> str:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        is_known = any(hmac.compare_digest(given.strip().encode(), key.encode()) for key in keys)
-        if scheme.lower() != "bearer" or not is_known:
+        names = [name for name, key in keys.items() if hmac.compare_digest(given.strip().encode(), key.encode())]
+        if scheme.lower() != "bearer" or not names:
             raise Unauthorized("send `Authorization: Bearer KEY`, with the key in the server's operator.key")
+        return names[0]
 
     async def named_tenant(tenant: str | None = None) -> str:
         """From the query or the server's settings. Never from an event."""
@@ -34,6 +41,7 @@ def routes(operations: Operations, keys: Collection[str], default_tenant: str | 
 
     router = APIRouter(prefix="/v1", dependencies=[Depends(authorise)])
     Tenant = Annotated[str, Depends(named_tenant)]  # noqa: N806
+    Key = Annotated[str, Depends(authorise)]  # noqa: N806
 
     @router.post("/events", status_code=202)
     async def submit(request: Request, tenant: Tenant, wait: str | None = None) -> Response:
@@ -60,6 +68,14 @@ def routes(operations: Operations, keys: Collection[str], default_tenant: str | 
     @router.post("/decisions/progress")
     async def progress(request: Request, tenant: Tenant) -> Response:
         return answer(await operations.progress(tenant, (await parsed(request, Dfids)).dfids))
+
+    @router.get("/reviews")
+    async def reviews(tenant: str | None = None, agent: str | None = None, after: Cursor = 0) -> Response:
+        return answer(await operations.reviews(tenant, agent, after))
+
+    @router.post("/reviews/{dfid}/{verdict}", status_code=202)
+    async def review(request: Request, key: Key, dfid: str, verdict: Verdict, tenant: str | None = None) -> Response:
+        return answer(await operations.answer(tenant, dfid, verdict, await parsed(request, Answer), key), 202)
 
     @router.get("/breakers")
     async def breakers(tenant: str | None = None) -> Response:

@@ -7,9 +7,10 @@ from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 from fastapi import APIRouter, FastAPI, Response
+from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from airlock.console.requests import answer, refuse
+from airlock.console.requests import answer, misfit, refuse
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.runner.health import Health
 from airlock.runner.metrics import Metrics
@@ -19,7 +20,9 @@ _FINISH_WITHIN = 5
 
 
 def http_app(health: Health, metrics: Metrics, api: APIRouter | None) -> FastAPI:
-    app = FastAPI(title="Airlock", openapi_url=None, exception_handlers={AirlockError: refuse})
+    app = FastAPI(
+        title="Airlock", openapi_url=None, exception_handlers={AirlockError: refuse, RequestValidationError: misfit}
+    )
 
     @app.get("/healthz")
     async def alive() -> Response:

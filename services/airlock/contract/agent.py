@@ -7,11 +7,15 @@ from functools import cached_property
 from typing import Any
 
 from airlock.contract.cel.expression import Expression
+from airlock.contract.connections import Connection
+from airlock.contract.evidence import Signal
 from airlock.contract.fields import Schema
 from airlock.contract.judgment import Judgment, LanguageModel, Leash, Model
 from airlock.contract.rules import Rulebook
 from airlock.contract.secrets import Address
-from airlock.flow.flow import Json
+from airlock.flow.flow import Json, Proposal
+from airlock.flow.identity import canonical, digest
+from airlock.flow.status import Decider
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,17 @@ class Sql:
 
 
 @dataclass(frozen=True)
+class Http:
+    connection: str
+    path: Expression
+    pick: tuple[str, ...]
+    """Where in the response the fact is."""
+
+
+@dataclass(frozen=True)
 class Fact:
-    sql: Sql
+    source: Sql | Http
+    many: int | None
     optional: bool
     shown_to_models: bool
     """False when it is private, or depends on a proposal's parameters."""
@@ -35,13 +48,21 @@ class Action:
     name: str
     description: str
     params: Schema
+    asked: Schema
+    """The parameters that are not computed."""
+    computed: Mapping[str, Expression]
+    private_params: frozenset[str]
     requires: Mapping[str, Expression]
     """The `require` of each piece of evidence that applies to this action, by name."""
+    signals: tuple[Signal, ...]
     needs_approval: Expression | None
     once_per: Expression | None
     run: Sql | None
     changes: frozenset[str]
     """The facts that read what its statement writes."""
+
+    def without_computed(self, params: Json) -> Json:
+        return {name: value for name, value in params.items() if name not in self.computed} if self.computed else params
 
 
 @dataclass(frozen=True)
@@ -76,9 +97,30 @@ class Agent:
     def changeable_facts(self) -> frozenset[str]:
         return frozenset().union(*(action.changes for action in self.actions.values()))
 
-    @property
+    @cached_property
+    def reads_apis(self) -> bool:
+        return any(isinstance(fact.source, Http) for fact in self.facts.values())
+
+    @cached_property
+    def signals(self) -> Mapping[str, Signal]:
+        return {signal.name: signal for action in self.actions.values() for signal in action.signals}
+
+    @cached_property
     def models(self) -> list[Model]:
-        return [*(self.judgment.models if self.judgment else ()), *([self.answerer] if self.answerer else ())]
+        others = (self.answerer, *(signal.model for signal in self.signals.values()))
+        return [*(self.judgment.models if self.judgment else ()), *filter(None, others)]
+
+    def shown(self, proposal: Proposal) -> Json:
+        """The parameters that another model may see: none that is private, or was worked out from something private."""
+        rule = self.rules.named.get(proposal.author) if proposal.by is Decider.RULE else None
+        hidden = self.actions[proposal.action].private_params
+        if proposal.by is Decider.RULE:
+            hidden = hidden.union(rule.private_params if rule else proposal.params)
+        return {name: value for name, value in proposal.params.items() if name not in hidden}
+
+    def subject(self, signal: Signal, proposal: Proposal) -> str:
+        """What a witness is asked about. Its answer counts for this and nothing else."""
+        return digest(canonical([signal.recipe, proposal.action, self.shown(proposal)]))[:16]
 
     def texts(self, data: Json) -> list[str]:
         """What phrases and classifiers read."""
@@ -99,9 +141,14 @@ class Tenant:
     agents: Mapping[str, Agent]
     readable: Mapping[str, Address]
     writable: Mapping[str, Address]
+    connections: Mapping[str, Connection]
     nano_usd_per_day: int | None
 
     @cached_property
     def handlers(self) -> Mapping[str, Agent]:
         """Event type -> the one agent that handles it."""
         return {event_type: agent for agent in self.agents.values() for event_type in agent.handles}
+
+    @cached_property
+    def types_with_proposals(self) -> frozenset[str]:
+        return frozenset(kind for kind, agent in self.handlers.items() if agent.judgment and agent.judgment.is_external)

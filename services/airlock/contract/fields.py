@@ -1,6 +1,6 @@
 """Typed events and parameters: the part of JSON Schema that a contract may use."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import jsonschema_rs
@@ -8,7 +8,7 @@ import pydantic
 from pydantic import ConfigDict, NonNegativeInt, model_validator
 from pydantic.alias_generators import to_camel
 
-from airlock.contract.keys import Keys, Number
+from airlock.contract.keys import Cel, Keys, Number
 from airlock.flow.flow import Json
 
 Kind = Literal["string", "integer", "number", "boolean", "object", "array"]
@@ -30,12 +30,12 @@ class Field(Keys):
     """The shape of a value. With no `type` it stands for a value of any kind."""
 
     model_config = ConfigDict(alias_generator=to_camel)
-    not_built = ("value",)
 
     type: Kind | None = None
     optional: bool = False
     private: bool = False
     free_text: bool = pydantic.Field(default=False, alias="free_text")
+    value: Cel | None = None
     title: str | None = None
     description: str | None = None
     enum: list[Any] | None = None
@@ -80,6 +80,8 @@ class Field(Keys):
                     raise ValueError(f"{to_camel(keyword)} needs a type that it applies to, such as {kind}")
         if self.minimum is not None and self.maximum is not None and self.minimum > self.maximum:
             raise ValueError("minimum is above maximum, so no value fits")
+        if any(inner.value is not None for inner in (self.items, *(self.properties or {}).values()) if inner):
+            raise ValueError("only a whole parameter can have a value, not a part of one")
         if stray := set(self.required or ()) - set(self.properties or ()):
             raise ValueError(f"required names {min(stray)}, which is not among its properties")
         try:
@@ -98,8 +100,14 @@ class Field(Keys):
         listed = self.required or ()
         return [name for name, field in (self.properties or {}).items() if name in listed or not field.optional]
 
+    def has_private(self, path: Sequence[str]) -> bool:
+        """Whether anything on this path, or below its end, is private."""
+        properties = self.properties or {}
+        inner = [properties.get(path[0])] if path else [self.items, *properties.values()]
+        return self.private or any(field.has_private(path[1:]) for field in inner if field)
+
     def json_schema(self) -> Json:
-        ours = {"optional", "private", "free_text", "items", "properties"}
+        ours = {"optional", "private", "free_text", "value", "items", "properties"}
         schema = self.model_dump(by_alias=True, exclude_none=True, exclude=ours)
         if largest := _RANGE.get(self.type):
             schema["allOf"] = [{"minimum": -largest, "maximum": largest}]
@@ -157,7 +165,7 @@ ANYTHING = Field()
 
 
 def object_of(fields: Mapping[str, Field]) -> Field:
-    return Field(type="object", properties=dict(fields))
+    return Field.model_construct(type="object", properties=dict(fields))
 
 
 class Schema:
@@ -167,8 +175,15 @@ class Schema:
         self.name = name
         self.fields = fields
         self.shape = object_of(fields)
+        self._alone: dict[str, Schema] = {}
         # An event may bring more than is declared. A proposal may not.
         self._validator = _validator(self.shape.json_schema() | {"additionalProperties": name == "event"})
+
+    def fault_in(self, name: str, data: Json) -> str | None:
+        """Of one field alone."""
+        if name not in self._alone:
+            self._alone[name] = Schema(self.name, {name: self.fields[name]})
+        return self._alone[name].fault({name: data[name]} if name in data else {})
 
     def fault(self, data: Json) -> str | None:
         """A sentence on the first way in which the data does not fit, if there is one."""

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from airlock.contract.agent import Agent
 from airlock.contract.document import Document
-from airlock.contract.fields import Schema
 from airlock.contract.hidden import hidden_rules
 from airlock.contract.judgment import Judgment, Leash, LocalClassifier
 from airlock.contract.problems import Problem
+from airlock.flow.status import Decider
 
 
 def findings(agent: Agent, document: Document) -> Iterator[Problem]:
@@ -21,9 +21,8 @@ def findings(agent: Agent, document: Document) -> Iterator[Problem]:
         )
     for position, rule in enumerate(rules):
         for name, expression in rule.params.items():
-            alone = {name: agent.actions[rule.action].params.fields[name]}
             value = expression.shape.const
-            if value is not None and (fault := Schema("params", alone).fault({name: value})):
+            if value is not None and (fault := agent.actions[rule.action].params.fault_in(name, {name: value})):
                 yield document.problem(("rules", position, "params", name), f"the gate will refuse {fault}")
     for name, action in agent.actions.items():
         if action.once_per and action.once_per.shape.const is not None:
@@ -31,6 +30,18 @@ def findings(agent: Agent, document: Document) -> Iterator[Problem]:
             yield document.problem(("actions", name, "once_per"), message)
     if agent.judgment:
         yield from _of_judgment(agent.judgment, agent.leash, document)
+
+
+def warnings(agent: Agent, document: Document) -> Iterator[Problem]:
+    """Risks that an author may well have meant to take."""
+    judgment = agent.judgment
+    for name in judgment.actions if judgment else ():
+        action = agent.actions[name]
+        is_approved = action.needs_approval and action.needs_approval.shape.const is not False
+        has_evidence = action.requires or any(Decider.MODEL in signal.proposed_by for signal in action.signals)
+        if judgment and action.run and judgment.can_propose(name) and not (is_approved or has_evidence):
+            message = f"a model may propose {name}, which has an effect, with no evidence and no approval behind it"
+            yield document.problem(("actions", name), message)
 
 
 def _of_judgment(judgment: Judgment, leash: Leash, document: Document) -> Iterator[Problem]:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from airlock.contract.examples import Examples
 from airlock.contract.prices import Price, StatedPrice, listed_price
 from airlock.contract.secrets import Address
-from airlock.contract.spec import BudgetSpec, ModelSpec
+from airlock.contract.spec import BudgetSpec
+from airlock.contract.tenant_spec import ModelSpec
 from airlock.flow.deliberation import Deliberation
 from airlock.flow.status import Reason, Refusal
 
@@ -81,12 +82,26 @@ class Judgment:
     examples: Examples | None
     max_error: float
 
+    @property
+    def is_external(self) -> bool:
+        """The user's own agent proposes, in the event."""
+        return not self.models
+
+    def can_propose(self, action: str) -> bool:
+        if self.is_external or any(isinstance(model, LanguageModel) for model in self.models):
+            return action in self.actions
+        return action in self.plain_actions and self.examples is not None and action in self.examples.actions
+
     def model_at(self, deliberation: Deliberation) -> Model:
         return self.models[min(deliberation.position, len(self.models) - 1)]
 
     def after(self, refusal: Refusal, deliberation: Deliberation, leash: Leash) -> Deliberation | None:
         """The retry governor: where a round that came to nothing leads. None is a person."""
-        if deliberation.attempts >= leash.budget.attempts or refusal.reason not in _WORTH_ANOTHER_MODEL:
+        if (
+            self.is_external
+            or deliberation.attempts >= leash.budget.attempts
+            or refusal.reason not in _WORTH_ANOTHER_MODEL
+        ):
             return None
         if deliberation.position + 1 < len(self.models):
             return replace(deliberation, position=deliberation.position + 1, violation=None)

@@ -1,4 +1,4 @@
-"""Compiles the parts of an agent's file that involve models: `judgment`, and the rules' `ask`."""
+"""Compiles the parts of an agent's file that involve models: `judgment`, and who is asked what."""
 
 from collections.abc import Callable, Collection, Mapping
 
@@ -33,30 +33,49 @@ class JudgmentCompiler:
     def judgment(self, actions: tuple[str, ...]) -> Judgment | None:
         if (spec := self._spec.judgment) is None:
             return None
-        named = [self._model(("judgment", "models", position), name) for position, name in enumerate(spec.models)]
+        named = [self.model(("judgment", "models", position), name) for position, name in enumerate(spec.models)]
         models = tuple(model for model in named if model)
         if any(isinstance(model, LanguageModel) for model in models):
             for action in actions:
-                for name, field in self._spec.actions[action].params.items():
+                for name, field in self._spec.actions[action].asked.items():
                     self._check_closed(("actions", action, "params", name), field)
-        examples = self._examples(spec, any(isinstance(model, LocalClassifier) for model in models))
-        plain = tuple(action for action in actions if not object_of(self._spec.actions[action].params).needed())
+        to_train = any(isinstance(model, LocalClassifier) for model in models)
+        examples = self.examples(("judgment", "examples"), spec.examples, to_train=to_train)
+        plain = tuple(action for action in actions if not object_of(self._spec.actions[action].asked).needed())
         return Judgment(models, actions, plain, examples, spec.max_error)
 
     def answerer(self) -> LanguageModel | None:
         """The model that answers `ask`: the first language model of the cascade, else the tenant's only one."""
         asking = [("rules", position, "ask") for position, rule in enumerate(self._spec.rules) if rule.ask]
-        if not asking:
+        return (
+            self._unnamed(asking[0], "ask needs a language model; name one under judgment.models", 0)
+            if asking
+            else None
+        )
+
+    def witness(self, place: Place, key: str, name: str | None) -> LanguageModel | None:
+        """The model that is named, else the last language model of the cascade, else the tenant's only one."""
+        if name is None:
+            return self._unnamed(place, f"{key} needs a language model; name one with `model`", -1)
+        if isinstance(model := self.model(place, name), LocalClassifier):
+            self._complaints.add(place, f"{key} needs a language model, and {name} is a classifier")
             return None
+        return model
+
+    def reads_text(self, name: str | None) -> bool:
+        """Whether the second opinion of this name reads `text_field`, and not the whole event."""
+        return not isinstance(self._models.get(name or ""), LanguageModel)
+
+    def _unnamed(self, place: Place, complaint: str, position: int) -> LanguageModel | None:
         able = [name for name, model in self._models.items() if isinstance(model, LanguageModel)]
         chosen = [name for name in (self._spec.judgment.models if self._spec.judgment else ()) if name in able]
         if not chosen and len(able) != 1:
-            self._complaints.add(asking[0], "ask needs a language model; name one under judgment.models")
+            self._complaints.add(place, complaint)
             return None
-        model = self._model(asking[0], (chosen or able)[0])
+        model = self.model(place, (chosen or able)[position])
         return model if isinstance(model, LanguageModel) else None
 
-    def _model(self, place: Place, name: str) -> Model | None:
+    def model(self, place: Place, name: str) -> Model | None:
         if not self._complaints.known(place, "model", name, self._models):
             return None
         model = self._models[name]
@@ -76,16 +95,16 @@ class JudgmentCompiler:
         for name, each in (field.properties or {}).items():
             self._check_closed((*place, "properties", name), each)
 
-    def _examples(self, spec: JudgmentSpec, for_a_classifier: bool) -> Examples | None:
-        place, examples = ("judgment", "examples"), None
+    def examples(self, place: Place, file: str | None, *, to_train: bool) -> Examples | None:
+        examples = None
         try:
-            if spec.examples is not None:
-                examples = self._read_examples(spec.examples, [*self._spec.actions, UNROUTED])
+            if file is not None:
+                examples = self._read_examples(file, [*self._spec.actions, UNROUTED])
         except OSError as error:
-            self._complaints.add(place, f"cannot read {spec.examples}: {error.strerror}")
+            self._complaints.add(place, f"cannot read {file}: {error.strerror}")
         except ContractError as error:
             self._complaints.found += error.problems
         else:
-            if for_a_classifier and not (examples and examples.can_train()):
+            if to_train and not (examples and examples.can_train()):
                 self._complaints.add(place, "a classifier needs examples: several each, of two or more actions")
         return examples

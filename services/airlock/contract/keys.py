@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from airlock.flow.clock import parse_duration
 
@@ -34,6 +34,22 @@ class Keys(BaseModel):
         """Each key as it is written, with its annotation."""
         return {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
 
+    def one_of(self, *keys: str, or_none: bool = False) -> None:
+        given = [key for key in keys if key in self._given()]
+        if len(given) > 1:
+            raise ValueError(f"it has both {given[0]} and {given[1]}; keep one")
+        if not given and not or_none:
+            raise ValueError(f"missing key {' or '.join(keys)}")
+
+    def only_with(self, owners: str, *keys: str) -> None:
+        """Refuse these keys unless one of their owners, written with spaces between them, is there too."""
+        given = self._given()
+        if given.isdisjoint(owners.split()) and (stray := given.intersection(keys)):
+            raise ValueError(f"{min(stray)} has no meaning without {' or '.join(owners.split())}")
+
+    def _given(self) -> set[str]:
+        return {type(self).model_fields[name].alias or name for name in self.model_fields_set}
+
 
 def _label(written: str) -> str:
     if not re.fullmatch(r"\w[\w .:/-]{0,99}", written):
@@ -56,6 +72,12 @@ def _number(written: Any) -> Any:
     return written
 
 
+def _url(written: str) -> str:
+    if not written.startswith(("http://", "https://", "${")):
+        raise ValueError("it must start with http:// or https://")
+    return written
+
+
 def _listed(written: Any) -> Any:
     return [written] if isinstance(written, str) else written
 
@@ -65,3 +87,5 @@ Cel = Annotated[str, BeforeValidator(_expression)]
 Number = Annotated[int | float, BeforeValidator(_number)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 OneOrMore = Annotated[list[str], BeforeValidator(_listed)]
+Url = Annotated[str, AfterValidator(_url)]
+Dollars = Annotated[float, Field(ge=0, le=1e9)]

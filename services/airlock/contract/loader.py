@@ -9,19 +9,21 @@ from pathlib import Path
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.bundle import Bundle
 from airlock.contract.compiler import AgentCompiler
+from airlock.contract.connections import connection_of
 from airlock.contract.document import Document
 from airlock.contract.examples import Examples, read_examples
-from airlock.contract.findings import findings
+from airlock.contract.findings import findings, warnings
 from airlock.contract.judgment import model_of
 from airlock.contract.prices import nano
 from airlock.contract.problems import ContractError, Problem, unknown
 from airlock.contract.secrets import VARIABLE, Address
-from airlock.contract.spec import TenantSpec
+from airlock.contract.tenant_spec import TenantSpec
 from airlock.contract.urls import database_url
 from airlock.flow.errors import UsageError
 from airlock.flow.flow import NAME_PATTERN
 
 TENANT_FILE = "tenant.yaml"
+CASES = ".cases.yaml"
 _NAME_RULE = "use up to 63 letters, digits, - and _"
 
 
@@ -35,15 +37,24 @@ class Loaded:
         agents = self.tenant.agents
         return sorted(found for name in agents for found in findings(agents[name], self.documents[name]))
 
+    def warnings(self) -> list[Problem]:
+        agents = self.tenant.agents
+        return sorted(found for name in agents for found in warnings(agents[name], self.documents[name]))
 
-def load_folder(contracts: Path, only: str | None = None) -> list[Loaded]:
-    """Load every tenant in a contracts folder, or the one that is named."""
+
+def tenant_folders(contracts: Path) -> dict[str, Path]:
     if not contracts.is_dir():
         raise UsageError(f"{contracts} is not a folder; `airlock init {contracts}` writes a starter contract")
     folders = [contracts.resolve()] if (contracts / TENANT_FILE).exists() else sorted(contracts.iterdir())
     tenants = {f.name: f for f in folders if not f.name.startswith(".") and any(f.glob("*.y*ml"))}
     if not tenants:
         raise UsageError(f"{contracts} holds no tenant; it needs one folder of YAML files for each")
+    return tenants
+
+
+def load_folder(contracts: Path, only: str | None = None) -> list[Loaded]:
+    """Load every tenant in a contracts folder, or the one that is named."""
+    tenants = tenant_folders(contracts)
     if only and only not in tenants:
         raise UsageError(f"{contracts}: {unknown('tenant', only, tenants)}")
     loaded, problems = [], []
@@ -68,6 +79,11 @@ def load_bundle(bundle: Bundle, revision: int = 0) -> Tenant:
     return _Loader(bundle.tenant, read, bundle.folder).load(names, revision).tenant
 
 
+def read_document(folder: Path, name: str) -> Document:
+    """A file of a tenant's folder that is no part of its bundle."""
+    return _Loader(folder.name, _reader(folder), None).document(name)
+
+
 def _reader(folder: Path) -> Callable[[str], str]:
     def read(name: str) -> str:
         try:
@@ -90,7 +106,7 @@ class _Loader:
         self._problems: list[Problem] = []
 
     def load(self, names: Collection[str], revision: int) -> Loaded:
-        document = self._document(TENANT_FILE) if TENANT_FILE in names else Document(self._path(TENANT_FILE), "")
+        document = self.document(TENANT_FILE) if TENANT_FILE in names else Document(self._path(TENANT_FILE), "")
         spec = document.read(TenantSpec)
         if not re.fullmatch(NAME_PATTERN, self._tenant):
             self._problems.append(document.problem((), f"the folder's name is the tenant's; {_NAME_RULE}"))
@@ -102,7 +118,9 @@ class _Loader:
             raise ContractError(self._problems)
         bundle = Bundle(self._tenant, self._files, self._folder if self._needs_folder else None)
         per_day = nano(spec.budget.usd_per_day) if spec.budget else None
-        return Loaded(Tenant(self._tenant, revision, agents, readable, writable, per_day), bundle, self._documents)
+        connections = {name: connection_of(name, each) for name, each in spec.connections.items()}
+        tenant = Tenant(self._tenant, revision, agents, readable, writable, connections, per_day)
+        return Loaded(tenant, bundle, self._documents)
 
     def _path(self, name: str) -> str:
         return f"{self._tenant}/{name}"
@@ -111,7 +129,7 @@ class _Loader:
         self._files[name] = self._read_file(name)
         return self._files[name]
 
-    def _document(self, name: str) -> Document:
+    def document(self, name: str) -> Document:
         try:
             return Document(self._path(name), self._read(name))
         except OSError as error:
@@ -141,12 +159,12 @@ class _Loader:
         models = {name: model_of(name, model, self._address) for name, model in spec.models.items()}
         for file in files:
             name = file.removesuffix(".yaml")
-            if name.endswith(".cases"):
+            if file.endswith(CASES):
                 continue
             try:
                 if not re.fullmatch(NAME_PATTERN, name):
                     raise ContractError([Problem(self._path(file), 1, f"name it NAME.yaml; {_NAME_RULE}")])
-                document = self._documents[name] = self._document(file)
+                document = self._documents[name] = self.document(file)
                 agents[name] = AgentCompiler(document, spec, models, self._examples).compile(name)
             except ContractError as error:
                 self._problems += error.problems

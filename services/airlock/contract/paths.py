@@ -6,10 +6,11 @@ from msgspec import Struct
 
 from airlock.contract.agent import Action, Agent
 from airlock.contract.cel.expression import Expression
+from airlock.contract.evidence import Reconstructor
 from airlock.contract.judgment import LanguageModel, LocalClassifier
 from airlock.contract.rules import Rule
 from airlock.contract.spec import UNROUTED
-from airlock.flow.status import Reason, Status
+from airlock.flow.status import Decider, Reason, Status
 
 _DEAD = (Reason.INVALID_EVENT, Reason.TOO_LARGE, Reason.ID_REUSED)
 
@@ -40,18 +41,23 @@ def routes(agent: Agent) -> Iterator[Route]:
             ends = _ends(Reason.UNROUTED, Reason.BREAKER_OPEN, *early)
             yield Route(f"rule {rule.name}", _condition(rule), UNROUTED, [], None, ends)
         else:
-            yield _acting(f"rule {rule.name}", _condition(rule), agent.actions[rule.action], early)
+            yield _acting(f"rule {rule.name}", _condition(rule), agent.actions[rule.action], early, Decider.RULE)
     if (judgment := agent.judgment) is None:
         yield Route("no rule", "otherwise", UNROUTED, [], None, _ends(Reason.UNROUTED, Reason.BREAKER_OPEN))
         return
     condition = "no rule matches"
+    if judgment.is_external:
+        for name in judgment.actions:
+            yield _acting("the event's proposal", condition, agent.actions[name], [], Decider.MODEL)
+        ends = _ends(Reason.UNROUTED, Reason.CONTRACT_VIOLATION, Reason.BREAKER_OPEN)
+        yield Route("the event's proposal", f"{condition}, and it is missing or malformed", UNROUTED, [], None, ends)
     for model in judgment.models[: agent.leash.budget.attempts]:
         by, actions, early = f"model {model.name}", judgment.actions, list(_ASKING)
         if isinstance(model, LocalClassifier):
             known = judgment.examples.actions if judgment.examples else ()
             actions, early = tuple(a for a in judgment.plain_actions if a in known), [Reason.MODEL_UNAVAILABLE]
         for name in actions:
-            yield _acting(by, f"{condition}, and it is sure", agent.actions[name], [])
+            yield _acting(by, f"{condition}, and it is sure", agent.actions[name], [], Decider.MODEL)
         ends = _ends(*early, Reason.DISAGREEMENT, Reason.UNROUTED, Reason.BREAKER_OPEN)
         yield Route(by, f"{condition}, and it is in doubt or cannot be asked", UNROUTED, [], None, ends)
         condition = f"{model.name} gave nothing that the evidence allows"
@@ -59,6 +65,15 @@ def routes(agent: Agent) -> Iterator[Route]:
 
 def most_calls(agent: Agent) -> int:
     """The most answers that language models can give for one flow."""
+    samples, proposals = agent.leash.samples, len(agent.judgment.models) if agent.judgment else 1
+    about_a_proposal = max(
+        sum(1 if isinstance(signal.witness, Reconstructor) else samples for signal in action.signals if signal.model)
+        for action in agent.actions.values()
+    )
+    return _most_to_decide(agent) + about_a_proposal * max(1, min(proposals, agent.leash.budget.attempts))
+
+
+def _most_to_decide(agent: Agent) -> int:
     questions = len({rule.ask for rule in agent.rules if rule.ask})
     attempts = agent.leash.budget.attempts
     cascade = [isinstance(model, LanguageModel) for model in (agent.judgment.models if agent.judgment else ())]
@@ -69,11 +84,18 @@ def most_calls(agent: Agent) -> int:
     return agent.leash.samples * (questions + attempts - (not any(cascade)))
 
 
-def _acting(by: str, condition: str, action: Action, early: list[Reason]) -> Route:
-    checks = ["bounds"] * bool(action.params.fields) + list(action.requires)
+def _acting(by: str, condition: str, action: Action, early: list[Reason], decider: Decider) -> Route:
+    signals = [signal for signal in action.signals if decider in signal.proposed_by]
+    checks = ["bounds"] * bool(action.params.fields) + [*action.requires, *(signal.name for signal in signals)]
     # A change of contract while a flow is on its way can end any path in the first two of these.
     reasons = [*early, Reason.CONTRACT_VIOLATION, Reason.STALE_CONTEXT, Reason.EXPIRED, Reason.BREAKER_OPEN]
-    expressions = list(action.requires.values())
+    expressions = [*action.computed.values(), *action.requires.values(), *(s.when for s in signals if s.when)]
+    for signal in signals:
+        reasons.append(
+            Reason.COMPRESSION_DRIFT if isinstance(signal.witness, Reconstructor) else Reason.EVIDENCE_CONFLICT
+        )
+        reasons += [Reason.EVIDENCE_UNKNOWN, Reason.MODEL_UNAVAILABLE] if signal.witness else []
+        reasons += [Reason.BUDGET_EXHAUSTED, Reason.TENANT_BUDGET] if signal.model else []
     if action.requires:
         reasons.append(Reason.FACT_VIOLATION)
     if action.needs_approval:

@@ -16,11 +16,13 @@ class Rule:
     action: str
     params: Mapping[str, Expression]
     ask: str | None = None
+    private_params: frozenset[str] = frozenset()
 
 
 class Rulebook:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
+        self.named = {rule.name: rule for rule in rules}
         self._index = PhraseIndex(rule.says for rule in rules if rule.says)
         # A rule that needs a phrase is looked at only when one of its phrases is in the text.
         self._always: list[int] = []

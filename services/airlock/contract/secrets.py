@@ -11,10 +11,10 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 @dataclass(frozen=True)
 class Address:
-    """Where a database or a model is, as tenant.yaml says it."""
+    """An address or a secret, as the contract writes it."""
 
     written: str = field(repr=False)
-    folder: str | None
+    folder: str | None = None
     """What a relative path is relative to. None is the working directory, for a path from the environment."""
 
     def resolve(self) -> str:
@@ -24,4 +24,4 @@ class Address:
 def _value(variable: re.Match[str]) -> str:
     if value := os.environ.get(variable[1]):
         return value
-    raise UsageError(f"tenant.yaml uses ${{{variable[1]}}}, which is not set in the environment")
+    raise UsageError(f"the contract uses ${{{variable[1]}}}, which is not set in the environment")

@@ -1,98 +1,68 @@
-"""The keys of tenant.yaml and of an agent's file, as they are written."""
+"""The keys of an agent's file, as they are written."""
 
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import PositiveFloat, PositiveInt, field_validator, model_validator
 
 from airlock.contract.fields import Field
-from airlock.contract.keys import Cel, Duration, Keys, Label, OneOrMore
+from airlock.contract.keys import Cel, Dollars, Duration, Keys, Label, OneOrMore
 
 UNROUTED = "unrouted"
 """The action that every agent has: ask a person."""
 
+PROPOSAL = "proposal"
+"""Where an event brings the proposal of a user's own agent."""
+
 _NOT_EMPTY = pydantic.Field(min_length=1)
 Names = Annotated[list[str], _NOT_EMPTY]
+ErrorRate = Annotated[float, pydantic.Field(gt=0, lt=1)]
 
 
-class PriceSpec(Keys):
-    input: NonNegativeFloat
-    output: NonNegativeFloat
-    cache_read: NonNegativeFloat | None = None
-    cache_write: NonNegativeFloat | None = None
+class SourceSpec(Keys):
+    """What a fact and a `run` share."""
 
-
-class ModelSpec(Keys):
-    provider: Literal["openai", "anthropic", "classifier"]
-    model: str = "Xenova/all-MiniLM-L6-v2"
-    base_url: str | None = None
-    api_key: str | None = pydantic.Field(default=None, repr=False)
-    max_tokens: PositiveInt = 512
-    max_tokens_as: Literal["max_tokens", "max_completion_tokens"] | None = None
-    usd_per_million: PriceSpec | None = None
-    temperature: NonNegativeFloat | None = None
-    structured_output: bool = True
-    timeout: Duration = timedelta(minutes=2)
-    concurrency: int = pydantic.Field(default=200, ge=1, le=1_000)
-    requests_per_minute: PositiveInt | None = None
+    database: str | None = None
+    sql: str | None = None
+    bind: dict[str, Cel] = pydantic.Field(default={}, alias="with")
 
     @model_validator(mode="after")
-    def _keys_fit_the_provider(self) -> Self:
-        given = self.model_fields_set
-        stray = {"classifier": given - {"provider", "model"}, "anthropic": given & {"max_tokens_as"}}
-        if unusable := stray.get(self.provider):
-            raise ValueError(f"{min(unusable)} has no meaning for the provider {self.provider}")
-        if self.provider != "classifier" and "model" not in given:
-            raise ValueError("missing key model")
-        if self.base_url is not None and not self.base_url.startswith(("http://", "https://", "${")):
-            raise ValueError("base_url must start with http:// or https://")
+    def _sql_has_its_database(self) -> Self:
+        if self.sql is not None and self.database is None:
+            raise ValueError("missing key database")
         return self
 
 
-Dollars = Annotated[float, pydantic.Field(ge=0, le=1e9)]
+class GetSpec(Keys):
+    connection: str
+    path: str
+    pick: str | None = None
 
 
-class DayBudgetSpec(Keys):
-    usd_per_day: Dollars
-
-
-class DatabaseSpec(Keys):
-    read: str | None = None
-    write: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _one_url_serves_both(cls, written: Any) -> Any:
-        return {"read": written, "write": written} if isinstance(written, str) else written
-
-
-class TenantSpec(Keys):
-    not_built = ("connections", "sources", "reviews")
-
-    models: dict[Label, ModelSpec] = {}
-    databases: dict[Label, DatabaseSpec] = {}
-    budget: DayBudgetSpec | None = None
-
-
-class SqlSpec(Keys):
-    database: str
-    sql: str
-    bind: dict[str, Cel] = pydantic.Field(default={}, alias="with")
-
-
-class FactSpec(SqlSpec):
-    not_built = ("http", "many")
-
+class FactSpec(SourceSpec):
+    http: GetSpec | None = None
+    many: Annotated[int, pydantic.Field(ge=1, le=10_000)] | None = None
     optional: bool = False
     private: bool | list[str] = False
 
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        self.one_of("sql", "http")
+        self.only_with("sql", "database", "with")
+        return self
 
-class RunSpec(SqlSpec):
+
+class RunSpec(SourceSpec):
     not_built = (
         *("webhook", "secret", "idempotent", "timeout", "http"),
         *("topic", "python", "agent", "for_each", "workflow"),
     )
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        self.one_of("sql")
+        return self
 
 
 class ActionSpec(Keys):
@@ -103,6 +73,11 @@ class ActionSpec(Keys):
     needs_approval: Cel | None = None
     once_per: Cel | None = None
     run: RunSpec | None = None
+
+    @property
+    def asked(self) -> dict[str, Field]:
+        """The parameters that a proposal brings."""
+        return {name: field for name, field in self.params.items() if field.value is None}
 
 
 class SaysSpec(Keys):
@@ -117,11 +92,14 @@ class SaysSpec(Keys):
         return self
 
 
-class RuleSpec(Keys):
-    name: Label
+class ConditionSpec(Keys):
     when: Cel | None = None
     says: SaysSpec | None = None
     ask: Annotated[str, _NOT_EMPTY] | None = None
+
+
+class RuleSpec(ConditionSpec):
+    name: Label
     action: str
     params: dict[str, Cel] = {}
 
@@ -134,23 +112,79 @@ class BudgetSpec(Keys):
 
 
 class JudgmentSpec(Keys):
-    not_built = ("external",)
-
-    models: Names
+    models: Names = []
+    external: bool = False
     actions: Names | None = None
     samples: int = pydantic.Field(default=3, ge=1, le=15)
     budget: BudgetSpec = BudgetSpec()
     share_answers: Duration | None = None
     examples: str | None = None
-    max_error: float = pydantic.Field(default=0.02, gt=0, lt=1)
+    max_error: ErrorRate = 0.02
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.models) == self.external:
+            raise ValueError("give it either models or external: true")
+        return self
+
+
+class ConflictSpec(ConditionSpec):
+    model: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_expression(cls, written: Any) -> Any:
+        return {"when": written} if isinstance(written, str | bool) else written
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if self.when is None and not (self.says or self.ask):
+            raise ValueError("give it when, says or ask")
+        self.only_with("ask", "model")
+        return self
+
+
+class WitnessSpec(Keys):
+    model: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, written: Any) -> Any:
+        if written is False:
+            raise ValueError("false would check nothing; remove this evidence instead")
+        return {} if written is True else {"model": written} if isinstance(written, str) else written
+
+
+class AgreementSpec(WitnessSpec):
+    examples: str | None = None
+    max_error: ErrorRate = 0.02
+
+    @model_validator(mode="after")
+    def _keys_fit(self) -> Self:
+        self.only_with("model", "max_error")
+        return self
+
+
+class ReconstructSpec(WitnessSpec):
+    embedder: str | None = None
+    min_similarity: float = pydantic.Field(default=0.3, gt=0, lt=1)
 
 
 class EvidenceSpec(Keys):
-    not_built = ("conflicts_with", "agrees_with", "reconstruct")
-
     name: Label
     actions: Names | None = None
-    require: Cel
+    proposed_by: Annotated[list[Literal["rule", "model"]], _NOT_EMPTY] = ["rule", "model"]
+    require: Cel | None = None
+    conflicts_with: ConflictSpec | None = None
+    agrees_with: AgreementSpec | None = None
+    reconstruct: ReconstructSpec | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        self.one_of("require", "conflicts_with", "agrees_with", "reconstruct")
+        if self.require is not None and "proposed_by" in self.model_fields_set:
+            raise ValueError("a require binds everyone, so it takes no proposed_by")
+        return self
 
 
 class MonitorSpec(Keys):

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from airlock.checks.policy import judge
-from airlock.contract.agent import Action
+from airlock.checks.policy import changed_since, judge
+from airlock.contract.agent import Action, Sql
 from airlock.contract.cel.scope import Scope, Unknown
-from airlock.facts.reader import FactReader, bound_values
+from airlock.facts.reader import Facts, bound_values
 from airlock.flow.flow import Claim, Entry, Flow, Statement
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Reason, Refusal, Stage, Status
-from airlock.flow.steps import Stop
+from airlock.flow.steps import Defer, Stop
 from airlock.runner.catalog import Case
 
 Reading = tuple[str, str, str, bytes]
@@ -20,13 +20,13 @@ Reading = tuple[str, str, str, bytes]
 
 
 class Prepared(NamedTuple):
-    step: Flow | Stop
+    step: Flow | Stop | Defer
     readings: frozenset[Reading] = frozenset()
     changes: frozenset[Reading] = frozenset()
     """The readings that this flow's own action may make untrue."""
 
 
-def prepare(case: Case, facts: FactReader, now: datetime) -> Prepared:
+def prepare(case: Case, facts: Facts, now: datetime) -> Prepared:
     """Judge again, by the current contract and fresh facts, and bind the act that a claim will hold."""
     flow = case.flow
     assert flow.grant
@@ -34,8 +34,10 @@ def prepare(case: Case, facts: FactReader, now: datetime) -> Prepared:
     action = flow.proposal.action
     if now > flow.grant.expires_at:
         return Prepared(Stop(flow, Refusal(Reason.EXPIRED, "The proposal waited for longer than valid_for allows.")))
-    verdict = judge(flow, case.tenant, case.agent, facts)
-    refusal, claim = verdict.refusal, None
+    verdict = judge(flow, case.tenant, case.agent, facts, is_approved=flow.grant.approver is not None)
+    if verdict.inquiry:  # a new revision has a witness that the gate has not heard
+        return Prepared(Defer(flow, at_once=True))
+    refusal, claim = verdict.refusal or changed_since(flow.proposal, verdict.proposal), None
     if refusal and refusal.reason.status is not Status.HELD:
         refusal = Refusal(Reason.STALE_CONTEXT, f"Things have changed since it was granted. {refusal.detail}")
     if not refusal:
@@ -63,7 +65,9 @@ def _readings(case: Case, scope: Scope | None) -> frozenset[Reading]:
         return frozenset()
     names = agent.changeable_facts.intersection(scope.facts)
     return frozenset(
-        (case.tenant.name, agent.name, n, canonical(bound_values(agent.facts[n].sql, scope))) for n in names
+        (case.tenant.name, agent.name, n, canonical(bound_values(sql, scope)))
+        for n in names
+        if isinstance(sql := agent.facts[n].source, Sql)
     )
 
 

@@ -10,8 +10,7 @@ from airlock.checks.grants import Keyring
 from airlock.executor.acting import Actor
 from airlock.executor.preparation import prepare
 from airlock.executor.waves import Waves
-from airlock.facts.databases import Databases
-from airlock.facts.reader import FactReader
+from airlock.facts.reader import FactReader, Sources
 from airlock.flow.clock import Clock
 from airlock.flow.flow import Flow, latest_copies
 from airlock.flow.message import Message
@@ -32,7 +31,7 @@ _WAVES_FOR = 3
 class Executor:
     store: Store
     catalog: Catalog
-    sources: Databases
+    sources: Sources
     actor: Actor
     keyring: Keyring
     clock: Clock
@@ -50,14 +49,15 @@ class Executor:
         queue = Waves(cases)
         while queue.waiting and time.monotonic() - started < _WAVES_FOR:
             with FactReader(self.sources) as facts:
-                prepared = queue.next_wave(partial(prepare, facts=facts, now=self.clock()))
+                facts.look_ahead(look := partial(prepare, facts=facts, now=self.clock()), queue.waiting)
+                prepared = queue.next_wave(look)
             wanted = {each.dfid: each for each in prepared if isinstance(each, Flow)}
             with self.store.transaction() as transaction:
                 now = self.clock()
                 lease, unclaimed = claims.claim(transaction, wanted, owner, now, until=now + self.lease)
             claimed |= lease.rows
             steps += self.actor.act([message.flow() for message in lease.messages()])
-            steps += [*unclaimed, *(each for each in prepared if isinstance(each, Stop))]
+            steps += [*unclaimed, *(each for each in prepared if not isinstance(each, Flow))]
         steps += [Defer(case.flow, at_once=True) for case in queue.waiting]
         return Result(steps, Lease(owner, claimed) if claimed else None)
 

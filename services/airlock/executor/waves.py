@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from airlock.executor.preparation import Prepared, Reading
 from airlock.flow.flow import Flow
-from airlock.flow.steps import Stop
+from airlock.flow.steps import Defer, Stop
 from airlock.runner.catalog import Case
 
 
@@ -16,9 +16,9 @@ class Waves:
         self.waiting = cases
         self._readings: dict[str, frozenset[Reading]] = {}
 
-    def next_wave(self, prepare: Callable[[Case], Prepared]) -> list[Flow | Stop]:
+    def next_wave(self, prepare: Callable[[Case], Prepared]) -> list[Flow | Stop | Defer]:
         """Most batches are one wave."""
-        wave: list[Flow | Stop] = []
+        wave: list[Flow | Stop | Defer] = []
         spoilt: set[Reading] = set()
         cases, self.waiting = self.waiting, []
         for case in cases:

@@ -1,1 +1,1 @@
-"""Reads facts from a tenant's own databases, over connections that cannot write."""
+"""Reads facts from a tenant's own databases and APIs, over connections that cannot write."""

@@ -1,30 +1,53 @@
-"""Reads one batch's facts. No query is made twice within a batch."""
+"""Reads one batch's facts. No query or request is made twice within a batch."""
 
 from collections import Counter, defaultdict
-from contextlib import ExitStack
-from datetime import date, time, timedelta
-from decimal import Decimal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
-from typing import Any, Self
-from uuid import UUID
+from typing import Protocol, Self, TypeVar
 
-from sqlalchemy import Connection, text
-from sqlalchemy.exc import SQLAlchemyError
-
-from airlock.contract.agent import Agent, Sql, Tenant
-from airlock.contract.cel.scope import Postponed, Scope, Unknown, Unreachable
-from airlock.facts.databases import Databases, cause_of, is_outage, is_time_out, start_time_limit
+from airlock.contract.agent import Agent, Fact, Http, Sql, Tenant
+from airlock.contract.cel.scope import Postponed, Rows, Scope, Unknown, Unreachable
+from airlock.facts import rows
+from airlock.facts.apis import AT_ONCE, Apis, TimedOut
+from airlock.facts.databases import Databases
+from airlock.facts.queries import TIME_OUTS_A_BATCH, Queries
 from airlock.flow.flow import Flow, Json
 from airlock.flow.identity import canonical
-from airlock.flow.values import UnsafeValue, guarded
 
-MAX_FACT_BYTES = 32 * 1024
-_TIME_OUTS_A_BATCH = 2
 _SECONDS_A_BATCH = 1.0
 
-_Source = tuple[str, str]
-"""Tenant and database."""
+_Get = tuple[str, str, str]
+"""Tenant, connection and path."""
+
+
+class _Owned(Protocol):
+    @property
+    def tenant(self) -> Tenant: ...
+
+    @property
+    def agent(self) -> Agent: ...
+
+
+_Case = TypeVar("_Case", bound=_Owned)
+_Seen = TypeVar("_Seen")
+
+
+class Facts(Protocol):
+    def scope(self, flow: Flow, tenant: Tenant, agent: Agent, params: Json | None = None) -> Scope: ...
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What outlasts a batch."""
+
+    databases: Databases = field(default_factory=partial(Databases, writable=False))
+    apis: Apis = field(default_factory=Apis)
+
+    def close(self) -> None:
+        self.databases.close()
+        self.apis.close()
 
 
 def bound_values(sql: Sql, scope: Scope) -> Json:
@@ -34,95 +57,114 @@ def bound_values(sql: Sql, scope: Scope) -> Json:
 
 
 class FactReader:
-    def __init__(self, databases: Databases) -> None:
-        self._databases = databases
-        self._open = ExitStack()
-        self._connections: dict[_Source, Connection | Unreachable] = {}
-        self._answers: dict[tuple[_Source, str, bytes], Json | Unknown | None] = {}
+    def __init__(self, sources: Sources) -> None:
+        self._apis = sources.apis
+        self._queries = Queries(sources.databases)
+        self._answers: dict[tuple[object, ...], Rows | Unknown] = {}
+        self._responses: dict[_Get, object] = {}
+        self._wanted: set[_Get] | None = None
+        """While looking ahead: the requests that are noted, and not yet made."""
+        self._time_outs: Counter[tuple[str, str]] = Counter()
         self._seconds: dict[str, float] = defaultdict(float)
-        self._reading_for: Scope | None = None
-        self._time_outs: Counter[_Source] = Counter()
+        self._reading_for: str | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._open.close()
+        self._queries.close()
 
     def scope(self, flow: Flow, tenant: Tenant, agent: Agent, params: Json | None = None) -> Scope:
         event = agent.event.shape.view(flow.event.data)
-        return Scope(flow.dfid, event, params or {}, partial(self._read, tenant, agent))
+        return Scope(flow.dfid, event, params or {}, partial(self._read, flow.dfid, tenant, agent))
 
-    def _read(self, tenant: Tenant, agent: Agent, name: str, scope: Scope) -> Json | None:
+    def map(self, look: Callable[[_Case], _Seen], cases: Sequence[_Case]) -> list[_Seen]:
+        """Apply a function that reads facts from here, and changes nothing."""
+        self.look_ahead(look, cases)
+        return [look(case) for case in cases]
+
+    def look_ahead(self, look: Callable[[_Case], object], cases: Sequence[_Case]) -> None:
+        """Run it dry to learn which requests it needs, and make those side by side."""
+        by_tenant = defaultdict(list)
+        for case in cases:
+            if case.agent.reads_apis:
+                by_tenant[case.tenant.name].append(case)
+        for name, own in by_tenant.items():
+            while own and self._seconds[name] <= _SECONDS_A_BATCH:
+                group, own = own[:AT_ONCE], own[AT_ONCE:]
+                while wanted := self._wanted_by(look, group):  # a fact may be read with another's value
+                    self._get_all(group[0].tenant, wanted)
+
+    def _wanted_by(self, look: Callable[[_Case], object], cases: list[_Case]) -> list[_Get]:
+        self._wanted = wanted = set[_Get]()
+        try:
+            for case in cases:
+                look(case)
+        finally:
+            self._wanted = None
+        return sorted(wanted)
+
+    def _read(self, dfid: str, tenant: Tenant, agent: Agent, name: str, scope: Scope) -> Rows:
         fact = agent.facts[name]
         try:
-            values = bound_values(fact.sql, scope)
-            key = ((tenant.name, fact.sql.database), fact.sql.text, canonical(values))
-            if key not in self._answers:
-                # A tenant's slow database must not keep other tenants waiting behind it in the partition.
-                if self._seconds[tenant.name] > _SECONDS_A_BATCH and scope is not self._reading_for:
-                    raise Postponed("its database has had its share of this batch")
-                started, self._reading_for = monotonic(), scope
-                self._answers[key] = answer = self._ask(tenant, fact.sql, values)
-                # Failures have limits of their own, and must be reported, not put off.
-                self._seconds[tenant.name] += 0 if isinstance(answer, Unknown) else monotonic() - started
-            if isinstance(row := self._answers[key], Unknown):
-                raise type(row)(str(row))
-            if row is None and not fact.optional:
-                raise Unknown("its query gave no row")
+            if isinstance(fact.source, Sql):
+                found = self._query(dfid, tenant, fact, fact.source, bound_values(fact.source, scope))
+            else:
+                found = self._get(dfid, tenant, fact, fact.source, fact.source.path.value(scope))
+            if found is None and not fact.optional:
+                raise Unknown("its query gave no row" if isinstance(fact.source, Sql) else "its API has no such thing")
         except Unknown as unknown:
             raise type(unknown)(f"facts.{name} is unknown: {unknown}") from None
-        return row
+        return found
 
-    def _ask(self, tenant: Tenant, sql: Sql, values: Json) -> Json | Unknown | None:
-        source = (tenant.name, sql.database)
-        if source not in self._connections:
+    def _query(self, dfid: str, tenant: Tenant, fact: Fact, sql: Sql, values: Json) -> Rows:
+        key = (tenant.name, sql.database, sql.text, fact.many, canonical(values))
+        if key not in self._answers:
+            self._take_turn(dfid, tenant)
+            started = monotonic()
             try:
-                opened = self._databases.connect(sql.database, tenant.readable.get(sql.database))
-                self._connections[source] = self._open.enter_context(opened)
-            except Unreachable as unreachable:
-                self._connections[source] = unreachable
-        if isinstance(connection := self._connections[source], Unreachable):
-            return connection
-        try:
-            start_time_limit(connection)
-            with connection.execute(text(sql.text), values) as result:
-                rows = result.mappings().fetchmany(2)
-        except (SQLAlchemyError, OverflowError) as error:
-            self._time_outs[source] += is_time_out(error)
-            # One slow query is that flow's problem. Several are the database's, and would stall the partition.
-            if is_outage(error) or self._time_outs[source] > _TIME_OUTS_A_BATCH:
-                self._connections[source] = down = Unreachable(f"database {sql.database} failed: {cause_of(error)}")
-                return down
-            return Unknown(f"its query failed: {cause_of(error)}")
-        if len(rows) > 1:
-            return Unknown("its query gave more than one row")
-        return _as_fact(dict(rows[0])) if rows else None
+                self._answers[key] = self._queries.ask(tenant, fact, sql, values)
+                # Failures have limits of their own, and must be reported, not put off.
+                self._seconds[tenant.name] += monotonic() - started
+            except Unknown as unknown:
+                self._answers[key] = unknown
+        if isinstance(answer := self._answers[key], Unknown):
+            raise type(answer)(str(answer))
+        return answer
 
+    def _get(self, dfid: str, tenant: Tenant, fact: Fact, http: Http, path: str) -> Rows:
+        if (key := (tenant.name, http.connection, path)) not in self._responses:
+            if self._wanted is not None:
+                self._wanted.add(key)
+                raise Postponed("its request is still to be made")
+            self._take_turn(dfid, tenant)
+            self._get_all(tenant, [key])
+        if isinstance(response := self._responses[key], TimedOut) and self._is_silent(key):
+            raise Unreachable(f"connection {http.connection} gave {response}")
+        if isinstance(response, Unknown):
+            raise type(response)(str(response))
+        return rows.of_response(fact, response)
 
-def _as_fact(row: dict[str, Any]) -> Json | Unknown:
-    try:
-        fact = {column: _as_json(value, column) for column, value in row.items()}
-        guarded(fact, "its row")
-    except UnsafeValue as unsafe:
-        return Unknown(str(unsafe))
-    if len(canonical(fact)) > MAX_FACT_BYTES:
-        return Unknown(f"its row is larger than {MAX_FACT_BYTES // 1024} KiB; select fewer columns")
-    return fact
+    def _get_all(self, tenant: Tenant, wanted: list[_Get]) -> None:
+        def get(key: _Get) -> object:
+            try:
+                if self._is_silent(key):
+                    return TimedOut("no answer to several requests")
+                return self._apis.get(tenant.connections[key[1]], key[2])
+            except Unknown as unknown:
+                return unknown
 
+        started = monotonic()
+        responses = dict(zip(wanted, self._apis.threads.map(get, wanted), strict=True))
+        self._seconds[tenant.name] += monotonic() - started
+        self._time_outs.update(key[:2] for key, response in responses.items() if isinstance(response, TimedOut))
+        self._responses |= responses
 
-def _as_json(value: Any, column: str) -> Any:
-    match value:
-        case None | bool() | int() | float() | str() | dict():
-            return value
-        case list():
-            return [_as_json(item, column) for item in value]
-        case Decimal():
-            return float(value)
-        case date() | time():
-            return value.isoformat()
-        case timedelta():
-            return value.total_seconds()
-        case UUID():
-            return str(value)
-    raise UnsafeValue(f"column {column} holds {type(value).__name__}; cast it to text or a number")
+    def _is_silent(self, key: _Get) -> bool:
+        return self._time_outs[key[:2]] > TIME_OUTS_A_BATCH
+
+    def _take_turn(self, dfid: str, tenant: Tenant) -> None:
+        """A tenant's slow source must not keep others waiting behind it. A flow that has begun may finish."""
+        if self._seconds[tenant.name] > _SECONDS_A_BATCH and dfid != self._reading_for and self._wanted is None:
+            raise Postponed("its source has had its share of this batch")
+        self._reading_for = dfid

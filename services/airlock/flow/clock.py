@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 
 Clock = Callable[[], datetime]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_LONGEST_RETRY_AFTER = 3_600
 _SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
@@ -34,3 +36,15 @@ def parse_duration(written: object) -> timedelta:
 def format_duration(duration: timedelta) -> str:
     seconds = int(duration.total_seconds())
     return next(f"{seconds // size}{unit}" for unit, size in _SECONDS.items() if seconds % size == 0)
+
+
+def retry_after(header: str | None) -> float | None:
+    """The seconds that an HTTP Retry-After header asks for."""
+    try:
+        if header and header[0].isdigit():
+            seconds = float(header)
+        else:
+            seconds = (parsedate_to_datetime(header or "") - system_clock()).total_seconds()
+    except (ValueError, TypeError):
+        return None
+    return min(max(seconds, 0), _LONGEST_RETRY_AFTER)

@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from airlock.flow.status import Reason
+
 
 class Outcome(StrEnum):
     ANSWER = "answer"
@@ -40,11 +42,24 @@ class Sample(Struct, frozen=True, omit_defaults=True, gc=False):
     seconds: float = 0
     shared_from: str | None = None
     """The flow that asked the identical question, and paid for it."""
+    check: str | None = None
+    """The evidence that it was asked for."""
+    subject: str | None = None
 
     @property
     def slot(self) -> tuple[object, ...]:
         """Samples vote together only if one model gave them, in one round, on the same instructions."""
-        return self.model, self.model_id, self.prompt, self.round, self.question
+        return self.model, self.model_id, self.prompt, self.round, self.question, self.check, self.subject
+
+
+class Testimony(Struct, frozen=True, gc=False):
+    """What a check's witness made of one proposal."""
+
+    check: str
+    subject: str
+    """A digest of the proposal and of how the check is written."""
+    reason: Reason | None
+    detail: str
 
 
 class Deliberation(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -61,6 +76,9 @@ class Deliberation(Struct, frozen=True, omit_defaults=True, gc=False):
     question: str | None = None
     """What the router is waiting to be told."""
     answers: tuple[tuple[str, bool], ...] = ()
+    inquiry: str | None = None
+    """The check whose witness the gate is waiting to hear."""
+    testimony: tuple[Testimony, ...] = ()
 
     @property
     def attempts(self) -> int:

@@ -6,7 +6,7 @@ with a default; any other change needs a new FORMAT and a reader for the old one
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -44,6 +44,25 @@ class Proposal(Struct, frozen=True, omit_defaults=True, gc=False):
     """When `valid_for` starts to run. A hold moves it on by the time spent held."""
     author: str
     """The name of the rule, the model or the person."""
+
+
+Verdict = Literal["approve", "change", "reject"]
+
+
+class Review(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A person's answer to an escalation."""
+
+    verdict: Verdict
+    by: str
+    key: str
+    """The name of the API key that the answer came with."""
+    at: Moment
+    waited: float
+    """Seconds since the escalation."""
+    reason: Reason
+    proposal: Proposal | None
+    """What was before them."""
+    note: str = ""
 
 
 class Grant(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -89,7 +108,7 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
 class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """One line of the trail: what a stage did, and on what grounds."""
 
-    stage: Stage
+    stage: str
     at: Moment
     note: str
     revision: int | None = None
@@ -120,6 +139,17 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     trail: tuple[Entry, ...] = ()
     raw: bytes | None = None
     """A dead letter's bytes, as they arrived."""
+    reviews: tuple[Review, ...] = ()
+    rule: str | None = None
+    """The rule that stopped it without proposing anything, or whose proposal a person approved."""
+
+    @property
+    def decided_by(self) -> Decider | None:
+        return Decider.PERSON if self.status is Status.REJECTED else self.proposal.by if self.proposal else None
+
+    @property
+    def deciding_rule(self) -> str | None:
+        return self.proposal.author if self.proposal and self.proposal.by is Decider.RULE else self.rule
 
     def noting(self, entry: Entry, **changes: Any) -> "Flow":
         """The flow with `changes` made, and explained on its trail."""

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from airlock.flow.deliberation import Sample
-from airlock.flow.flow import FORMAT, Count, Digest, Entry, Flow, Json, Moment, Name
+from airlock.flow.flow import FORMAT, Count, Digest, Entry, Flow, Json, Moment, Name, Review
 from airlock.flow.status import Decider, Reason, Status
 
 RAW_IN_RECORD = 64 * 1024
@@ -38,9 +38,11 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     raw: bytes | None
     trail: tuple[Entry, ...]
     samples: tuple[Sample, ...] = ()
+    reviews: tuple[Review, ...] = ()
 
 
-def record_of(flow: Flow, status: Status, at: Moment, detail: str, result: Json | None, rule: str | None) -> Record:
+def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None) -> Record:
+    assert flow.status
     proposal, event = flow.proposal, flow.event
     return Record(
         dfid=flow.dfid,
@@ -49,11 +51,11 @@ def record_of(flow: Flow, status: Status, at: Moment, detail: str, result: Json 
         tenant=flow.tenant,
         agent=flow.agent or None,
         event_id=event.id or None,
-        status=status,
+        status=flow.status,
         reason=flow.reason,
         detail=detail,
-        decided_by=proposal.by if proposal else None,
-        rule=proposal.author if proposal and proposal.by is Decider.RULE else rule,
+        decided_by=flow.decided_by,
+        rule=flow.deciding_rule,
         action=proposal.action if proposal else None,
         params=proposal.params if proposal else None,
         result=result,
@@ -67,6 +69,7 @@ def record_of(flow: Flow, status: Status, at: Moment, detail: str, result: Json 
         raw=flow.raw and flow.raw[:RAW_IN_RECORD],
         trail=flow.trail,
         samples=flow.deliberation.samples,
+        reviews=flow.reviews,
     )
 
 

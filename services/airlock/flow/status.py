@@ -1,6 +1,7 @@
 """Where a flow stands, and why."""
 
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
@@ -78,6 +79,11 @@ class Stage(StrEnum):
     GATE = "gate"
     EXECUTOR = "executor"
     MONITOR = "monitor"
+
+
+Reviewer = Literal["review"]
+REVIEW: Reviewer = "review"
+"""Stands for a stage on the trail, where a person moved the flow."""
 
 
 class Refusal(Struct, frozen=True):

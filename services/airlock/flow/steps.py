@@ -6,7 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from airlock.flow.flow import Flow, Json
-from airlock.flow.status import Refusal, Stage
+from airlock.flow.status import Refusal, Stage, Status
 
 
 class Queue(StrEnum):
@@ -65,6 +65,7 @@ class Done(Struct, frozen=True, gc=False):
     flow: Flow
     detail: str
     result: Json | None = None
+    status: Status = Status.EXECUTED
 
 
 Step = Forward | Wait | Defer | Stop | Done

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from airlock.flow.deliberation import Deliberation
 from airlock.flow.flow import Entry, Flow, Hold
 from airlock.flow.record import Record, record_of
-from airlock.flow.status import Decider, Reason, Stage, Status
+from airlock.flow.status import Decider, Reason, Reviewer, Stage, Status
 from airlock.flow.steps import Defer, Done, Forward, Queue, Stop, Wait
 
 _LONGEST_BACK_OFF = 60
@@ -22,18 +22,18 @@ class Transition(Struct, frozen=True, gc=False):
     due: datetime | None = None
 
 
-def transition(step: Wait | Defer | Stop | Done, stage: Stage, now: datetime) -> Transition:
+def transition(step: Wait | Defer | Stop | Done, stage: Stage | Reviewer, now: datetime) -> Transition:
     flow = step.flow
     match step:
         case Done():
             entry = Entry(stage, now, step.detail)
-            changes = {"status": Status.EXECUTED, "reason": None, "turn": flow.turn + 1, "seq": flow.seq + 1}
+            changes = {"status": step.status, "reason": None, "turn": flow.turn + 1, "seq": flow.seq + 1}
             flow = flow.noting(entry, **changes)
-            return Transition(flow, record_of(flow, Status.EXECUTED, now, step.detail, step.result, None))
+            return Transition(flow, record_of(flow, now, step.detail, step.result))
         case Wait():
             return Transition(replace(flow, turn=flow.turn + 1), queue=step.queue, due=step.until)
         case Defer():
-            again = _again(replace(flow, claim=None), _resume_at(stage), now)
+            again = _again(replace(flow, claim=None), _resume_at(flow, stage), now)
             return replace(again, due=now) if step.at_once else again
         case Stop() if step.refusal.is_for_lack_of_time:
             return transition(Defer(flow, at_once=True), stage, now)
@@ -41,11 +41,11 @@ def transition(step: Wait | Defer | Stop | Done, stage: Stage, now: datetime) ->
             return _stop(step, stage, now)
 
 
-def _stop(step: Stop, stage: Stage, now: datetime) -> Transition:
+def _stop(step: Stop, stage: Stage | Reviewer, now: datetime) -> Transition:
     flow, reason, detail = step.flow, step.refusal.reason, step.refusal.detail
     if not step.keeps_claim:
         flow = replace(flow, claim=None, grant=None)
-    resume_at = _resume_at(stage)
+    resume_at = _resume_at(flow, stage)
     if reason is Reason.BREAKER_OPEN:
         by_person = flow.proposal is not None and flow.proposal.by is Decider.PERSON
         resume_at = Stage.GATE if by_person else Stage.ROUTER
@@ -59,9 +59,10 @@ def _stop(step: Stop, stage: Stage, now: datetime) -> Transition:
         reason=reason,
         turn=flow.turn + 1,
         seq=flow.seq + 1,
+        rule=step.rule or flow.rule,
         hold=Hold(now, resume_at, count=1, trail_length=len(flow.trail) + 1) if is_held else None,
     )
-    record = record_of(flow, reason.status, now, detail, None, step.rule)
+    record = record_of(flow, now, detail)
     if reason is Reason.BREAKER_OPEN:
         return Transition(flow, record, Queue.BREAKER)
     if is_held:
@@ -82,9 +83,11 @@ def _again(flow: Flow, resume_at: Stage, now: datetime, until: datetime | None =
     )
 
 
-def _resume_at(stage: Stage) -> Stage:
+def _resume_at(flow: Flow, stage: Stage | Reviewer) -> Stage:
     """A grant does not outlive a wait. The gate gives a new one, on the facts of that time."""
-    return Stage.GATE if stage is Stage.EXECUTOR else stage
+    if stage is Stage.ROUTER or stage is Stage.INTAKE or (stage is Stage.PROPOSER and not flow.deliberation.inquiry):
+        return stage
+    return Stage.GATE
 
 
 def _back_off(count: int) -> timedelta:
@@ -98,7 +101,8 @@ def resume(flow: Flow, now: datetime) -> Forward:
     if resume_at is Stage.GATE and proposal:
         proposal = replace(proposal, at=proposal.at + (now - flow.hold.since))
     else:
-        proposal = None
+        proposal, flow = None, replace(flow, rule=None)
+    flow = replace(flow, deliberation=replace(flow.deliberation, inquiry=None))
     if flow.reason is Reason.BREAKER_OPEN and resume_at is Stage.ROUTER:
         so_far = flow.deliberation
         # A round's number of its own keeps every earlier sample from being used again. Their cost still counts.

@@ -6,7 +6,10 @@ import re
 from collections import Counter
 from typing import Any
 
+from airlock.flow.errors import UsageError
+
 MAX_DEPTH = 32
+_LONGEST_SIGNED = 2_000
 _LARGEST_EXACT = 2**53
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _REPEATED = "\0repeated"
@@ -57,3 +60,13 @@ def guarded(value: Any, where: str, depth: int = 0) -> Any:
         guarded("".join(value), f"a key of {where}")
         return {key: guarded(item, f"{where}.{key[:60]}", depth + 1) for key, item in value.items()}
     return value
+
+
+def signed(what: str, text: str) -> str:
+    """A person's name or words, fit for the audit trail."""
+    if not text.strip() or len(text) > _LONGEST_SIGNED:
+        raise UsageError(f"it takes a {what} of 1 to {_LONGEST_SIGNED:,} characters")
+    try:
+        return str(guarded(text.strip(), f"the {what}"))
+    except UnsafeValue as unsafe:
+        raise UsageError(str(unsafe)) from None

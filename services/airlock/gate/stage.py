@@ -3,44 +3,60 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from airlock.checks.grants import Keyring
-from airlock.checks.policy import judge
+from airlock.checks.policy import COMPUTED, Verdict, changed_since, judge
 from airlock.contract.agent import Agent
-from airlock.facts.databases import Databases
-from airlock.facts.reader import FactReader
+from airlock.facts.reader import FactReader, Facts, Sources
 from airlock.flow.clock import Clock
-from airlock.flow.flow import Entry, Flow
-from airlock.flow.status import Decider, Refusal, Stage
+from airlock.flow.flow import Entry, Flow, Proposal
+from airlock.flow.status import Decider, Reason, Refusal, Stage
 from airlock.flow.steps import Forward, Step, Stop
+from airlock.gate.approvals import covers
 from airlock.runner.catalog import Case, Catalog
 from airlock.runner.service import Service, on_flows
+from airlock.store import answers
+from airlock.store.database import Store
 
 
-def grant_or_refuse(case: Case, facts: FactReader, keyring: Keyring, now: datetime) -> Step:
-    flow, revision = case.flow, case.tenant.revision
-    verdict = judge(flow, case.tenant, case.agent, facts)
-    note = "Refused." if verdict.refusal else "Granted."
-    entry = Entry(Stage.GATE, now, note, revision, verdict.facts, verdict.checks)
-    if verdict.refusal:
-        return _second_opinion(flow.noting(entry), case.agent, verdict.refusal)
+def grant_or_refuse(case: Case, approval: Proposal | None, facts: Facts, keyring: Keyring, now: datetime) -> Step:
+    """`approval` is what the store says that a person has asked for. The message's own word counts for nothing."""
+    flow, agent, revision = case.flow, case.agent, case.tenant.revision
+    if not covers(approval, flow.proposal, agent):
+        return Stop(flow, Refusal(Reason.APPROVAL_REQUIRED, "It claims a person's approval, and the store has none."))
+    verdict = judge(flow, case.tenant, agent, facts, is_approved=approval is not None)
+    refusal = verdict.refusal or changed_since(approval, verdict.proposal)
+    note = "Refused." if refusal else f"The check {verdict.inquiry} needs a witness." if verdict.inquiry else "Granted."
+    flow = flow.noting(Entry(Stage.GATE, now, note, revision, verdict.facts, verdict.checks), proposal=verdict.proposal)
+    if refusal:
+        return _next_model(flow, agent, verdict) or Stop(flow, refusal)
+    if verdict.inquiry:
+        return Forward(replace(flow, deliberation=replace(flow.deliberation, inquiry=verdict.inquiry)), Stage.PROPOSER)
     assert flow.proposal
-    grant = keyring.sign(flow, revision, expires_at=flow.proposal.at + case.agent.valid_for)
-    return Forward(flow.noting(entry, grant=grant), Stage.EXECUTOR)
+    grant = keyring.sign(flow, revision, flow.proposal.at + agent.valid_for, approval.author if approval else None)
+    return Forward(replace(flow, grant=grant), Stage.EXECUTOR)
 
 
-def _second_opinion(flow: Flow, agent: Agent, refusal: Refusal) -> Step:
+def _next_model(flow: Flow, agent: Agent, verdict: Verdict) -> Step | None:
     """A model's proposal that the evidence is against goes to the next model, if there is one."""
-    by_model = flow.proposal is not None and flow.proposal.by is Decider.MODEL
-    if by_model and agent.judgment and (onward := agent.judgment.after(refusal, flow.deliberation, agent.leash)):
-        entry = Entry(Stage.GATE, flow.trail[-1].at, f"{refusal.detail} Another round is asked for.")
-        return Forward(flow.noting(entry, proposal=None, deliberation=onward, hold=None), Stage.PROPOSER)
-    return Stop(flow, refusal)
+    refusal = verdict.refusal
+    if not (refusal and agent.judgment and flow.proposal and flow.proposal.by is Decider.MODEL):
+        return None
+    # A computed value is no mistake of the model's, and may be private. So it is not explained to it.
+    is_computed = verdict.checks.get(COMPUTED) == Reason.CONTRACT_VIOLATION
+    grounds = replace(refusal, reason=Reason.FACT_VIOLATION) if is_computed else refusal
+    if not (onward := agent.judgment.after(grounds, flow.deliberation, agent.leash)):
+        return None
+    entry = Entry(Stage.GATE, flow.trail[-1].at, f"{refusal.detail} Another round is asked for.")
+    return Forward(flow.noting(entry, proposal=None, deliberation=onward, hold=None), Stage.PROPOSER)
 
 
 @dataclass(frozen=True)
 class Gate:
+    store: Store
     catalog: Catalog
-    databases: Databases
+    sources: Sources
     keyring: Keyring
     clock: Clock
 
@@ -50,5 +66,14 @@ class Gate:
     def _judge(self, flows: list[Flow]) -> list[Step]:
         now = self.clock()
         cases, refused = self.catalog.cases(flows)
-        with FactReader(self.databases) as facts:
-            return refused + [grant_or_refuse(case, facts, self.keyring, now) for case in cases]
+        approvals = self._approvals([flow for flow in flows if flow.decided_by is Decider.PERSON])
+        with FactReader(self.sources) as facts:
+            return refused + facts.map(
+                lambda case: grant_or_refuse(case, approvals.get(case.flow.dfid), facts, self.keyring, now), cases
+            )
+
+    def _approvals(self, flows: list[Flow]) -> dict[str, Proposal]:
+        if not flows:
+            return {}
+        with self.store.reading() as transaction:
+            return answers.approvals(transaction, flows)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from airlock.contract.agent import Tenant
 from airlock.contract.fields import Kind
+from airlock.contract.spec import PROPOSAL
 from airlock.flow.values import read_json
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
@@ -28,10 +29,13 @@ class AmbiguousCell(ValueError):
 
 
 def event_types(tenant: Tenant) -> EventTypes:
-    return {
+    types = {
         event_type: {name: Column(field.type, field.optional) for name, field in agent.event.fields.items()}
         for event_type, agent in tenant.handlers.items()
     }
+    for event_type in tenant.types_with_proposals:
+        types[event_type][PROPOSAL] = Column("object", optional=True)
+    return types
 
 
 def typed(cell: str, column: Column, separator: str) -> Any:

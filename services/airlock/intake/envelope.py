@@ -1,8 +1,10 @@
 """Reads one native event: `{"id", "type", "data"}`, with an optional `source`."""
 
 import json
+from collections.abc import Container
 from typing import Any
 
+from airlock.contract.spec import PROPOSAL
 from airlock.flow.flow import Event
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Reason, Refusal
@@ -15,7 +17,7 @@ FAULT = "airlockfault"
 """An attribute by which a file's reader hands on a row that it could not read, with the cause."""
 
 
-def read_event(raw: bytes) -> tuple[Event, Refusal | None]:
+def read_event(raw: bytes, types_with_proposals: Container[str] = ()) -> tuple[Event, Refusal | None]:
     """Never raises. A refused record still gives what could be read of it, so that its sender can find it."""
     attributes = dict.fromkeys(("id", "type", "source"), "")
     reason = Reason.INVALID_EVENT
@@ -24,6 +26,8 @@ def read_event(raw: bytes) -> tuple[Event, Refusal | None]:
         for name in attributes:
             attributes[name] = _attribute(envelope, name)
         data = _data(envelope)
+        if attributes["type"] in types_with_proposals:
+            data = _with_proposal(data, envelope)
         spelled = canonical(data)
         if max(len(raw), len(spelled)) <= MAX_EVENT_BYTES:
             return Event(data=data, digest=digest(spelled), **attributes), None
@@ -75,6 +79,14 @@ def _data(envelope: dict[str, Any]) -> dict[str, Any]:
         raise UnsafeValue("its data is missing, or is not a JSON object")
     data: dict[str, Any] = guarded(envelope["data"], "data")
     return data
+
+
+def _with_proposal(data: dict[str, Any], envelope: dict[str, Any]) -> dict[str, Any]:
+    """A proposal beside the data joins it, so that the event's digest and its record cover it too."""
+    proposal = guarded(envelope.get(PROPOSAL), PROPOSAL, depth=1)
+    if proposal is not None and data.get(PROPOSAL) not in (None, proposal):
+        raise UnsafeValue(f"it has one {PROPOSAL} in its data and another beside it")
+    return data if proposal is None else data | {PROPOSAL: proposal}
 
 
 def spell(record: Any) -> bytes:

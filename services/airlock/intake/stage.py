@@ -31,7 +31,7 @@ class Receipt(Struct, frozen=True, gc=False):
     """This very event was seen before, and is not decided again."""
 
 
-class _Arrival(Struct, frozen=True, gc=False):
+class Arrival(Struct, frozen=True, gc=False):
     flow: Flow
     refusal: Refusal | None
     dead_dfid: str
@@ -54,7 +54,7 @@ class Intake:
     def admit(self, records: Sequence[tuple[str, bytes]]) -> tuple[list[Receipt], list[Step]]:
         """Give a receipt for each (tenant, record), and a step for each that has no status yet."""
         now = self.clock()
-        arrivals = [_arrival(self.catalog.tenant(tenant), raw, now) for tenant, raw in records]
+        arrivals = [arrive(self.catalog.tenant(tenant), raw, now) for tenant, raw in records]
         with self.store.transaction() as transaction:
             dead = flows.look_up(transaction, (arrival.dead_dfid for arrival in arrivals))
             alive = [arrival for arrival in arrivals if arrival.dead_dfid not in dead]
@@ -76,8 +76,8 @@ class Intake:
         return receipts, list(steps.values())
 
 
-def _arrival(tenant: Tenant, raw: bytes, now: datetime) -> _Arrival:
-    event, refusal = read_event(raw)
+def arrive(tenant: Tenant, raw: bytes, now: datetime) -> Arrival:
+    event, refusal = read_event(raw, tenant.types_with_proposals)
     agent = tenant.handlers.get(event.type)
     if not refusal and not agent:
         refusal = Refusal(Reason.UNKNOWN_TYPE, f"No agent handles it: {unknown('type', event.type, tenant.handlers)}")
@@ -86,10 +86,10 @@ def _arrival(tenant: Tenant, raw: bytes, now: datetime) -> _Arrival:
     dfid = dfid_of(tenant.name, event.type, event.source, event.id)
     trail = () if refusal else (Entry(Stage.INTAKE, now, "Accepted.", tenant.revision),)
     flow = Flow(FORMAT, dfid, tenant.name, agent.name if agent else "", tenant.revision, event, trail=trail)
-    return _Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw)
+    return Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw)
 
 
-def _step(arrival: _Arrival, known: Standing | None, first_in_batch: Flow | None) -> Step | None:
+def _step(arrival: Arrival, known: Standing | None, first_in_batch: Flow | None) -> Step | None:
     flow, refusal = arrival.flow, arrival.refusal
     bound_to = known.digest if known else first_in_batch and first_in_batch.event.digest
     if bound_to == flow.event.digest:

@@ -16,10 +16,14 @@ _TEXT = {"type": "string"}
 
 
 def proposal_schema(actions: Iterable[Action]) -> Json:
-    by_name = {action.name: _shape(action.params.shape) for action in actions} | {UNROUTED: _closed({})}
+    by_name = {action.name: _shape(action.asked.shape) for action in actions} | {UNROUTED: _closed({})}
     shapes = list({canonical(shape): shape for shape in by_name.values()}.values())
     params = {"anyOf": shapes} if len(shapes) > 1 else shapes[0]
     return _closed({"action": _TEXT | {"enum": list(by_name)}, "params": params, "reason": _TEXT})
+
+
+def action_schema(actions: Iterable[str]) -> Json:
+    return _closed({"action": _TEXT | {"enum": [*actions, UNROUTED]}, "reason": _TEXT})
 
 
 def yes_or_no_schema() -> Json:

@@ -30,24 +30,41 @@ class Answer(NamedTuple):
 
 def read_proposal(text: str, agent: Agent, offered: tuple[str, ...]) -> Answer:
     """Any other key is passed over. In particular, a model's own statement of confidence is never read."""
-    answer = _json_in(text)
-    if not isinstance(answer, dict) or not isinstance(action := answer.get("action"), str):
-        raise Violation('it is not one JSON object with "action", "params" and "reason"')
+    action, answer = _action_in(text, offered)
     if action == UNROUTED:
         return Answer(action, {}, _reason(answer))
-    if action not in offered:
-        raise Violation(unknown("action", storable(action, 80), [*offered, UNROUTED]))
     try:
         params = guarded({} if answer.get("params") is None else answer["params"], "params")
     except UnsafeValue as unsafe:
         raise Violation(str(unsafe)) from None
-    schema = agent.actions[action].params
+    schema = agent.actions[action].asked
+    params = agent.actions[action].without_computed(params) if isinstance(params, dict) else params
     if fault := schema.fault(params):
         raise Violation(f"for {action}, {fault}")
     if len(canonical(params)) > MAX_PARAMS_BYTES:
         raise Violation(f"params is larger than {MAX_PARAMS_BYTES // 1024} KiB")
     # A strict schema makes the model write null for what it would have left out.
     return Answer(action, guarded(schema.shape.view(params), "params"), _reason(answer))
+
+
+def read_action(text: str, offered: tuple[str, ...]) -> Answer:
+    action, answer = _action_in(text, offered)
+    return Answer(action, {}, _reason(answer))
+
+
+def read_sentence(text: str) -> Answer:
+    if not (sentence := " ".join(["", *_after_thinking(text)][-1].split()).strip('"')):
+        raise Violation("it is empty")
+    return Answer("", {}, storable(sentence))
+
+
+def _action_in(text: str, offered: tuple[str, ...]) -> tuple[str, Json]:
+    answer = _json_in(text)
+    if not isinstance(answer, dict) or not isinstance(action := answer.get("action"), str):
+        raise Violation('it is not one JSON object with "action", "params" and "reason"')
+    if action not in (*offered, UNROUTED):
+        raise Violation(unknown("action", storable(action, 80), [*offered, UNROUTED]))
+    return action, answer
 
 
 def read_yes_or_no(text: str) -> Answer:

@@ -38,7 +38,7 @@ class Anthropic:
             "system": [{"type": "text", "text": instructions.text, "cache_control": {"type": "ephemeral"}}],
             "messages": [{"role": "user", "content": prompt.message}],
         }
-        if self._structured:
+        if self._structured and instructions.schema:
             request["output_config"] = {"format": {"type": "json_schema", "schema": instructions.schema}}
         try:
             # The typed methods would walk the schema anew for each call, and choke on a loose server's reply.

@@ -3,20 +3,18 @@
 import json
 import re
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any, Literal, Protocol
 
 import aiohttp
 import httpx2
 
 from airlock.contract.prices import Tokens
-from airlock.flow.clock import system_clock
+from airlock.flow.clock import retry_after
 from airlock.flow.deliberation import Outcome
 from airlock.models.answers import storable
 from airlock.models.prompts import Prompt
 
 CONNECT_WITHIN = 10
-_LONGEST_RETRY_AFTER = 3_600
 _MOST_TOKENS = 10_000_000
 _ABOUT_THIS_INPUT = re.compile(r"content.(filter|policy)|context.(length|size|window)|too long", re.IGNORECASE)
 _HARMLESS_HEADERS = ("host", "accept", "connection", "content-", "user-agent", "anthropic-version", "x-stainless-")
@@ -113,8 +111,8 @@ def rejection(response: httpx2.Response, api_key: str) -> Reply | NoReply:
         return Reply(cause, "refused", Tokens(0, 0))
     is_out_of_credit = any(mark in said for mark in _OUT_OF_CREDIT)
     is_passing = (status in (408, 409, 429) or status >= 500) and not is_out_of_credit
-    retry_after = _retry_after(response.headers.get("retry-after", ""))
-    return NoReply(Outcome.FAILED, cause, retry_after, not is_passing, status in (400, 422) and not is_out_of_credit)
+    pause = retry_after(response.headers.get("retry-after"))
+    return NoReply(Outcome.FAILED, cause, pause, not is_passing, status in (400, 422) and not is_out_of_credit)
 
 
 def not_a_completion(body: Any) -> NoReply | None:
@@ -122,13 +120,3 @@ def not_a_completion(body: Any) -> NoReply | None:
     if isinstance(body, dict) and not body.get("error"):
         return None
     return NoReply(Outcome.LOST, "its server answered 200, but with an error or with no JSON")
-
-
-def _retry_after(header: str) -> float | None:
-    try:
-        seconds = (
-            float(header) if header[:1].isdigit() else (parsedate_to_datetime(header) - system_clock()).total_seconds()
-        )
-    except (ValueError, TypeError):
-        return None
-    return min(max(seconds, 0), _LONGEST_RETRY_AFTER)

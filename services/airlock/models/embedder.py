@@ -16,6 +16,7 @@ Matrix = NDArray[np.float32]
 # The quantised file is smaller, but its results depend on what else is in the batch.
 _WEIGHTS = "onnx/model.onnx"
 _MAX_TOKENS = 256
+_MAX_CHARACTERS = 4_000
 _TOKENS_AT_ONCE = 2_048
 
 
@@ -54,6 +55,11 @@ class Embedder:
         matrix = np.stack([vectors[position] for position in range(len(texts))])
         unit: Matrix = matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
         return unit
+
+    def similarity(self, one: str, other: str) -> float:
+        """The cosine: 1 for texts that mean the same, about 0 for those that have nothing in common."""
+        vectors = self.embed([one[:_MAX_CHARACTERS], other[:_MAX_CHARACTERS]])
+        return float(vectors[0] @ vectors[1])
 
     def _mean_of_tokens(self, ids: NDArray[np.int64]) -> Matrix:
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}

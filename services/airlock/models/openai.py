@@ -42,7 +42,7 @@ class OpenAI:
         instructions = prompt.instructions
         messages = [{"role": "system", "content": instructions.text}, {"role": "user", "content": prompt.message}]
         request: dict[str, Any] = self._settings | {"messages": messages}
-        if self._structured:
+        if self._structured and instructions.schema:
             schema = {"name": "answer", "strict": True, "schema": instructions.schema}
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
         try:

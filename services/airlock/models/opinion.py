@@ -1,6 +1,8 @@
 """What a model makes of one text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from airlock.flow.flow import Json
 
@@ -11,3 +13,7 @@ class Opinion:
     doubt: str | None
     grounds: Json
     """The model's name and version, its scores and its thresholds, for the trail."""
+
+
+class Opinions(Protocol):
+    def opinions(self, texts: Sequence[str]) -> list[Opinion]: ...

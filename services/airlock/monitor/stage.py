@@ -14,14 +14,13 @@ from airlock.flow.status import Stage, Status
 from airlock.log.decisions import DecisionLog
 from airlock.runner.catalog import Catalog
 from airlock.runner.service import Chore, Service
-from airlock.store import breakers, flows
+from airlock.store import answers, breakers, flows
 from airlock.store.breakers import Breaker
 from airlock.store.database import Store
 from airlock.store.journal import Result
 
 log = structlog.get_logger()
 
-_FORGOTTEN_AT_ONCE = 10_000
 
 _Newest = dict[tuple[str | None, str | None], datetime]
 """Agent and action -> the time of the latest execution in a batch."""
@@ -105,10 +104,8 @@ class DriftMonitor:
             log.warning("A breaker tripped", tenant=seen.tenant, agent=seen.agent, detail=tripped.detail)
 
     def _forget_old_flows(self) -> None:
-        forgotten = _FORGOTTEN_AT_ONCE
-        while forgotten == _FORGOTTEN_AT_ONCE:
-            with self.store.transaction() as transaction:
-                forgotten = flows.forget(transaction, self.clock() - self.remember, _FORGOTTEN_AT_ONCE)
+        self.store.sweep(lambda transaction, limit: flows.forget(transaction, self.clock() - self.remember, limit))
+        self.store.sweep(answers.forget)
 
 
 def _record_in(message: Message) -> Record:

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 from airlock.contract.agent import Agent, Fact
-from airlock.contract.cel.scope import Unreachable
+from airlock.contract.cel.scope import Rows, Unreachable
+from airlock.contract.evidence import SecondModel
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.spec import UNROUTED
 from airlock.facts.reader import FactReader
-from airlock.flow.flow import Json
+from airlock.flow.flow import Flow, Json
 from airlock.flow.status import Reason, Refusal
 from airlock.models import prompts
 from airlock.models.prompts import Instructions, Prompt
@@ -52,11 +54,12 @@ class Briefs:
         self._stable: dict[tuple[str, str], _Stable] = {}
 
     def write(self, cases: Sequence[Case], facts: FactReader) -> dict[str, Brief]:
-        """A brief for each flow whose agent has a language model."""
+        """A brief for each flow that a language model may need one for."""
+        cases = [case for case in cases if _needs_a_brief(case)]
+        facts.look_ahead(partial(_data, reader=facts), cases)
         by_agent = defaultdict(list)
         for case in cases:
-            if any(isinstance(model, LanguageModel) for model in case.agent.models):
-                by_agent[id(case.agent)].append(case)
+            by_agent[id(case.agent)].append(case)
         briefs = {}
         for group in by_agent.values():
             stable = self._stable_of(group[0])
@@ -79,6 +82,21 @@ class Briefs:
         return self._stable[key]
 
 
+def bare(case: Case) -> Brief:
+    """With no facts and no examples."""
+    return Brief(_Stable(case.agent, None), event_of(case.flow, case.agent), (), None)
+
+
+def event_of(flow: Flow, agent: Agent) -> Json:
+    return {"type": flow.event.type, "event": agent.event.shape.without("private", flow.event.data)}
+
+
+def _needs_a_brief(case: Case) -> bool:
+    if inquiry := case.flow.deliberation.inquiry:
+        return inquiry in case.agent.signals and isinstance(case.agent.signals[inquiry].witness, SecondModel)
+    return any(isinstance(model, LanguageModel) for model in case.agent.models)
+
+
 def _data(case: Case, reader: FactReader) -> tuple[Json, Refusal | None]:
     """A fact that cannot be read is shown as unknown. The gate refuses whatever rests on it."""
     flow, agent = case.flow, case.agent
@@ -89,15 +107,13 @@ def _data(case: Case, reader: FactReader) -> tuple[Json, Refusal | None]:
         name: _public(agent.facts[name], scope.facts[name]) if name in scope.facts else "unknown" for name in shown
     }
     down = next((each for each in scope.failures.values() if isinstance(each, Unreachable)), None)
-    data = {"type": flow.event.type, "event": agent.event.shape.without("private", flow.event.data)}
-    return data | ({"facts": facts} if facts else {}), down.refusal(
-        Reason.FACTS_UNAVAILABLE, "The prompt"
-    ) if down else None
+    data = event_of(flow, agent) | ({"facts": facts} if facts else {})
+    return data, down.refusal(Reason.FACTS_UNAVAILABLE, "The prompt") if down else None
 
 
-def _public(fact: Fact, row: Json | None) -> Json | str | None:
-    if row is None:
-        return None
+def _public(fact: Fact, row: Rows) -> object:
+    if not isinstance(row, dict):
+        return row and [_public(fact, each) for each in row]
     # Behind SELECT *, a private column that is misspelt could not be caught at load, and must not leak.
     if not fact.private_columns <= {column.lower() for column in row}:
         return "unknown"

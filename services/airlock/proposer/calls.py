@@ -2,16 +2,15 @@
 
 from msgspec.structs import replace
 
-from airlock.contract.agent import Agent
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.prices import most_for
 from airlock.flow.deliberation import Outcome, Sample
-from airlock.models.answers import Violation, read_proposal, read_yes_or_no, storable
+from airlock.models.answers import Violation, storable
 from airlock.models.chat import NoReply, Reply
 from airlock.models.prompts import Prompt
 
 
-def worst_case(model: LanguageModel, prompt: Prompt, round_number: int, question: str | None) -> Sample:
+def worst_case(model: LanguageModel, prompt: Prompt, round_number: int) -> Sample:
     """The call's record if nothing is ever heard of it."""
     most, answer = prompt.most_tokens(), model.spec.max_tokens
     return Sample(
@@ -20,14 +19,13 @@ def worst_case(model: LanguageModel, prompt: Prompt, round_number: int, question
         prompt.instructions.version,
         round_number,
         Outcome.LOST,
-        question,
         reason="the proposer stopped before the answer came",
         tokens=most + answer,
         nano_usd=most_for(model.price, most, answer) if model.price else 0,
     )
 
 
-def settled(reserved: Sample, reply: Reply | NoReply, model: LanguageModel, agent: Agent) -> Sample:
+def settled(reserved: Sample, reply: Reply | NoReply, model: LanguageModel, prompt: Prompt) -> Sample:
     """Usage is booked whatever the answer is worth. Where the server gives none, the reservation stands."""
     if isinstance(reply, NoReply):
         sample = replace(reserved, outcome=reply.outcome, reason=reply.cause)
@@ -43,8 +41,9 @@ def settled(reserved: Sample, reply: Reply | NoReply, model: LanguageModel, agen
             raise Violation(f"it was cut off at max_tokens ({model.spec.max_tokens})")
         if reply.stop == "empty":
             raise Violation("the response held no answer")
-        offered = agent.judgment.actions if agent.judgment else ()
-        answer = read_yes_or_no(reply.text) if sample.question else read_proposal(reply.text, agent, offered)
+        answer = prompt.instructions.read(reply.text)
     except Violation as violation:
         return replace(sample, outcome=Outcome.VIOLATION, reason=storable(str(violation)))
-    return replace(sample, outcome=Outcome.ANSWER, action=answer.action, params=answer.params, reason=answer.reason)
+    return replace(
+        sample, outcome=Outcome.ANSWER, action=answer.action or None, params=answer.params, reason=answer.reason
+    )

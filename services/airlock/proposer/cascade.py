@@ -2,12 +2,35 @@
 
 from msgspec.structs import replace
 
+from airlock.contract.agent import Agent
 from airlock.contract.judgment import Judgment, LanguageModel, LocalClassifier
 from airlock.flow.flow import Proposal
 from airlock.flow.status import Decider, Reason, Refusal, Stage
 from airlock.flow.steps import Forward, Step, Stop
 from airlock.proposer.hearing import Hearing
+from airlock.proposer.inquiries import inquire
 from airlock.proposer.rounds import Finding
+
+
+async def hear(hearing: Hearing) -> Step:
+    """Do what the flow was sent here for. If the contract no longer asks that of a model, send it back."""
+    agent, proposal, so_far = hearing.agent, hearing.flow.proposal, hearing.deliberation
+    if so_far.inquiry:
+        signal = agent.signals.get(so_far.inquiry)
+        if signal and signal.witness and proposal and not _misfits(proposal, agent):
+            return await inquire(hearing, signal, proposal)
+        hearing.update(inquiry=None)
+        return Forward(hearing.flow, Stage.GATE)
+    if so_far.question is None and agent.judgment and not agent.judgment.is_external:
+        return await propose(hearing, agent.judgment)
+    if so_far.question and agent.answerer and any(rule.ask == so_far.question for rule in agent.rules):
+        return await answer(hearing, agent.answerer, so_far.question)
+    hearing.update(question=None, violation=None)
+    return Forward(hearing.flow, Stage.ROUTER)
+
+
+def _misfits(proposal: Proposal, agent: Agent) -> bool:
+    return proposal.action not in agent.actions or bool(agent.actions[proposal.action].params.fault(proposal.params))
 
 
 async def propose(hearing: Hearing, judgment: Judgment) -> Step:

@@ -51,9 +51,9 @@ class Purse:
         """A round takes as long as its slowest answer. Time spent queued, held or on an outage is not counted."""
         if self._leash.budget.seconds is None:
             return None
-        rounds: dict[tuple[int, str | None], float] = {}
+        rounds: dict[object, float] = {}
         for each in self._deliberation().samples:
-            if each.outcome is not Outcome.LOST and (key := (each.round, each.question)) != (call.round, call.question):
+            if each.outcome is not Outcome.LOST and (key := each.slot) != call.slot:
                 rounds[key] = max(rounds.get(key, 0), each.seconds)
         return self._leash.budget.seconds - sum(rounds.values())
 

@@ -51,6 +51,6 @@ def of_opinion(name: str, opinion: Opinion, judgment: Judgment) -> Finding:
 def _compared(sample: Sample, agent: Agent) -> str:
     params, action = sample.params or {}, agent.actions.get(sample.action or "")
     # A sample from before a hold may not fit a newer contract. The gate will say so.
-    if action and not action.params.fault(params):
-        params = action.params.shape.without("free_text", params)
+    if action and not action.asked.fault(params):
+        params = action.asked.shape.without("free_text", params)
     return f"{sample.action} {canonical(params).decode()}" if params else f"{sample.action}"

@@ -4,17 +4,17 @@ from datetime import timedelta
 from functools import partial
 
 from airlock.contract.judgment import LanguageModel
-from airlock.facts.databases import Databases
-from airlock.facts.reader import FactReader
+from airlock.facts.reader import FactReader, Sources
 from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable
 from airlock.flow.flow import Flow
 from airlock.flow.status import Reason, Stage
-from airlock.flow.steps import Forward, Queue, Step, Stop, Wait
+from airlock.flow.steps import Queue, Step, Stop, Wait
 from airlock.models.library import Library
 from airlock.proposer import cascade
 from airlock.proposer.briefs import Briefs
-from airlock.proposer.hearing import Hearing, LeaseLost, with_calls
+from airlock.proposer.hearing import Hearing
+from airlock.proposer.paid import LeaseLost, PaidHearing, with_calls
 from airlock.proposer.purse import Interrupted
 from airlock.proposer.switchboard import Switchboard
 from airlock.runner.catalog import Catalog
@@ -23,14 +23,13 @@ from airlock.store import spending
 from airlock.store.database import Store
 
 _CLASSIFIED_AT_ONCE = 200
-_FORGOTTEN_AT_ONCE = 10_000
 
 
 class Proposer:
-    def __init__(self, store: Store, catalog: Catalog, databases: Databases, library: Library, clock: Clock) -> None:
+    def __init__(self, store: Store, catalog: Catalog, sources: Sources, library: Library, clock: Clock) -> None:
         self._store = store
         self._catalog = catalog
-        self._databases = databases
+        self._sources = sources
         self._clock = clock
         self._briefs = Briefs()
         self._switchboard = Switchboard(store, catalog, library, clock)
@@ -62,34 +61,24 @@ class Proposer:
             made = spending.recover(transaction, {flow.dfid: flow.deliberation.calls for flow in flows}, self._clock())
         cases, refused = self._catalog.cases(with_calls(flow, made.get(flow.dfid, ())) for flow in flows)
         cases, held = self._catalog.not_stopped(cases)
-        with FactReader(self._databases) as facts:
+        with FactReader(self._sources) as facts:
             briefs = self._briefs.write(cases, facts)
         plans: dict[str, Step | Job] = {step.flow.dfid: step for step in refused + held}
         for case in cases:
             plans[case.flow.dfid] = partial(
-                self._hear, Hearing(case, briefs.get(case.flow.dfid), owner, self._switchboard)
+                self._hear, PaidHearing(case, briefs.get(case.flow.dfid), owner, self._switchboard)
             )
         return plans
 
     async def _hear(self, hearing: Hearing) -> Step | None:
-        agent, question = hearing.agent, hearing.deliberation.question
         try:
-            if question is None and agent.judgment:
-                return await cascade.propose(hearing, agent.judgment)
-            if question and agent.answerer and any(rule.ask == question for rule in agent.rules):
-                return await cascade.answer(hearing, agent.answerer, question)
+            return await cascade.hear(hearing)
         except Interrupted as interrupted:
             now, is_for_the_day = self._clock(), interrupted.refusal.reason is Reason.TENANT_BUDGET
             until = spending.next_day(now) if is_for_the_day else now + timedelta(seconds=interrupted.seconds)
             return Stop(hearing.flow, interrupted.refusal, until=until)
         except LeaseLost:
             return None
-        # The contract has changed, and no longer asks this of a model.
-        hearing.update(question=None, violation=None)
-        return Forward(hearing.flow, Stage.ROUTER)
 
     def _forget_old_calls(self) -> None:
-        while True:
-            with self._store.transaction() as transaction:
-                if not spending.forget(transaction, self._clock(), _FORGOTTEN_AT_ONCE):
-                    return
+        self._store.sweep(lambda transaction, limit: spending.forget(transaction, self._clock(), limit))

@@ -3,19 +3,21 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TypeVar
 from uuid import uuid4
 
 import structlog
 
-from airlock.contract.judgment import Judgment, LanguageModel, LocalClassifier
+from airlock.contract.evidence import MeaningClassifier, WordingClassifier
+from airlock.contract.judgment import LanguageModel
+from airlock.contract.secrets import Address
 from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable
 from airlock.flow.record import Alert, AlertKind
 from airlock.flow.status import Refusal
 from airlock.models.endpoint import Endpoint
-from airlock.models.library import Library
-from airlock.models.opinion import Opinion
+from airlock.models.library import Library, Loading, User
+from airlock.models.opinion import Opinion, Opinions
 from airlock.proposer.sharing import SharedRounds
 from airlock.runner.catalog import Catalog
 from airlock.runner.gathering import Gathering
@@ -23,13 +25,15 @@ from airlock.store import alerts, spending
 from airlock.store.database import Store
 from airlock.store.spending import Booking, Reservation, Settlement
 
-if TYPE_CHECKING:
-    from airlock.models.classifier import Classifier
-
 log = structlog.get_logger()
 
+_Model = TypeVar("_Model")
 _RETRY_BOOKING = 0.2
 _BOOKING_TRIES = 30
+
+
+async def _loaded(loading: Loading[_Model]) -> _Model:
+    return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
 
 
 class Switchboard:
@@ -59,10 +63,16 @@ class Switchboard:
             await asyncio.sleep(_RETRY_BOOKING)  # the calls in its way may be another replica's
         return booked
 
-    async def opinion(self, user: tuple[str, str], model: LocalClassifier, judgment: Judgment, text: str) -> Opinion:
-        loading = self._library.classifier((*user, model.name), model.embedder, judgment)
-        classifier = loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
-        return await self._texts.ask((classifier, text))
+    async def opinion(self, user: User, wanted: MeaningClassifier | WordingClassifier, text: str) -> Opinion:
+        if isinstance(wanted, MeaningClassifier):
+            loading = self._library.classifier(user, wanted.model.embedder, wanted.judgment)
+        else:
+            loading = self._library.by_wording(user, wanted.examples)
+        return await self._texts.ask((await _loaded(loading), text))
+
+    async def similarity(self, address: Address, one: str, other: str) -> float:
+        embedder = await _loaded(self._library.embedder(address))
+        return await asyncio.get_running_loop().run_in_executor(self._inference, embedder.similarity, one, other)
 
     async def alert(self, tenant: str, endpoint: Endpoint, kind: AlertKind, detail: str) -> None:
         """Once, not for each flow."""
@@ -95,7 +105,7 @@ class Switchboard:
             await asyncio.sleep(1)
         return await asyncio.to_thread(book)
 
-    async def _classify_all(self, asked: list[tuple["Classifier", str]]) -> list[Opinion]:
+    async def _classify_all(self, asked: list[tuple[Opinions, str]]) -> list[Opinion]:
         def classify() -> list[Opinion]:
             classifiers = dict.fromkeys(classifier for classifier, _ in asked)
             opinions = {c: iter(c.opinions([text for other, text in asked if other is c])) for c in classifiers}

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from airlock.contract.cel.scope import Scope, Unknown
 from airlock.contract.rules import Rule
 from airlock.contract.spec import UNROUTED
-from airlock.facts.databases import Databases
-from airlock.facts.reader import FactReader
+from airlock.facts.reader import FactReader, Sources
 from airlock.flow.clock import Clock
 from airlock.flow.flow import Entry, Flow, Proposal
 from airlock.flow.identity import canonical
 from airlock.flow.status import Decider, Reason, Refusal, Stage
 from airlock.flow.steps import Forward, Queue, Step, Stop
 from airlock.flow.transitions import resume
+from airlock.router.external import brought_with
 from airlock.runner.catalog import Case, Catalog
 from airlock.runner.service import Service, Worker, on_flows
 
@@ -40,7 +40,7 @@ def route(case: Case, scope: Scope, now: datetime) -> Step:
             return Stop(flow, unknown.refusal(Reason.RULE_ERROR, f"Rule {rule.name}"), rule.name)
     flow = flow.noting(_entry(flow, scope, now, "No rule matched."))
     if agent.judgment:
-        return Forward(flow, Stage.PROPOSER)
+        return brought_with(flow, now) if agent.judgment.is_external else Forward(flow, Stage.PROPOSER)
     return Stop(flow, Refusal(Reason.UNROUTED, f"No rule matched, and {agent.name} has no model to ask."))
 
 
@@ -67,7 +67,7 @@ def _entry(flow: Flow, scope: Scope, now: datetime, note: str) -> Entry:
 @dataclass(frozen=True)
 class Router:
     catalog: Catalog
-    databases: Databases
+    sources: Sources
     clock: Clock
 
     def service(self) -> Service:
@@ -78,8 +78,8 @@ class Router:
         now = self.clock()
         cases, refused = self.catalog.cases(flows, may_change_agent=True)
         cases, held = self.catalog.not_stopped(cases)
-        with FactReader(self.databases) as facts:
-            return refused + held + [route(c, facts.scope(c.flow, c.tenant, c.agent), now) for c in cases]
+        with FactReader(self.sources) as facts:
+            return refused + held + facts.map(lambda c: route(c, facts.scope(c.flow, c.tenant, c.agent), now), cases)
 
     def _resume(self, flows: list[Flow]) -> list[Step]:
         now = self.clock()

@@ -17,7 +17,7 @@ from airlock.runner.metrics import Metrics
 from airlock.runner.service import Chore, Service, SlowWorker
 from airlock.runner.shifts import Shift, Turn
 from airlock.runner.slow_shifts import SlowShift
-from airlock.store.journal import Journal, Result
+from airlock.store.journal import Dispatch, Journal, Result
 
 log = structlog.get_logger()
 
@@ -59,7 +59,13 @@ class Runner:
 
     async def commit(self, stage: Stage, result: Result) -> None:
         """Make durable what a stage decided for a caller who waits. An outage is raised, not waited out."""
-        await Batches("request", stage, self._bus, self._journal, self._metrics, Health(), self._at_once).commit(result)
+        await self._for_a_caller(stage).commit(result)
+
+    async def deliver(self, dispatch: Dispatch) -> None:
+        """Send what a caller has stored. If that fails, the outbox still has it."""
+        self._metrics.count(dispatch.records)
+        with suppress(Unavailable):
+            await self._for_a_caller(Stage.GATE).deliver(dispatch)
 
     async def carry(self) -> None:
         """Move on whatever waiting work is due. With no server to do it, return only when none is."""
@@ -87,6 +93,9 @@ class Runner:
     def batches(self, name: str, stage: Stage) -> Batches:
         giving_up = self._stopping if self._is_serving else self._at_once
         return Batches(name, stage, self._bus, self._journal, self._metrics, self.health, giving_up)
+
+    def _for_a_caller(self, stage: Stage) -> Batches:
+        return Batches("request", stage, self._bus, self._journal, self._metrics, Health(), self._at_once)
 
     def _subscription(self, service: Service) -> Subscription:
         batches = self.batches(service.stage, service.stage)

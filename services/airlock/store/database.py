@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
@@ -12,6 +12,8 @@ from sqlalchemy import URL, Connection, Engine, TextClause, create_engine, event
 from sqlalchemy.exc import SQLAlchemyError
 
 from airlock.flow.errors import Unavailable, first_line
+
+_SWEPT_AT_ONCE = 10_000
 
 
 class Transaction:
@@ -72,6 +74,13 @@ class Store:
                 yield Transaction(connection)
         except SQLAlchemyError as error:
             raise Unavailable(f"the store failed: {first_line(error)}") from error
+
+    def sweep(self, delete: Callable[[Transaction, int], int]) -> None:
+        """Delete old rows a bounded number at a time, so that no transaction keeps others waiting for long."""
+        deleted = _SWEPT_AT_ONCE
+        while deleted >= _SWEPT_AT_ONCE:
+            with self.transaction() as transaction:
+                deleted = delete(transaction, _SWEPT_AT_ONCE)
 
     def close(self) -> None:
         self.engine.dispose()

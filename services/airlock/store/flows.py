@@ -57,7 +57,7 @@ def advance(transaction: Transaction, moved: Mapping[str, Flow], now: datetime) 
     """
     rows = transaction.over(
         (
-            (dfid, f.tenant, f.event.digest, f.turn, f.seq, f.status, f.reason, f.proposal and f.proposal.by)
+            (dfid, f.tenant, f.event.digest, f.turn, f.seq, f.status, f.reason, f.decided_by)
             for dfid, f in moved.items()
         ),
         "dfid tenant digest turn:int seq:int status reason decided_by",

@@ -1,7 +1,7 @@
 """Makes a batch's steps durable, in one transaction."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from uuid import uuid4
 
@@ -9,7 +9,7 @@ from airlock.flow.clock import Clock
 from airlock.flow.flow import latest_copies
 from airlock.flow.message import INBOX, Channel, Message, encode
 from airlock.flow.record import Record
-from airlock.flow.status import Stage
+from airlock.flow.status import Reviewer, Stage
 from airlock.flow.steps import Forward, Queue, Step, Stop
 from airlock.flow.transitions import Transition, transition
 from airlock.store import breakers, flows, once, waiting
@@ -48,19 +48,23 @@ class Journal:
         if not (result.lease or result.unreadable) and all(type(step) is Forward for step in steps):
             return Dispatch(_forwards(steps))
         with self._store.transaction() as transaction:
-            now = self._clock()
             if result.lease and (lost := waiting.finish(transaction, result.lease)):
                 steps = [step for step in steps if step.flow.dfid not in lost]
             if result.unreadable:
-                waiting.keep(transaction, Queue.UNREADABLE, result.unreadable, now, until=None)
-            records = _apply(transaction, stage, steps, now)
-            owed = [Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r)) for r in records]
-            onward = _forwards(steps)
+                waiting.keep(transaction, Queue.UNREADABLE, result.unreadable, self._clock(), until=None)
             if result.lease:
-                # No offset stands behind leased work, so its next messages need the outbox too.
-                owed, onward = owed + onward, []
-            outbox = waiting.keep(transaction, Queue.OUTBOX, owed, now, now + self.lease_time) if owed else None
-        return Dispatch(owed + onward, outbox, records)
+                return self.write(transaction, stage, steps)
+            dispatch = self.write(transaction, stage, [step for step in steps if type(step) is not Forward])
+        # An offset that is not yet committed stands behind these, so they need no outbox.
+        return replace(dispatch, messages=dispatch.messages + _forwards(steps))
+
+    def write(self, transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[Step]) -> Dispatch:
+        """Apply steps that start in the store. All that they send is kept in the outbox until it is sent."""
+        now = self._clock()
+        records = _apply(transaction, stage, steps, now)
+        owed = [Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r)) for r in records] + _forwards(steps)
+        outbox = waiting.keep(transaction, Queue.OUTBOX, owed, now, now + self.lease_time) if owed else None
+        return Dispatch(owed, outbox, records)
 
     def sent(self, outbox: Lease) -> None:
         with self._store.transaction() as transaction:
@@ -84,7 +88,7 @@ def _forwards(steps: Sequence[Step]) -> list[Message]:
     return [Message(INBOX[s.to], s.flow.tenant, s.flow.dfid, s.flow) for s in steps if type(s) is Forward]
 
 
-def _apply(transaction: Transaction, stage: Stage, steps: Sequence[Step], now: datetime) -> list[Record]:
+def _apply(transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[Step], now: datetime) -> list[Record]:
     changes = [(step, transition(step, stage, now)) for step in steps if not isinstance(step, Forward)]
     behind_breakers = [(c.flow.tenant, c.flow.agent) for _, c in changes if c.queue is Queue.BREAKER]
     still_open = breakers.refusals(transaction, behind_breakers, lock=True)

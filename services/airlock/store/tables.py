@@ -110,3 +110,13 @@ calls = Table(
     Column("sample", Text, nullable=False),  # JSON; until it is settled, what to record if no answer ever is
     Index("calls_by_day", "settled", "day", "tenant"),
 )
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("dfid", _KEY, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("digest", Text, nullable=False),  # of the event that the person saw
+    Column("review", Text, nullable=False),  # JSON
+    Column("approval", Text),  # JSON: the proposal that they asked for
+)

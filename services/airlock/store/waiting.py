@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import cramjam
 import msgspec
 from sqlalchemy import delete, func, insert, select, update
 
-from airlock.flow.clock import to_micros
+from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.errors import Unavailable
 from airlock.flow.flow import Flow
 from airlock.flow.message import Channel, Message
@@ -31,6 +32,12 @@ class Lease:
 
     def messages(self) -> list[Message]:
         return [message for _, messages in sorted(self.rows.items()) for message in messages]
+
+
+class Parked(NamedTuple):
+    id: int
+    since: datetime
+    flow: Flow
 
 
 def park(transaction: Transaction, flows: Sequence[tuple[Flow, Queue, datetime | None]], now: datetime) -> None:
@@ -100,6 +107,20 @@ def finish(transaction: Transaction, held: Lease) -> set[str]:
     return {message.key for row, messages in held.rows.items() if row not in deleted for message in messages}
 
 
+def listing(
+    transaction: Transaction, queue: Queue, tenant: str | None, agent: str | None, after: int, limit: int
+) -> list[Parked]:
+    rows = select(waiting).where(waiting.c.queue == queue, waiting.c.id > after).order_by(waiting.c.id).limit(limit)
+    rows = rows.filter_by(**{name: value for name, value in (("tenant", tenant), ("agent", agent)) if value})
+    return list(map(_parked, transaction.connection.execute(rows)))
+
+
+def take(transaction: Transaction, queue: Queue, dfid: str) -> Parked | None:
+    """Delete a flow's row and return it. Of several who try at once, one gets it."""
+    rows = delete(waiting).where(waiting.c.queue == queue, waiting.c.dfid == dfid).returning(waiting)
+    return max(map(_parked, transaction.connection.execute(rows)), default=None)
+
+
 def release(transaction: Transaction, queue: Queue, tenant: str, agent: str, now: datetime) -> int:
     """Make an agent's rows that had no due time due now."""
     rows = update(waiting).where(
@@ -140,6 +161,10 @@ def count(transaction: Transaction, queues: Collection[Queue] = _BACKLOG) -> dic
     counts = select(waiting.c.tenant, waiting.c.agent, func.count()).where(waiting.c.queue.in_(queues))
     rows = transaction.connection.execute(counts.group_by(waiting.c.tenant, waiting.c.agent))
     return {(tenant, agent): number for tenant, agent, number in rows}
+
+
+def _parked(row: Any) -> Parked:
+    return Parked(row.id, from_micros(row.since), _unpack(row.body)[0].flow())
 
 
 def _pack(messages: Iterable[Message]) -> bytes:

@@ -7,19 +7,23 @@ On the way, the tree is adjusted so that it means what its author would expect:
 - `x == null` becomes `!has(x)`, because nulls are left out of what an expression sees;
 - `has(facts.x)` is an error, not false, when the fact could not be read;
 - comparing values of different kinds is an error, where their types are not known at load;
-- arithmetic on an integer and a decimal number is done in decimals.
+- arithmetic on anything but two integers is exact in decimals;
+- `sum` is added.
 """
 
 from collections.abc import Mapping
 
 from cel_expr_python import cel
 
+from airlock.contract.cel.arithmetic import EXACT
 from airlock.contract.cel.equality import STRICT
 from airlock.contract.cel.functions import FUNCTIONS
 from airlock.contract.cel.syntax import (
     BadExpression,
     Node,
+    Tree,
     become,
+    call_ours,
     constant,
     copy,
     environment,
@@ -35,6 +39,8 @@ MAX_ITERATIONS = 10_000
 Names = Mapping[str, Field]
 
 _BOOLEAN = Field(type="boolean")
+_TIME = Field.model_construct(format="time")
+"""A timestamp or a duration. No field can be declared so, since `format` needs a type."""
 _NUMBERS = {"integer", "number"}
 _KEEPS_ITS_KIND = ("math.abs", "math.@min", "math.@max")
 _TIME_FORMS = {"timestamp": "'2026-01-31T00:00:00Z'", "duration": "'90s', '15m' or '168h'"}
@@ -58,9 +64,18 @@ class Checker:
         """Every path that is read, such as `facts.customer` and `facts.customer.tier`."""
         self.guards: set[str] = set()
         """The paths that are tested with has()."""
+        self.wholes: set[str] = set()
+        """The paths whose whole value is used, and not only a field of it."""
+        self.sums: list[Node] = []
+        """Those outside every loop. Their values explain a check to a person."""
         self._iterations = 1
 
     def shape(self, node: Node, names: Names) -> Field:
+        if path := path_of(node):
+            self.wholes.add(path)
+        return self._shape(node, names)
+
+    def _shape(self, node: Node, names: Names) -> Field:
         match kind_of(node):
             case "const":
                 value = constant(node)
@@ -93,7 +108,7 @@ class Checker:
 
     def _select(self, node: Node, names: Names) -> Field:
         select, base = node.select, path_of(node.select.operand)
-        owner = names["facts"] if base == "facts" else self.shape(select.operand, names)
+        owner = names["facts"] if base == "facts" else self._shape(select.operand, names)
         if owner.type not in ("object", None):
             raise BadExpression(f"{base or 'that'} is {in_words(owner.type)} and has no field {select.field}")
         if owner.properties is not None and select.field not in owner.properties:
@@ -167,7 +182,14 @@ class Checker:
                 _expect(args[0], shapes[0], ("integer", "number"), "-")
                 return Field.model_construct(type=shapes[0].type)
             case "_+_" | "_-_" | "_*_" | "_/_" | "_%_":
-                return _arithmetic(call.function.strip("_"), args, shapes)
+                return _arithmetic(node, shapes)
+            case "sum":
+                total = _sum(node, args, shapes)
+                self.sums += [copy(node)] if self._iterations == 1 else []
+                return total
+            case "@segment":
+                _expect(args[0].list.elements[0], shapes[0].items or ANYTHING, ("string", "integer"), "a path")
+                return Field(type="string")
         return _function(f".{call.function}" if is_method else call.function, args, shapes)
 
 
@@ -180,6 +202,13 @@ def _respell(node: Node) -> bool:
         return True
     if call.function == "_[_]" and call.args[1].const.HasField("string"):
         become(node, select={"operand": copy(call.args[0]), "field": call.args[1].const.string})
+        return True
+    if call.function == "sum" and call.HasField("target") and len(call.args) == 2 and call.args[0].HasField("ident"):
+        items, term = copy(call.target), copy(call.args[1])
+        call.target.CopyFrom(Tree(f"dfid.map({call.args[0].ident.name}, dfid)").root)
+        call.target.loop.range.CopyFrom(items)
+        call.target.loop.step.call.args[1].list.elements[0].CopyFrom(term)
+        call.ClearField("args")
         return True
     if call.function in ("_==_", "_!=_"):
         for side, other in (call.args, reversed(call.args)):
@@ -215,8 +244,7 @@ def _comparable(args: list[Node], shapes: list[Field], verb: str = "compare") ->
 def _make_strict(node: Node, shapes: list[Field]) -> None:
     is_null_test = any(arg.const.HasField("null") for arg in node.call.args)
     if not is_null_test and any(shape.type in (None, "array") for shape in shapes):
-        pair = {"list": {"elements": [copy(arg) for arg in node.call.args]}}
-        become(node, call={"function": STRICT[node.call.function], "args": [pair]})
+        call_ours(node, STRICT[node.call.function], node.call.args)
 
 
 def _among_choices(node: Node, shape: Field, values: list[object]) -> None:
@@ -226,6 +254,8 @@ def _among_choices(node: Node, shape: Field, values: list[object]) -> None:
 
 
 def _either(one: Field, other: Field) -> Field:
+    if _TIME in (one, other):
+        return _TIME
     if one.type != other.type:
         return ANYTHING
     return one.model_copy(update={"const": None, "enum": None, "max_items": None})
@@ -238,23 +268,39 @@ def _list_of(items: list[Field]) -> Field:
     return Field.model_construct(type="array", items=item, max_items=len(items))
 
 
-def _arithmetic(operator: str, args: list[Node], shapes: list[Field]) -> Field:
+def _arithmetic(node: Node, shapes: list[Field]) -> Field:
+    operator, args = node.call.function.strip("_"), list(node.call.args)
     allowed: tuple[Kind, ...] = ("integer",) if operator == "%" else ("integer", "number")
     for arg, shape in zip(args, shapes, strict=True):
         _expect(arg, shape, (*allowed, "string", "array") if operator == "+" else allowed, operator)
     _comparable(args, shapes, "combine")
     left, right = shapes
-    if "number" in (left.type, right.type):
-        for arg, shape in zip(args, shapes, strict=True):
-            if shape.type != "number":
-                wrap(arg, "double")
-        return Field(type="number")
+    kinds = {left.type, right.type}
+    if _TIME in shapes and kinds == {None}:
+        return _TIME
+    if operator in EXACT and kinds != {"integer"} and kinds <= {None, *_NUMBERS}:
+        call_ours(node, EXACT[operator], args)
+        return Field(type="number") if "number" in kinds else ANYTHING
     return Field.model_construct(type=left.type or right.type, items=right.items)
+
+
+def _sum(node: Node, args: list[Node], shapes: list[Field]) -> Field:
+    if len(args) != 1:
+        raise BadExpression("write sum as event.lines.sum(line, line.cents), or as event.amounts.sum()")
+    if shapes[0].type != "array" or shapes[0].max_items is None:
+        raise BadExpression(f"cannot sum {path_of(args[0]) or 'this'}: only a list that declares maxItems")
+    kind = (shapes[0].items or ANYTHING).type
+    if kind not in (None, *_NUMBERS):
+        raise BadExpression(f"sum takes numbers, and each of these is {in_words(kind)}")
+    call_ours(node, "@sum", args)
+    if kind == "number":
+        wrap(node, "double")  # the sum of no numbers
+    return Field.model_construct(type=kind)
 
 
 def _function(name: str, args: list[Node], shapes: list[Field]) -> Field:
     if name not in FUNCTIONS:
-        raise BadExpression(unknown("function", name, (known for known in FUNCTIONS if "@" not in known)))
+        raise BadExpression(unknown("function", name, (known for known in (*FUNCTIONS, ".sum") if "@" not in known)))
     takes, gives, optional = FUNCTIONS[name]
     if not len(takes) - optional <= len(args) <= len(takes):
         raise BadExpression(f"{name} is given the wrong number of arguments")
@@ -269,7 +315,7 @@ def _function(name: str, args: list[Node], shapes: list[Field]) -> Field:
         for arg in args:
             wrap(arg, "double")
         gives = "number"
-    return Field.model_construct(type=gives)
+    return _TIME if name in _TIME_FORMS else Field.model_construct(type=gives)
 
 
 def _check_pattern(pattern: str | None) -> None:

@@ -6,8 +6,6 @@ CEL's own call values of different kinds unequal, so `blocked != true` would pas
 
 from typing import Any
 
-from cel_expr_python import cel
-
 STRICT = {"_==_": "@equal", "_!=_": "@unequal", "@in": "@among"}
 
 
@@ -26,16 +24,3 @@ def among(value: Any, choices: Any) -> bool:
     if not isinstance(choices, list | dict):
         raise TypeError(f"{choices!r:.40} is not a list")
     return any(equal(value, choice) for choice in choices)
-
-
-def declarations() -> list[Any]:
-    """Each takes its two operands in a list, since the engine cannot dispatch on "any type"."""
-    functions = {
-        "@equal": lambda pair: equal(*pair),
-        "@unequal": lambda pair: not equal(*pair),
-        "@among": lambda pair: among(*pair),
-    }
-    return [
-        cel.FunctionDecl(name, [cel.Overload(name, cel.Type.BOOL, [cel.Type.LIST], impl=f)])
-        for name, f in functions.items()
-    ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from cel_expr_python import cel
 
+from airlock.contract.cel import escaping
 from airlock.contract.cel.checker import Checker, Names
 from airlock.contract.cel.scope import Scope, Unknown, Unreachable
 from airlock.contract.cel.syntax import Tree
@@ -15,16 +16,21 @@ _MISSING_KEY = re.compile(r'Key not found in map : "(.*)"')
 
 
 class Expression:
-    def __init__(self, text: str, names: Names) -> None:
+    def __init__(self, text: str, names: Names, *, is_path: bool = False) -> None:
         """Raises BadExpression unless the text makes sense for these names."""
         self.text = " ".join(text.split())
-        self.tree = Tree(text)
+        self.tree = Tree(escaping.as_expression(text) if is_path else text)
+        if is_path:
+            escaping.escape_parts(self.tree.root)
         checker = Checker()
         self.shape = checker.shape(self.tree.root, names)
         self._reads = sorted(checker.reads)
+        self.wholes = [tuple(path.split(".")) for path in sorted(checker.wholes)]
+        """Each path whose whole value it uses."""
         self.facts = _under("facts", checker.reads)
         self.needed_params = _under("params", checker.reads - checker.guards)
         self._program = self.tree.program()
+        self._sums = [self.tree.program(node) for node in checker.sums]
 
     def holds(self, scope: Scope) -> bool:
         answer = self._evaluate(scope)
@@ -42,6 +48,9 @@ class Expression:
     def given(self, scope: Scope) -> str:
         """The expression with the values that it read, for a person."""
         values = [f"{path} = {value!r:.80}" for path in self._reads if (value := scope.scalar(path)) is not None]
+        for position, program in enumerate(self._sums, 1):
+            if type(total := program.eval(scope.activation(self.facts)).plain_value()) in (int, float):
+                values.insert(position - 1, f"{'the sum' if len(self._sums) == 1 else f'sum {position}'} = {total!r}")
         return f"{self.text}, given {', '.join(values[:8])}" if values else self.text
 
     def _evaluate(self, scope: Scope) -> Any:

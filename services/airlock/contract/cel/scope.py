@@ -8,6 +8,9 @@ from airlock.contract.fields import ANYTHING
 from airlock.flow.flow import Json
 from airlock.flow.status import Reason, Refusal
 
+Rows = Json | list[Json] | None
+"""A fact: its row, the rows of one that has `many`, or None for an optional one with no row."""
+
 
 class Unknown(Exception):
     """An expression or a fact has no answer. This is never the same as false."""
@@ -35,10 +38,10 @@ class Scope:
 
     __slots__ = ("_activation", "_names", "_read", "event", "facts", "failures")
 
-    def __init__(self, dfid: str, event: Json, params: Json, read: Callable[[str, "Scope"], Json | None]) -> None:
+    def __init__(self, dfid: str, event: Json, params: Json, read: Callable[[str, "Scope"], Rows]) -> None:
         self.event = event
-        self.facts: dict[str, Json | None] = {}
-        """The rows that were read, as they came, for the trail. None is an optional fact with no row."""
+        self.facts: dict[str, Rows] = {}
+        """The rows that were read, as they came, for the trail."""
         self.failures: dict[str, Unknown] = {}
         self._names: Json = {"dfid": dfid, "event": event, "params": params, "facts": {}, "found": {}}
         self._read = read
@@ -52,6 +55,9 @@ class Scope:
         if self._activation is None:
             self._activation = environment().Activation(self._names)
         return self._activation
+
+    def bind(self, name: str, value: Json) -> None:
+        self._names[name], self._activation = value, None
 
     def scalar(self, path: str) -> object:
         value: Any = self._names

@@ -5,6 +5,7 @@ Airlock reads are declared here. Protobuf carries the others along untouched.
 """
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -12,7 +13,7 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_math, ext_strings
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
-from airlock.contract.cel import equality
+from airlock.contract.cel import builtins
 
 Node = Any
 """A cel.expr.Expr message."""
@@ -39,10 +40,10 @@ class BadExpression(ValueError):
 
 @cache
 def environment() -> Any:
-    names = dict.fromkeys(("event", "params", "facts", "found"), cel.Type.Map(cel.Type.STRING, cel.Type.DYN))
+    names = dict.fromkeys(("event", "params", "facts", "found", "result"), cel.Type.Map(cel.Type.STRING, cel.Type.DYN))
     extensions = [ext_strings.ExtStrings(), ext_math.ExtMath()]
     return cel.NewEnv(
-        variables=names | {"dfid": cel.Type.STRING}, extensions=extensions, functions=equality.declarations()
+        variables=names | {"dfid": cel.Type.STRING}, extensions=extensions, functions=builtins.declarations()
     )
 
 
@@ -78,8 +79,9 @@ class Tree:
         self._parsed = _parsed_class().FromString(self._envelope.value)
         self.root: Node = self._parsed.expr
 
-    def program(self) -> Any:
-        self._envelope.value = self._parsed.SerializeToString()
+    def program(self, part: Node | None = None) -> Any:
+        parsed = self._parsed if part is None else _parsed_class()(expr=part)
+        self._envelope.value = parsed.SerializeToString()
         return environment().deserialize(self._envelope.SerializeToString())
 
 
@@ -112,3 +114,7 @@ def become(node: Node, **fields: Any) -> None:
 
 def wrap(node: Node, function: str) -> None:
     become(node, call={"function": function, "args": [copy(node)]})
+
+
+def call_ours(node: Node, builtin: str, operands: Iterable[Node]) -> None:
+    become(node, call={"function": builtin, "args": [{"list": {"elements": [copy(each) for each in operands]}}]})

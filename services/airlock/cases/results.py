@@ -1,0 +1,82 @@
+"""Whether each case gave what it expects, and what no case covers."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from airlock.cases.rehearsal import rehearse
+from airlock.cases.script import Unscripted
+from airlock.cases.spec import Scripted
+from airlock.contract.agent import Agent, Tenant
+from airlock.contract.spec import UNROUTED
+from airlock.flow.message import encode
+from airlock.flow.record import Record
+from airlock.flow.status import Reason
+
+
+class Result(Struct, frozen=True):
+    case: str
+    file: str
+    line: int
+    result: Literal["pass", "fail", "error"]
+    detail: str
+
+
+class Report(Struct, frozen=True):
+    results: list[Result]
+    uncovered: list[str]
+
+
+async def report(cases: Sequence[Scripted], tenant: Tenant, agent: Agent, now: datetime) -> Report:
+    results, covered = [], set[str]()
+    for case in cases:
+        where = case.spec.name, case.file, case.line
+        try:
+            record = await rehearse(case.spec, tenant, agent, now)
+        except Unscripted as unscripted:
+            results.append(Result(*where, "error", f"{unscripted}."))
+            continue
+        if differences := list(_differences(case, record)):
+            results.append(Result(*where, "fail", f"{'; '.join(differences)}. {record.detail}"))
+        else:
+            results.append(Result(*where, "pass", record.detail))
+            covered.update(_covered_by(record))
+    return Report(results, [part for part in dict.fromkeys(_parts(agent)) if part not in covered])
+
+
+def _differences(case: Scripted, record: Record) -> Iterator[str]:
+    for key, expected in case.spec.expect.items():
+        got = next(_refusing(record), None) if key == "check" else getattr(record, key)
+        if got != expected:
+            yield f"{key} is {encode(got).decode()}, not {encode(expected).decode()}"
+
+
+def _refusing(record: Record) -> Iterator[str]:
+    """The check that had the last word, if one did."""
+    checks = next((entry.checks for entry in reversed(record.trail) if entry.checks), {})
+    return (name for name, result in checks.items() if result == record.reason)
+
+
+def _parts(agent: Agent) -> Iterator[str]:
+    yield from (f"action {name}" for name in agent.actions)
+    yield from (f"rule {rule.name}" for rule in agent.rules)
+    for action in agent.actions.values():
+        yield from (f"check {name}" for name in (*action.requires, *(signal.name for signal in action.signals)))
+        if action.needs_approval and action.needs_approval.shape.const is not False:
+            yield f"check needs_approval of {action.name}"
+    catches_all = (rule for rule in agent.rules if not (rule.when or rule.says or rule.ask))
+    if next(catches_all, None) is None or any(rule.action == UNROUTED for rule in agent.rules):
+        yield UNROUTED
+
+
+def _covered_by(record: Record) -> Iterator[str]:
+    """A check counts once it has refused: one that only ever passes could be deleted, and no case would notice."""
+    yield UNROUTED if record.reason is Reason.UNROUTED else f"action {record.action}"
+    if record.action or record.reason is Reason.UNROUTED:
+        yield f"rule {record.rule}"
+    for entry in record.trail:
+        for name, result in (entry.checks or {}).items():
+            if result not in ("passed", "asked", Reason.EVIDENCE_UNKNOWN, Reason.FACTS_UNAVAILABLE):
+                yield f"check {name} of {record.action}" if name == "needs_approval" else f"check {name}"

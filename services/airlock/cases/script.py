@@ -1,0 +1,98 @@
+"""Stands a case's own words in for the databases, the APIs and the models."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle, islice
+from typing import Any
+
+from airlock.cases.spec import CaseSpec
+from airlock.contract.agent import Agent, Tenant
+from airlock.contract.cel.scope import Rows, Scope, Unknown, Unreachable
+from airlock.contract.evidence import MeaningClassifier, Reconstructor, SecondModel, WordingClassifier
+from airlock.contract.judgment import LanguageModel
+from airlock.contract.prices import Tokens
+from airlock.facts import rows
+from airlock.flow.clock import Clock
+from airlock.flow.deliberation import Sample
+from airlock.flow.flow import Flow, Json
+from airlock.models.chat import Reply
+from airlock.models.opinion import Opinion
+from airlock.models.prompts import Prompt
+from airlock.proposer import briefs, calls
+from airlock.proposer.hearing import Hearing
+from airlock.runner.catalog import Case
+
+
+class Unscripted(Exception):
+    """The case does not say something that its path needs. That is neither a pass nor the contract's failure."""
+
+
+class Script:
+    def __init__(self, spec: CaseSpec) -> None:
+        self._spec = spec
+        self._answers: dict[str, Iterator[Any]] = {}
+
+    def scope(self, flow: Flow, tenant: Tenant, agent: Agent, params: Json | None = None) -> Scope:
+        return Scope(flow.dfid, agent.event.shape.view(flow.event.data), params or {}, partial(self._fact, agent))
+
+    def answers(self, model: str, count: int) -> list[Any]:
+        """In turn, over and over."""
+        if model not in self._answers:
+            if not (written := self._spec.answers.get(model) or self._spec.answers.get("")):
+                raise Unscripted(f"it reaches model {model}; give its `answers`")
+            self._answers[model] = cycle(written)
+        return list(islice(self._answers[model], count))
+
+    def asked(self, *names: str) -> Any:
+        for name in names:
+            if name in self._spec.asked:
+                return self._spec.asked[name]
+        raise Unscripted(f"{names[0]} asks a model; give its answer under `asked`")
+
+    def _fact(self, agent: Agent, name: str, scope: Scope) -> Rows:
+        if name not in self._spec.facts:
+            raise Unscripted(f"it reads facts.{name}; give it under `facts`, as null if it has no row")
+        fact, written = agent.facts[name], self._spec.facts[name]
+        if written == "unreachable":
+            raise Unreachable(f"the source of facts.{name} cannot be reached")
+        if written is not None and not isinstance(written, list if fact.many else dict):
+            raise Unscripted(f"facts.{name} takes {'a list of rows' if fact.many else 'one row'}, null or unreachable")
+        if (found := rows.of_data(fact, written)) is None and not fact.optional:
+            raise Unknown(f"facts.{name} is unknown: it has no row")
+        return found
+
+
+class ScriptedHearing(Hearing):
+    def __init__(self, case: Case, script: Script, clock: Clock) -> None:
+        super().__init__(case, briefs.bare(case), clock)
+        self._script = script
+
+    async def ask(self, model: LanguageModel, prompt: Prompt, most: Sample, count: int) -> list[Sample]:
+        texts = (said if isinstance(said, str) else json.dumps(said) for said in self._said(most, count))
+        samples = [calls.settled(most, Reply(text, "finished", Tokens(0, 0)), model, prompt) for text in texts]
+        self.update(samples=(*self.deliberation.samples, *samples))
+        return samples
+
+    async def opinion(self, name: str, classifier: MeaningClassifier | WordingClassifier) -> Opinion:
+        if self.deliberation.inquiry:
+            return Opinion(str(self._script.asked(name)), None, {})
+        said = self._script.answers(name, max(2, self.agent.leash.samples))
+        actions = [str(each.get("action") if isinstance(each, dict) else each) for each in said]
+        return Opinion(actions[0], "its answers differ" if len(set(actions)) > 1 else None, {})
+
+    async def similarity(self, witness: Reconstructor, text: str) -> float:
+        name = self.deliberation.inquiry or ""
+        if type(similarity := self._script.asked(name)) not in (int, float):
+            raise Unscripted(f"under `asked`, {name} takes the similarity: a number from 0 to 1")
+        return float(similarity)
+
+    def _said(self, call: Sample, count: int) -> list[Any]:
+        if call.check:
+            key = "action" if isinstance(self.agent.signals[call.check].witness, SecondModel) else "answer"
+            return [{key: self._script.asked(call.check)}] * count
+        if call.question:
+            return [
+                {"answer": self._script.asked(*(r.name for r in self.agent.rules if r.ask == call.question))}
+            ] * count
+        return self._script.answers(call.model, count)

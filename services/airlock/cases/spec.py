@@ -1,0 +1,93 @@
+"""The keys of a NAME.cases.yaml file, and what is wrong with one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import field_validator
+
+from airlock.contract.agent import Agent, Tenant
+from airlock.contract.complaints import Complaints
+from airlock.contract.document import Document, Place
+from airlock.contract.keys import Keys
+from airlock.contract.loader import CASES, read_document
+from airlock.contract.problems import ContractError, Problem, unknown
+from airlock.flow.status import Decider, Reason, Status
+
+EXPECTED = ("status", "reason", "decided_by", "rule", "action", "params", "check")
+
+
+class CaseSpec(Keys):
+    name: str
+    type: str | None = None
+    event: dict[str, Any]
+    proposal: dict[str, Any] | None = None
+    facts: dict[str, Any] = {}
+    answers: dict[str, Annotated[list[Any], pydantic.Field(min_length=1)]] = {}
+    """By model. The empty name stands for every model."""
+    asked: dict[str, Any] = {}
+    expect: Annotated[dict[str, Any], pydantic.Field(min_length=1)]
+
+    @field_validator("answers", mode="before")
+    @classmethod
+    def _one_list_serves_all(cls, written: Any) -> Any:
+        if isinstance(written, dict) and isinstance(written.get("action"), str):
+            written = [written]
+        return {"": written} if isinstance(written, list) else written
+
+
+class CasesSpec(Keys):
+    cases: list[CaseSpec] = []
+
+
+@dataclass(frozen=True)
+class Scripted:
+    spec: CaseSpec
+    file: str
+    line: int
+
+
+def read_cases(folder: Path, tenant: Tenant) -> dict[str, list[Scripted]]:
+    """Each agent's cases."""
+    cases: dict[str, list[Scripted]] = {name: [] for name in tenant.agents}
+    problems: list[Problem] = []
+    for file in sorted(folder.glob(f"[!.]*{CASES}")):
+        try:
+            document, name = read_document(folder, file.name), file.name.removesuffix(CASES)
+            if name not in cases:
+                raise ContractError([document.problem((), unknown("agent", name, cases))])
+            cases[name] = list(_cases_in(document, tenant.agents[name]))
+        except ContractError as error:
+            problems += error.problems
+    if problems:
+        raise ContractError(problems)
+    return cases
+
+
+def _cases_in(document: Document, agent: Agent) -> Iterator[Scripted]:
+    complaints = Complaints(document)
+    for position, spec in enumerate(document.read(CasesSpec).cases):
+        _check_names(("cases", position), spec, agent, complaints)
+        yield Scripted(spec, document.name, document.line(("cases", position)))
+    if complaints.found:
+        raise ContractError(complaints.found)
+
+
+def _check_names(place: Place, spec: CaseSpec, agent: Agent, complaints: Complaints) -> None:
+    askers = [rule.name for rule in agent.rules if rule.ask] + [n for n, s in agent.signals.items() if s.witness]
+    names = {
+        "facts": ("fact", list(agent.facts)),
+        "answers": ("model", [model.name for model in (agent.judgment.models if agent.judgment else ())]),
+        "asked": ("rule or check that asks a model", askers),
+        "expect": ("key", list(EXPECTED)),
+    }
+    for key, (kind, known) in names.items():
+        for name in filter(None, getattr(spec, key)):
+            complaints.known((*place, key, name), kind, name, known)
+    for key, choices in (("status", Status), ("reason", Reason), ("decided_by", Decider)):
+        if (value := spec.expect.get(key)) is not None:
+            complaints.known((*place, "expect", key), key, str(value), list(choices))
+    if spec.type is not None:
+        complaints.known((*place, "type"), "type", spec.type, agent.handles)

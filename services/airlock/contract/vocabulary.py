@@ -1,0 +1,137 @@
+"""What one agent's expressions may name, while its file is being compiled."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from airlock.contract.agent import Http, Sql
+from airlock.contract.cel.checker import in_words
+from airlock.contract.cel.expression import Expression
+from airlock.contract.cel.syntax import BadExpression
+from airlock.contract.complaints import Complaints
+from airlock.contract.document import Place
+from airlock.contract.fields import ANYTHING, Field, Kind, Schema
+from airlock.contract.phrases import Says, normalise
+from airlock.contract.spec import AgentSpec, GetSpec, SaysSpec, SourceSpec
+from airlock.contract.statements import BadStatement, columns_of, placeholders
+from airlock.contract.tenant_spec import TenantSpec
+
+Params = Mapping[str, Field]
+
+
+class KnownFact(NamedTuple):
+    shape: Field
+    params: set[str]
+    """The parameters that it is read with."""
+
+
+class Vocabulary:
+    """Each method notes what is wrong and returns a stand-in, so that compiling goes on."""
+
+    def __init__(self, spec: AgentSpec, tenant: TenantSpec, complaints: Complaints) -> None:
+        self.spec = spec
+        self.event = Schema("event", spec.event)
+        self.facts: dict[str, KnownFact] = {}
+        self.refuse, self.known = complaints.add, complaints.known
+        self._tenant = tenant
+
+    def expression(
+        self, place: Place, text: str, params: Params, gives: Kind | None = None, *, is_path: bool = False
+    ) -> Expression:
+        names = {
+            "event": self.event.shape,
+            "facts": Field.model_construct(type="object", properties={n: f.shape for n, f in self.facts.items()}),
+            "params": Field.model_construct(type="object", properties=params),
+            "dfid": Field(type="string"),
+        }
+        try:
+            expression = Expression(text, names, is_path=is_path)
+        except BadExpression as error:
+            self.refuse(place, str(error))
+            return Expression("null", {})
+        kind = expression.shape.type
+        if gives and kind and kind != gives and {kind, gives} != {"integer", "number"}:
+            self.refuse(place, f"{place[-1]} takes {in_words(gives)}, but `{text}` is {in_words(kind)}")
+        for missing in self.params_behind(expression) - set(params):
+            self.refuse(place, f"a fact that `{text}` reads needs params.{missing}, which is not known here")
+        return expression
+
+    def condition(self, place: Place, text: str | None, params: Params) -> Expression | None:
+        return None if text is None else self.expression(place, text, params, "boolean")
+
+    def shared_by(
+        self, place: Place, name: str, text: str, actions: Sequence[str], gives: Kind | None = None
+    ) -> Expression:
+        """An expression that must make sense for each of several actions."""
+        expression = self.expression(place, text, self.params_of(actions or self.spec.actions), gives)
+        for action in actions:
+            for missing in self.params_behind(expression) - set(self.spec.actions[action].params):
+                self.refuse(place, f"{name} also applies to {action}, which has no params.{missing}; list its actions")
+        return expression
+
+    def params_behind(self, expression: Expression) -> set[str]:
+        return set(expression.needed_params).union(*(self.facts[fact].params for fact in expression.facts))
+
+    def reveals(self, expression: Expression, private_params: Iterable[str] = ()) -> bool:
+        """Whether its value could show a model something private."""
+        for root, *keys in expression.wholes:
+            if root == "event" and self.event.shape.has_private(keys):
+                return True
+            if root == "params" and set(private_params).intersection(keys[:1] or private_params):
+                return True
+            private = self.spec.facts[keys[0]].private if root == "facts" else False
+            if private is True or (private and (not keys[1:] or keys[1].lower() in map(str.lower, private))):
+                return True
+        return False
+
+    def chosen_actions(self, place: Place, chosen: Sequence[str] | None) -> tuple[str, ...]:
+        actions = self.spec.actions
+        if chosen is None:
+            return tuple(actions)
+        return tuple(a for n, a in enumerate(chosen) if self.known((*place, "actions", n), "action", a, actions))
+
+    def params_of(self, actions: Iterable[str]) -> dict[str, Field]:
+        """Every parameter of any of these actions."""
+        params: dict[str, Field] = {}
+        for action in actions:
+            for name, field in self.spec.actions[action].params.items():
+                params[name] = field if params.get(name, field) == field else _common(params[name], field)
+        return params
+
+    def says(self, place: Place, spec: SaysSpec | None) -> Says | None:
+        if spec is None:
+            return None
+        says = Says(*(frozenset(map(normalise, phrases)) for phrases in (spec.any, spec.all, spec.none)))
+        if normalise("") in says.any | says.all | says.none:
+            self.refuse(place, "a phrase is empty")
+        return says
+
+    def sql(self, place: Place, spec: SourceSpec, params: Params, access: str) -> tuple[Sql, list[str] | None]:
+        """The statement, and the columns that it is known to give."""
+        assert spec.database is not None
+        assert spec.sql is not None
+        databases, where = self._tenant.databases, (*place, "database")
+        if self.known(where, "database", spec.database, databases) and not getattr(databases[spec.database], access):
+            self.refuse(where, f"tenant.yaml gives database {spec.database} no {access} URL")
+        names = placeholders(spec.sql)
+        for name in names:
+            if name not in spec.bind:
+                self.refuse((*place, "sql"), f"nothing under `with` gives a value to :{name}")
+        for name in spec.bind:
+            self.known((*place, "with", name), "placeholder", name, names)
+        bind = {name: self.expression((*place, "with", name), text, params) for name, text in spec.bind.items()}
+        columns = None
+        try:
+            columns = columns_of(spec.sql, read_only=access == "read")
+        except BadStatement as error:
+            self.refuse((*place, "sql"), str(error))
+        return Sql(spec.database, spec.sql, bind), columns
+
+    def http(self, place: Place, spec: GetSpec, params: Params) -> Http:
+        self.known((*place, "connection"), "connection", spec.connection, self._tenant.connections)
+        path = self.expression((*place, "path"), spec.path, params, "string", is_path=True)
+        return Http(spec.connection, path, tuple(spec.pick.split(".")) if spec.pick else ())
+
+
+def _common(one: Field, other: Field) -> Field:
+    """What is known of a parameter that two actions declare differently."""
+    return Field.model_construct(type=one.type) if one.type == other.type else ANYTHING

@@ -1,0 +1,77 @@
+"""What a person's answer makes of an escalated flow."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from airlock.checks.policy import bounds
+from airlock.contract.agent import Agent
+from airlock.flow.errors import AirlockError, UsageError
+from airlock.flow.flow import Entry, Flow, Json, Proposal, Review, Verdict
+from airlock.flow.status import REVIEW, Decider, Reason, Stage, Status
+from airlock.flow.steps import Done, Forward, Step
+from airlock.flow.values import UnsafeValue, guarded, signed
+
+_MAX_PARAMS_BYTES = 64 * 1024
+
+
+class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    by: str
+    note: str = ""
+    action: str | None = None
+    params: Json | None = None
+    seq: int | None = None
+    """Of the record that the person read. If the flow has moved on since, the answer is refused."""
+
+
+def review_of(flow: Flow, verdict: Verdict, answer: Answer, key: str, since: datetime, now: datetime) -> Review:
+    if answer.seq not in (None, flow.seq):
+        raise AirlockError(f"{flow.dfid} has changed since seq {answer.seq}, and is at {flow.seq}; read it again")
+    if (verdict == "change") != (answer.action is not None) or (answer.params and verdict != "change"):
+        raise UsageError("change takes an action and its params, and no other answer does")
+    assert flow.reason
+    by, note = signed("name", answer.by), answer.note.strip() and signed("note", answer.note)
+    return Review(verdict, by, key, now, (now - since).total_seconds(), flow.reason, flow.proposal, note)
+
+
+def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None) -> Step:
+    """Raises AirlockError for an answer that the gate could only refuse, which leaves the flow as it is."""
+    note = f" Note: {review.note}" if review.note else ""
+    flow = replace(flow, reviews=(*flow.reviews, review), deliberation=replace(flow.deliberation, inquiry=None))
+    if review.verdict == "reject":
+        return Done(flow, f"Rejected by {review.by}.{note}", status=Status.REJECTED)
+    if flow.reason is Reason.OUTCOME_UNKNOWN:
+        raise AirlockError(f"{flow.dfid} may have taken effect already, so it is not run again")
+    if agent is None:
+        raise AirlockError(f"the contracts no longer have the agent {flow.agent}; the flow can only be rejected")
+    proposal = _approved(flow, review) if review.verdict == "approve" else _changed(answer, review, agent)
+    if refusal := bounds(proposal, agent):
+        raise AirlockError(f"{refusal.detail} Nobody can overrule that; change it or reject it.")
+    said = "Approved" if review.verdict == "approve" else f"Changed to {proposal.action}"
+    entry = Entry(REVIEW, review.at, f"{said} by {review.by}.{note}")
+    return Forward(flow.noting(entry, proposal=proposal, rule=_rule_behind(flow, review)), Stage.GATE)
+
+
+def _approved(flow: Flow, review: Review) -> Proposal:
+    if flow.proposal is None:
+        raise AirlockError(f"nothing is proposed for {flow.dfid}; name an action with `change`, or reject it")
+    return replace(flow.proposal, by=Decider.PERSON, at=review.at, author=review.by)
+
+
+def _changed(answer: Answer, review: Review, agent: Agent) -> Proposal:
+    try:
+        name, params = guarded(answer.action, "action"), guarded(answer.params or {}, "params")
+    except UnsafeValue as unsafe:
+        raise UsageError(str(unsafe)) from None
+    if len(repr(params)) > _MAX_PARAMS_BYTES:
+        raise UsageError(f"params is larger than {_MAX_PARAMS_BYTES // 1024} KiB")
+    if (action := agent.actions.get(name)) and (computed := params.keys() & action.computed.keys()):
+        raise AirlockError(f"{name} computes {min(computed)} itself; leave it out of the params")
+    return Proposal(name, params, Decider.PERSON, review.at, review.by)
+
+
+def _rule_behind(flow: Flow, review: Review) -> str | None:
+    """An approval rests on the rule's condition, unless the person was told that it no longer holds."""
+    is_the_rules = review.verdict == "approve" and flow.reason is not Reason.STALE_CONTEXT
+    return flow.deciding_rule if is_the_rules else None

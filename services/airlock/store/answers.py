@@ -1,0 +1,50 @@
+"""Each flow's latest answer from a person. The gate believes this table, and no message."""
+
+from collections.abc import Sequence
+
+import msgspec
+from sqlalchemy import delete, exists, insert, select
+
+from airlock.flow.clock import to_micros
+from airlock.flow.flow import Flow, Proposal, Review
+from airlock.flow.identity import canonical, digest
+from airlock.flow.message import encode
+from airlock.flow.steps import Queue
+from airlock.store.database import Transaction
+from airlock.store.tables import answers, audit, flows
+
+
+def record(transaction: Transaction, flow: Flow, approval: Proposal | None) -> None:
+    """Store the flow's last review, and what it asks for if it asks for anything."""
+    review, connection = flow.reviews[-1], transaction.connection
+    connection.execute(delete(answers).where(answers.c.dfid == flow.dfid))
+    row = {"dfid": flow.dfid, "tenant": flow.tenant, "digest": flow.event.digest, "review": encode(review).decode()}
+    connection.execute(insert(answers), row | {"approval": approval and encode(approval).decode()})
+    entry = encode({"dfid": flow.dfid, "agent": flow.agent, "review": review, "approval": approval}).decode()
+    kind = f"review.{review.verdict}"
+    connection.execute(insert(audit), {"tenant": flow.tenant, "at": to_micros(review.at), "kind": kind, "entry": entry})
+
+
+def approvals(transaction: Transaction, claimed: Sequence[Flow]) -> dict[str, Proposal]:
+    """For these very events. An approval is spent once its flow is back before a person."""
+    rows = transaction.over(
+        ((flow.dfid, flow.tenant, digest(canonical(flow.event.data))) for flow in claimed),
+        "dfid tenant digest",
+        f"""
+        SELECT dfid, approval FROM answers
+        WHERE (dfid, tenant, digest) IN (SELECT * FROM batch) AND approval IS NOT NULL AND NOT EXISTS
+            (SELECT 1 FROM waiting WHERE waiting.dfid = answers.dfid AND queue = '{Queue.REVIEW}')
+        """,
+    )
+    return {dfid: msgspec.json.decode(approval, type=Proposal) for dfid, approval in rows}
+
+
+def latest(transaction: Transaction, dfid: str) -> Review | None:
+    review = transaction.connection.scalar(select(answers.c.review).where(answers.c.dfid == dfid))
+    return msgspec.json.decode(review, type=Review) if review else None
+
+
+def forget(transaction: Transaction, limit: int) -> int:
+    """Delete those whose flows are forgotten. The audit table and the log keep them."""
+    old = select(answers.c.dfid).where(~exists().where(flows.c.dfid == answers.c.dfid)).limit(limit)
+    return transaction.connection.execute(delete(answers).where(answers.c.dfid.in_(old))).rowcount
