@@ -2,3 +2,7 @@
 
 The public interface is the command line, the contracts, the topics and the HTTP API. No Python name is public.
 """
+
+from airlock.flow.errors import NoEffect
+
+__all__ = ["NoEffect"]

@@ -14,7 +14,10 @@ from airlock.checks.grants import Keyring
 from airlock.console.operations import Operations
 from airlock.contract.urls import database_url
 from airlock.executor.acting import Actor
+from airlock.executor.clearance import Clearance
+from airlock.executor.sender import Sender
 from airlock.executor.stage import Executor
+from airlock.executor.verification import Verifier
 from airlock.facts.databases import Databases
 from airlock.facts.reader import Sources
 from airlock.flow.clock import Clock, system_clock
@@ -122,8 +125,13 @@ class App:
             case Stage.GATE:
                 return Gate(store, catalog, self._sources, self._keyring, clock).service()
             case Stage.EXECUTOR:
+                sources, keyring = self._sources, self._keyring
                 actor = Actor(catalog, self._open.enter_context(closing(Databases(writable=True))), clock)
-                return Executor(store, catalog, self._sources, actor, self._keyring, clock, settings.lease).service()
+                verifier = Verifier(catalog, sources, clock)
+                sender = Sender(Clearance(store, catalog, sources, keyring, clock), verifier, self.bus)
+                return Executor(
+                    store, catalog, sources, actor, sender, verifier, keyring, clock, settings.lease
+                ).service()
             case Stage.MONITOR:
                 return DriftMonitor(store, catalog, self.log, clock, settings.remember).service()
 
@@ -157,7 +165,7 @@ class App:
 
     def _bus(self) -> Bus:
         if not self.settings.kafka:
-            return InProcessBus()
+            return InProcessBus(self.state.folder / "topics")
         from airlock.bus.kafka.bus import KafkaBus  # half a second that an embedded run need not pay
 
         return KafkaBus(self.settings.kafka, self.settings.topic_prefix, self.settings.partitions)

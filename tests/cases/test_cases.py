@@ -118,3 +118,12 @@ def test_the_shipped_examples_cover_their_contracts():
     done = CliRunner().invoke(cli, ["test", str(ROOT / "contracts"), "--strict"])
 
     assert done.exit_code == 0, done.output
+
+
+def test_a_list_with_no_row_is_empty_as_its_query_would_give_it(run, monkeypatch):
+    monkeypatch.setitem(AGENT, "facts", {"flags": shop.CUSTOMER | {"many": 5}})
+    monkeypatch.setitem(AGENT, "evidence", [{"name": "calm", "require": "facts.flags.all(f, f.tier == 'OK')"}])
+
+    assert "1 of 1" in run(
+        [{"event": HELLO | {"cents": 5}, "facts": {"flags": None}, "expect": {"status": "executed"}}]
+    )

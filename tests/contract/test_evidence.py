@@ -1,4 +1,4 @@
-"""What loading finds in facts, computed parameters and evidence."""
+"""What loading finds in facts, actions and evidence."""
 
 import pytest
 
@@ -34,6 +34,10 @@ def get(path, **keys):
     return {"facts": {"customer": {"http": {"connection": "api", "path": path}} | keys}}
 
 
+def run(**keys):
+    return {"actions": shop.AGENT["actions"] | {"thank": {"run": keys}}}
+
+
 def cents(**keys):
     return {"actions": {"refund": {"params": {"cents": {"type": "integer"} | keys}}, "thank": {}}}
 
@@ -66,6 +70,23 @@ def cents(**keys):
         (get("/a/{event.cents > 1}"), "a path takes text or a whole number"),
         (get("/a", sql="SELECT 1", database="crm"), "both sql and http"),
         (get("/a", many=3), "facts.customer is a list and has no field max_refund"),
+        (run(), "missing key sql or webhook or http"),
+        (run(topic="a", python="a:b"), "both topic and python"),
+        (run(topic="../a"), "a topic's name is"),
+        (run(topic="a", idempotent=False), "idempotent has no meaning without webhook or http or python"),
+        (run(python="os.system"), "write python as module:function"),
+        (run(webhook="example.com"), "must start with http"),
+        (run(http={"connection": "api", "path": "/", "method": "POTS"}), "did you mean POST?"),
+        (run(http={"connection": "api", "path": "/", "body": {"a": ["evnt.text"]}}), "did you mean event?"),
+        (run(http={"connection": "api", "path": "/", "body": "'${SECRET}'"}), "never come from the environment"),
+        ({"actions": {"refund": {"within": "1d"}}}, "within has no meaning without once_per"),
+        ({"actions": {"refund": {"verify": "true"}}}, "verify needs a run"),
+        (evidence(require="result.ok"), "unknown name result"),
+        ({"caps": [{"name": "c", "sum": "cent", "at_most": 1, "per": "1d"}]}, "did you mean cents?"),
+        (
+            {"caps": [{"name": "c", "actions": ["thank", "refund"], "sum": "cents", "at_most": 1, "per": "1d"}]},
+            "thank has no",
+        ),
         (cents(value="5"), "refund computes cents itself"),
         (cents(value="event.text") | {"rules": []}, "value takes a whole number"),
         (cents(value="params.cents + 1") | {"rules": []}, "unknown field params.cents"),
@@ -116,3 +137,12 @@ def test_paths_list_the_checks_in_the_gates_order_and_count_their_calls(load):
     assert route.checks == ["bounds", *reversed(written), "needs_approval", "once_per"]
     assert "escalated COMPRESSION_DRIFT" in route.ends
     assert most_calls(agent) == 3 * 3 + 3 + 3 + 1
+
+
+def test_a_witness_is_another_model_where_there_is_one_and_else_it_is_warned_of(load):
+    changes = JUDGED | evidence(reconstruct=True)
+
+    two, one = load(**changes), load({"models": {"small": MODEL}}, **changes)
+
+    assert (two.tenant.agents["a"].signals["e"].model.name, two.warnings()) == ("other", [])
+    assert [each.message for each in one.warnings()] == ["e asks a model about its own proposals; name another"]

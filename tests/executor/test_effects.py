@@ -195,6 +195,7 @@ def test_a_forgotten_id_that_comes_back_with_other_data_is_not_reported_as_execu
 
 @pytest.mark.parametrize("change", ["BREAKER_OPEN", "EXPIRED", "EXECUTION_FAILED"])
 def test_a_claim_that_its_successor_gave_back_never_takes_effect(bench, monkeypatch, change):
+    monkeypatch.setattr("airlock.executor.preparation.MAX_REROUTES", 0)
     bench.apply(valid_for="30s" if change == "EXPIRED" else "1h")
     granted, frozen = bench.granted(claim(order="o")), []
     with monkeypatch.context() as patch:

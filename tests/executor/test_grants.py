@@ -1,11 +1,13 @@
 """No effect without a grant."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 from msgspec.structs import replace
 
 from airlock.checks.grants import Keyring
-from airlock.flow.flow import Claim, Statement
+from airlock.flow.claim import Claim, Statement
 from airlock.flow.status import Stage
 from tests.support.pipeline import outcomes
 from tests.support.shop import REFUND, claim
@@ -74,11 +76,26 @@ def test_a_statement_that_comes_in_a_message_is_never_run(bench):
 def test_an_expired_grant_causes_no_effect(bench):
     bench.apply(valid_for="10m")
     granted = bench.granted(claim())
-
     bench.pass_time(minutes=11)
 
-    assert outcomes(bench.finish(Stage.EXECUTOR, granted)) == ["EXPIRED"]
-    assert bench.crm.refunds() == []
+    (step,) = bench.handle(Stage.EXECUTOR, granted).steps
+
+    assert (step.to, bench.crm.refunds()) == (Stage.ROUTER, [])
+
+
+def test_different_proposals_for_one_flow_cause_one_effect(bench):
+    bench.apply()
+    proposed = bench.proposed(*(claim(order=f"o{n}") for n in range(20)))
+    others = [
+        replace(flow, proposal=replace(flow.proposal, action="thank", params={}, author="praise")) for flow in proposed
+    ]
+    granted = [[step.flow for step in bench.handle(Stage.GATE, flows).steps] for flows in (proposed, others)]
+
+    with ThreadPoolExecutor(2) as pool:
+        steps = [s for result in pool.map(partial(bench.handle, Stage.EXECUTOR), granted) for s in result.steps]
+
+    assert sorted(step.flow.dfid for step in steps) == sorted(flow.dfid for flow in proposed)
+    assert len(bench.crm.refunds()) == sum(step.flow.proposal.action == "refund" for step in steps)
 
 
 def test_a_grant_does_not_outlive_the_facts_or_the_contract_that_it_rested_on(bench):

@@ -7,7 +7,7 @@ import pytest
 from airlock.flow.status import Stage
 from tests.support.pipeline import outcomes
 from tests.support.server import Reply
-from tests.support.shop import claim
+from tests.support.shop import claim, event
 
 CUSTOMER = {"http": {"connection": "crm", "path": "/customers/{event.customer}"}}
 GOOD = {"max_refund": 1000}
@@ -112,12 +112,13 @@ def test_a_missing_list_is_not_an_empty_one_and_a_long_one_is_not_cut_short(embe
 
 
 def test_an_optional_fact_may_be_absent_and_may_not_fail(embedded, api):
-    api.answers(lambda request: Reply(status=int(request.path[-3:])))
+    page = b"<h1>No route</h1>"
+    api.answers(lambda request: Reply(page if "page" in request.path else {}, status=int(request.path[-3:])))
     apply(embedded, api, CUSTOMER | {"optional": True}, evidence=[{"name": "new", "require": "!has(facts.customer)"}])
 
-    records = embedded.decide(*(claim(customer=status) for status in ("404", "200", "500")))
+    records = embedded.decide(*(claim(customer=status) for status in ("404", "200", "500", "page404")))
 
-    assert outcomes(records) == ["executed", "FACT_VIOLATION", "EVIDENCE_UNKNOWN"]
+    assert outcomes(records) == ["executed", "FACT_VIOLATION", "EVIDENCE_UNKNOWN", "EVIDENCE_UNKNOWN"]
 
 
 @pytest.mark.parametrize(
@@ -164,3 +165,13 @@ def test_an_oauth_token_is_kept_and_is_replaced_when_it_is_refused(embedded, api
     records += embedded.decide(*(claim(customer=f"c{n}") for n in range(5)))
 
     assert (outcomes(records), tokens) == (["executed"] * 10, ["t0", "revoked", "t2"])
+
+
+def test_a_private_key_is_hidden_from_models_at_any_depth(embedded, api, llm):
+    api.answers({"SSN": "1", "owners": [{"name": "A", "ssn": "2"}]})
+    settings = {"connections": {"crm": {"base_url": api.url}}, "models": {"m": llm.model()}}
+    embedded.apply(settings=settings, facts={"customer": CUSTOMER | {"private": ["ssn"]}}, judgment={"models": ["m"]})
+
+    embedded.decide(event())
+
+    assert '"facts":{"customer":{"owners":[{"name":"A"}]}}' in llm.requests[0].message

@@ -63,3 +63,26 @@ def test_private_columns_are_hidden_in_every_row_of_a_list(embedded, llm):
     embedded.decide(event())
 
     assert '"facts":{"others":[{"id":"c2"},{"id":"c3"}]}' in llm.requests[0].message
+
+
+def test_a_value_that_needs_approval_is_shown_before_it_counts_as_approved(embedded):
+    embedded.apply(actions=ACTIONS, rules=[])
+    large, small = (
+        embedded.answer(record, "change", action="refund", params={"pct": pct})
+        for record, pct in zip(embedded.decide(event(order="a"), event(order="b")), (60, 10), strict=True)
+    )
+
+    assert (large.detail, small.status) == (
+        "This needs approval again, now that it works out at params.cents = 600.",
+        "executed",
+    )
+    assert embedded.answer(large, "approve").status == "executed"
+
+
+def test_a_decimal_value_keeps_its_fraction_when_the_database_gives_a_whole_number(embedded):
+    amount = {"type": "number", "value": "facts.customer.max_refund * params.pct / 10000 / facts.customer.max_refund"}
+    embedded.apply(
+        actions={"refund": {"params": {"pct": {"type": "integer"}, "amount": amount}}}, rules=RULES, evidence=[]
+    )
+
+    assert embedded.decide(claim(19))[0].params["amount"] == 0.0019

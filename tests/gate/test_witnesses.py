@@ -60,6 +60,7 @@ def test_the_sceptic_sees_the_event_and_the_proposal_and_no_reason_and_nothing_p
         "tier": {"type": "string", "value": "facts.customer.tier"},
         "limit": {"type": "integer", "value": "facts.customer.max_refund"},
         "shout": {"type": "string", "value": "params.card_end + '!'"},
+        "memo": {"type": "string", "value": "has(params.to) ? params.to : ''"},
     }
     refund = REFUND | {"params": REFUND["params"] | computed | {"to": {"type": "string", "optional": True}}}
     rule = AGENT["rules"][0] | {"params": {"cents": "event.cents", "to": "event.card"}}
@@ -70,9 +71,11 @@ def test_the_sceptic_sees_the_event_and_the_proposal_and_no_reason_and_nothing_p
     records = embedded.decide(event(text="Pay me", order="o", card="4111-9876"), claim(77, card="4111-9876"))
 
     assert outcomes(records) == ["executed"] * 2
-    for request in asked(llm, "witness"):
-        assert '"proposal":{"action":"refund","params":{"cents":77,"limit":1000}}' in request.message
-        assert [secret for secret in ("Trust me", "9876", "BASIC") if secret in repr(request.body)] == []
+    assert {request.message.partition('"proposal":')[2] for request in asked(llm, "witness")} == {
+        '{"action":"refund","params":{"cents":77,"limit":1000,"memo":""}}}</data>',
+        '{"action":"refund","params":{"cents":77}}}</data>',
+    }
+    assert [secret for secret in ("Trust me", "9876", "BASIC") if secret in repr(asked(llm, "witness"))] == []
     assert sum("Pay me" in request.message for request in asked(llm, "witness")) == 1
 
 

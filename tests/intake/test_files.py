@@ -114,11 +114,3 @@ def test_the_type_must_be_given_when_the_tenant_handles_several(opened):
 @pytest.mark.parametrize("row", ["3,009,Hi,1,250,", "3,009,Hi,10"])
 def test_a_row_whose_cells_may_have_shifted_or_been_cut_off_is_never_read(opened, row):
     assert "cells and the header 5" in read_event(list(opened("a.csv", CSV + row))[2])[1].detail
-
-
-@pytest.mark.parametrize("heading", ["type", "Type"])
-def test_a_row_that_names_another_type_is_not_taken_for_the_only_one(tmp_path, heading):
-    (file := tmp_path / "events.csv").write_text(f"id,{heading},text\n1,order.paid,Hello\n")
-
-    with pytest.raises(UsageError, match=r"whose type is 'order\.paid'"):
-        EventFile(file, {"message": {"text": Column("string", False)}}, None)

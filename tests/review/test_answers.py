@@ -1,6 +1,7 @@
 """A person's answer is a proposal like any other, with less standing in its way."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 
 import pytest
 from msgspec.structs import replace
@@ -169,3 +170,15 @@ def test_the_queue_comes_in_pages_the_oldest_first(embedded, monkeypatch):
     second = embedded.call(embedded.app.operations.reviews, None, "support", first.next)
 
     assert (first.records + second.records, second.next) == (escalated, None)
+
+
+def test_an_approval_does_not_overrule_what_has_turned_since_the_person_saw_it_pass(embedded):
+    rule = AGENT["rules"][0] | {"when": "facts.customer.max_refund > 100"}
+    embedded.apply(rules=[rule], evidence=[{"name": "blocked", "conflicts_with": "facts.customer.tier == 'BLOCKED'"}])
+    (record,) = embedded.decide(large())
+    embedded.crm.run("UPDATE customers SET tier = 'BLOCKED', max_refund = 0")
+
+    told = list(accumulate(["approve"] * 3, embedded.answer, initial=record))[1:]
+
+    assert outcomes(told) == ["EVIDENCE_CONFLICT", "STALE_CONTEXT", "executed"]
+    assert "Rule claim no longer matches" in told[1].detail

@@ -26,11 +26,20 @@ def test_its_proposals_get_the_gate_the_executor_and_the_breakers(pipeline):
 def test_a_proposal_is_held_to_what_a_model_may_do(embedded):
     embedded.apply(judgment=EXTERNAL)
     posing = act("refund", cents=3000) | {"by": "person", "author": "boss", "approver": "boss"}
-    brought = [act("thank"), act("wire"), "refund", {"action": "refund", "params": [1]}, act("unrouted"), None]
+    brought = [
+        {"action": "refund", "parms": {}},
+        act("thank"),
+        act("wire"),
+        "refund",
+        {"action": "refund", "params": [1]},
+        act("unrouted"),
+        None,
+    ]
 
     records = embedded.decide(*map(proposing, brought), proposing(posing, customer="c2"))
 
-    assert outcomes(records) == [*["CONTRACT_VIOLATION"] * 4, "UNROUTED", "UNROUTED", "APPROVAL_REQUIRED"]
+    assert outcomes(records) == [*["CONTRACT_VIOLATION"] * 5, "UNROUTED", "UNROUTED", "APPROVAL_REQUIRED"]
+    assert "is not of the form" in records[0].detail
 
 
 def test_rules_still_decide_first(embedded):

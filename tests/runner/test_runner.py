@@ -1,6 +1,7 @@
 import pytest
 
 from airlock.flow.errors import Unavailable
+from airlock.flow.message import Channel, Message
 from airlock.flow.status import Stage
 from airlock.flow.steps import Queue, Wait
 from airlock.router import stage as router
@@ -48,7 +49,9 @@ def test_a_worker_serves_one_event_of_a_tenant_without_first_serving_thousands_o
     bench.apply("acme")
     bench.apply("zeta")
     for tenant, number in (("acme", 2000), ("zeta", 1)):
-        _, steps = bench.app.intake.admit([(tenant, as_bytes(event())) for _ in range(number)])
+        _, steps = bench.app.intake.admit(
+            [Message(Channel.EVENTS, tenant, "", as_bytes(event())) for _ in range(number)]
+        )
         bench.commit(Stage.PROPOSER, Result([Wait(step.flow, Queue.MODEL, bench.now()) for step in steps]))
     served = []
     worker = Worker(Queue.MODEL, 10, lambda flows: served.extend(flow.tenant for flow in flows) or [])

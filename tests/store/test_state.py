@@ -8,7 +8,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from airlock.flow.flow import Claim, Event, Flow
+from airlock.flow.claim import Claim
+from airlock.flow.flow import Event, Flow
+from airlock.flow.message import Channel, Message
 from airlock.flow.status import Reason, Refusal, Stage
 from airlock.flow.steps import Done, Forward, Queue, Stop, Wait
 from airlock.store import breakers, claims, flows, waiting
@@ -36,8 +38,10 @@ def journal_at(store):
 
 def claim(store, wanted):
     with store.transaction() as transaction:
-        lease, _ = claims.claim(transaction, {each.dfid: each for each in wanted}, "me", NOON, NOON + LEASE)
-    return [message.key for message in lease.messages()]
+        claimed, _ = claims.claim(transaction, wanted, NOON)
+        if messages := [Message(Channel.EXECUTOR, each.tenant, each.dfid, each) for each in claimed]:
+            waiting.keep(transaction, Queue.CLAIM, messages, NOON, NOON + LEASE, "me")
+    return [each.dfid for each in claimed]
 
 
 def test_of_two_outcomes_for_one_flow_only_the_first_counts(journal_at):
@@ -120,7 +124,7 @@ def test_a_trip_waits_for_the_claim_in_progress_and_no_claim_follows_it(store):
 
     tripping = threading.Thread(target=trip)
     with store.transaction() as transaction:
-        claims.claim(transaction, {flow(1).dfid: flow(1, claim=Claim())}, "me", NOON, NOON + LEASE)
+        claims.claim(transaction, [flow(1, claim=Claim())], NOON)
         tripping.start()
         tripping.join(0.5)
         assert tripping.is_alive()

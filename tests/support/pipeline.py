@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import timedelta
 
 from anyio.from_thread import start_blocking_portal
@@ -55,10 +56,12 @@ class Pipeline:
         settings = {"databases": {"crm": self.crm.url}} | (settings or {})
         written = {"tenant.yaml": settings, f"{name}.yaml": agent} | (files or {})
         shop.write_tenant(self.contracts / tenant, written)
-        bundles = [each.bundle for each in load_folder(self.contracts, tenant)]
+        return self.apply_bundle(load_folder(self.contracts, tenant)[0].bundle)
+
+    def apply_bundle(self, bundle):
         if self.app is None:
-            self._start(first_tenant=tenant)
-        return self.call(self.app.operations.apply, bundles)[0]
+            self._start(first_tenant=bundle.tenant)
+        return self.call(self.app.operations.apply, [bundle])[0]
 
     def apply_models(self, models, tenant="acme", per_day=None, files=None, judgment=None, **changes):
         """Apply the shop's agent with these models as its cascade."""
@@ -76,6 +79,10 @@ class Pipeline:
     def restart(self):
         self.stop()
         self._start()
+
+    def configure(self, **settings):
+        self.settings = replace(self.settings, **settings)
+        self.restart()
 
     def _start(self, first_tenant=None):
         self.app = app = App(self.settings, clock=self.now)
@@ -147,7 +154,8 @@ class Pipeline:
         self.call(self.app.runner.commit, Stage(stage), result)
 
     def admitted(self, *events):
-        return [step.flow for step in self.app.intake.admit([("acme", shop.as_bytes(each)) for each in events])[1]]
+        records = [Message(Channel.EVENTS, "acme", "", shop.as_bytes(each)) for each in events]
+        return [step.flow for step in self.app.intake.admit(records)[1]]
 
     def proposed(self, *events):
         return [step.flow for step in self.handle(Stage.ROUTER, self.admitted(*events)).steps]

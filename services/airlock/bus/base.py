@@ -4,10 +4,15 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from airlock.flow.errors import Unavailable
 from airlock.flow.message import Message
 from airlock.flow.status import Stage
 
 MAX_BATCH = 2_000
+
+
+class NotSent(Unavailable):
+    """None of the records was sent."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,9 @@ class Bus(Protocol):
 
     async def send(self, messages: Sequence[Message]) -> None:
         """Returning promises that a crash can no longer lose these. After Unavailable, some may have been sent."""
+
+    async def publish(self, topic: str, records: Sequence[tuple[str, bytes]]) -> str:
+        """Send (DFID, value) pairs to a topic of the user's own, as durably as `send`, and say where they are."""
 
     async def provide(self, tenants: Iterable[str]) -> list[str]:
         """Make the topics that Airlock and these tenants need, and name those that were new."""

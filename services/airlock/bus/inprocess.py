@@ -6,10 +6,13 @@ each flow until it has an outcome or waits in the store.
 """
 
 import asyncio
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from airlock.bus.base import MAX_BATCH, Subscription
+from airlock.flow.errors import Unavailable
 from airlock.flow.message import INBOX, Channel, Message
 
 _HandOver = tuple[list[Message], asyncio.Future[None]]
@@ -17,7 +20,9 @@ _IDLE_BEAT = 5
 
 
 class InProcessBus:
-    def __init__(self) -> None:
+    def __init__(self, topics: Path) -> None:
+        """A user's own topics are files of JSON Lines, in that folder."""
+        self._topics = topics
         self._inboxes: dict[Channel, asyncio.Queue[_HandOver]] = {}
         self._consumers: list[asyncio.Task[None]] = []
 
@@ -37,6 +42,14 @@ class InProcessBus:
             self._inboxes[channel].put_nowait((batch, handled))
             await asyncio.shield(handled)
 
+    async def publish(self, topic: str, records: Sequence[tuple[str, bytes]]) -> str:
+        file = self._topics / f"{topic}.jsonl"
+        try:
+            await asyncio.to_thread(_append, file, b"".join(value + b"\n" for _, value in records))
+        except OSError as error:
+            raise Unavailable(f"cannot write {file}: {error.strerror}") from None
+        return f"{self._topics.name}/{file.name} of the state folder"
+
     async def provide(self, tenants: Iterable[str]) -> list[str]:
         return []
 
@@ -44,6 +57,14 @@ class InProcessBus:
         for consumer in self._consumers:
             consumer.cancel()
         await asyncio.gather(*self._consumers, return_exceptions=True)
+
+
+def _append(file: Path, lines: bytes) -> None:
+    file.parent.mkdir(exist_ok=True)
+    with file.open("ab") as stream:
+        stream.write(lines)
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 async def _consume(inbox: asyncio.Queue[_HandOver], subscription: Subscription) -> None:

@@ -25,8 +25,13 @@ _KEYRING = Keyring(["no executor knows this key"])
 
 async def rehearse(spec: CaseSpec, tenant: Tenant, agent: Agent, now: datetime) -> Record:
     """Raises Unscripted."""
-    envelope = {"id": "case", "type": spec.type or agent.handles[0], "data": spec.event, PROPOSAL: spec.proposal}
-    arrival, script, stage = arrive(tenant, spell(envelope), now), Script(spec), Stage.INTAKE
+    envelope = {
+        "id": "case",
+        "type": spec.type or next(iter(agent.handles), agent.name),
+        "data": spec.event,
+        PROPOSAL: spec.proposal,
+    }
+    arrival, script, stage = arrive(tenant, spell(envelope), now, to=agent), Script(spec), Stage.INTAKE
     step: Step = Stop(arrival.flow, arrival.refusal) if arrival.refusal else Forward(arrival.flow, Stage.ROUTER)
     while isinstance(step, Forward):
         stage, step = step.to, await _next(step.to, Case(step.flow, tenant, agent), script, now)

@@ -13,7 +13,7 @@ from airlock.contract.agent import Agent, Tenant
 from airlock.contract.spec import UNROUTED
 from airlock.flow.message import encode
 from airlock.flow.record import Record
-from airlock.flow.status import Reason
+from airlock.flow.status import Reason, Status
 
 
 class Result(Struct, frozen=True):
@@ -47,6 +47,8 @@ async def report(cases: Sequence[Scripted], tenant: Tenant, agent: Agent, now: d
 
 
 def _differences(case: Scripted, record: Record) -> Iterator[str]:
+    if record.status is Status.DEAD and {"status", "reason"}.isdisjoint(case.spec.expect):
+        yield "its event was not accepted"
     for key, expected in case.spec.expect.items():
         got = next(_refusing(record), None) if key == "check" else getattr(record, key)
         if got != expected:

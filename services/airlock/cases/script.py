@@ -12,6 +12,7 @@ from airlock.contract.cel.scope import Rows, Scope, Unknown, Unreachable
 from airlock.contract.evidence import MeaningClassifier, Reconstructor, SecondModel, WordingClassifier
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.prices import Tokens
+from airlock.contract.runs import Sql
 from airlock.facts import rows
 from airlock.flow.clock import Clock
 from airlock.flow.deliberation import Sample
@@ -54,6 +55,8 @@ class Script:
         if name not in self._spec.facts:
             raise Unscripted(f"it reads facts.{name}; give it under `facts`, as null if it has no row")
         fact, written = agent.facts[name], self._spec.facts[name]
+        if written is None and fact.many and isinstance(fact.source, Sql):
+            written = []  # as its query would give
         if written == "unreachable":
             raise Unreachable(f"the source of facts.{name} cannot be reached")
         if written is not None and not isinstance(written, list if fact.many else dict):

@@ -14,6 +14,7 @@ from airlock.contract.document import Document, Place
 from airlock.contract.keys import Keys
 from airlock.contract.loader import CASES, read_document
 from airlock.contract.problems import ContractError, Problem, unknown
+from airlock.contract.spec import PROPOSAL
 from airlock.flow.status import Decider, Reason, Status
 
 EXPECTED = ("status", "reason", "decided_by", "rule", "action", "params", "check")
@@ -78,6 +79,7 @@ def _cases_in(document: Document, agent: Agent) -> Iterator[Scripted]:
 def _check_names(place: Place, spec: CaseSpec, agent: Agent, complaints: Complaints) -> None:
     askers = [rule.name for rule in agent.rules if rule.ask] + [n for n, s in agent.signals.items() if s.witness]
     names = {
+        "event": ("field", [*agent.event.fields, *([PROPOSAL] if agent.takes_proposals else [])]),
         "facts": ("fact", list(agent.facts)),
         "answers": ("model", [model.name for model in (agent.judgment.models if agent.judgment else ())]),
         "asked": ("rule or check that asks a model", askers),
@@ -89,5 +91,9 @@ def _check_names(place: Place, spec: CaseSpec, agent: Agent, complaints: Complai
     for key, choices in (("status", Status), ("reason", Reason), ("decided_by", Decider)):
         if (value := spec.expect.get(key)) is not None:
             complaints.known((*place, "expect", key), key, str(value), list(choices))
+    if spec.answers and not names["answers"][1]:
+        complaints.add((*place, "answers"), f"{agent.name} has no model to give these")
+    if spec.proposal and not agent.takes_proposals:
+        complaints.add((*place, "proposal"), f"{agent.name} takes no proposals; that needs `external: true`")
     if spec.type is not None:
         complaints.known((*place, "type"), "type", spec.type, agent.handles)

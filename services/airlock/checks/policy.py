@@ -1,6 +1,7 @@
 """Whether a proposal may run."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from airlock.contract.agent import Action, Agent, Tenant
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.scope import Scope, Unknown
 from airlock.contract.problems import unknown
+from airlock.contract.runs import Cap
 from airlock.facts.reader import Facts
 from airlock.flow.flow import Flow, Json, Proposal
 from airlock.flow.status import Decider, Reason, Refusal
@@ -60,15 +62,25 @@ def judge(flow: Flow, tenant: Tenant, agent: Agent, facts: Facts, *, is_approved
 
 def _checks_for(flow: Flow, proposal: Proposal, agent: Agent, is_approved: bool) -> Iterator[tuple[str, Check]]:
     action = agent.actions[proposal.action]
+    for cap in action.caps:
+        yield cap.name, partial(_within_the_whole_cap, cap, proposal)
     for name, condition in action.requires.items():
         yield name, partial(_require, name, condition)
-    if is_approved:  # a person may overrule what follows, and nothing above
+    if is_approved:  # a person may overrule what follows, unless its facts turned after they had seen it pass
+        relied_on = flow.reviews[-1].relied_on if flow.reviews else ()
+        signals = (signal for signal in action.signals if signal.name in relied_on and not signal.witness)
+        yield from ((signal.name, partial(weigh, signal, flow, proposal, agent)) for signal in signals)
         return
     for signal in action.signals:
         if proposal.by in signal.proposed_by:
             yield signal.name, partial(weigh, signal, flow, proposal, agent)
     if action.needs_approval:
         yield "needs_approval", partial(_needs_approval, action.needs_approval)
+    if agent.mode == "approve_all":
+        yield (
+            "approve_all",
+            lambda _: Refusal(Reason.APPROVAL_REQUIRED, f"A person approves all that {agent.name} does."),
+        )
 
 
 def bounds(proposal: Proposal | None, agent: Agent) -> Refusal | None:
@@ -93,6 +105,19 @@ def changed_since(earlier: Proposal | None, proposal: Proposal | None) -> Refusa
     return None
 
 
+def unseen_by(approval: Proposal | None, verdict: Verdict, agent: Agent) -> Refusal | None:
+    """Nobody has approved a value that was worked out only after their answer."""
+    proposal = verdict.proposal
+    if not (approval and proposal and verdict.scope and (unseen := sorted(proposal.params.keys() - approval.params))):
+        return None
+    condition = agent.actions[proposal.action].needs_approval
+    with suppress(Unknown):
+        if not (condition and condition.holds(verdict.scope)):
+            return None
+    values = ", ".join(f"params.{name} = {proposal.params[name]!r:.80}" for name in unseen)
+    return Refusal(Reason.APPROVAL_REQUIRED, f"This needs approval again, now that it works out at {values}.")
+
+
 def _outside(fault: str) -> Refusal:
     return Refusal(Reason.CONTRACT_VIOLATION, f"Outside the contract: {fault}{'' if fault.endswith('?') else '.'}")
 
@@ -114,6 +139,13 @@ def _computed(
         read, scope = tuple(scope.facts), scope_with(action.params.shape.view(params))
         scope.activation(read)  # they belong on the trail
     return proposal, scope, None
+
+
+def _within_the_whole_cap(cap: Cap, proposal: Proposal, _: Scope) -> Refusal | None:
+    """Whether there is room for it now is the claim's to say. This one would wait for ever."""
+    if (share := cap.share_of(proposal.params)) is None or share <= cap.at_most:
+        return None
+    return _outside(f"it would add {share:,} to the cap {cap.name}, which allows {cap.at_most:,} in all")
 
 
 def _require(name: str, condition: Expression, scope: Scope) -> Refusal | None:

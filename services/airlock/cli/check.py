@@ -9,7 +9,7 @@ import msgspec
 from airlock.cli.output import counted, json_lines, notice, say
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.loader import load_folder
-from airlock.contract.paths import Route, most_calls, routes
+from airlock.contract.paths import Route, count_paths, most_calls, routes
 from airlock.contract.prices import NANO
 from airlock.contract.problems import ContractError
 from airlock.flow.errors import AirlockError, UsageError
@@ -31,11 +31,12 @@ def check_contracts(folder: Path | None, only: str | None, as_json: bool) -> Non
             json_lines(error.problems)
         raise
     for tenant in (each.tenant for each in loaded):
+        totals = count_paths(tenant)
         for agent in tenant.agents.values():
             if as_json:
                 json_lines({"tenant": tenant.name, "agent": agent.name} | msgspec.to_builtins(r) for r in routes(agent))
             else:
-                say(*_paths(tenant.name, agent), *_limits(tenant, agent), "")
+                say(*_paths(tenant, agent, totals[agent.name]), *_limits(tenant, agent), "")
     for warning in (warning for each in loaded for warning in each.warnings()):
         notice(f"warning: {warning}")
     if findings := [finding for each in loaded for finding in each.findings()]:
@@ -47,9 +48,10 @@ def check_contracts(folder: Path | None, only: str | None, as_json: bool) -> Non
         say(f"No problems in {counted(len(loaded), 'tenant')} and {counted(agents, 'agent')}.")
 
 
-def _paths(tenant: str, agent: Agent) -> list[str]:
-    every = list(routes(agent))
-    lines = [f"{tenant}/{agent.name} handles {', '.join(agent.handles)}, by {counted(len(every), 'path')}"]
+def _paths(tenant: Tenant, agent: Agent, total: int) -> list[str]:
+    every, inlets = list(routes(agent)), ", ".join(sorted(tenant.inlets_of(agent.name)))
+    lines = [f"{tenant.name}/{agent.name} handles {inlets}, by {counted(len(every), 'path')}"]
+    lines[0] += f"; {total:,} through the agents that it hands over to" * bool(agent.hand_overs)
     lines += _wrapped("  ", agent.mission)
     # A model's actions mostly differ in name only.
     alike: dict[tuple[object, ...], list[Route]] = defaultdict(list)

@@ -189,6 +189,25 @@ def reject(settings: Settings, dfid: Dfid, by: By, note: Note = "", seq: Seq = N
     asyncio.run(answer_flow(settings, dfid, "reject", Answer(by=by, note=note, seq=seq), as_json))
 
 
+@review.command()
+@with_settings
+def settle(
+    settings: Settings,
+    dfid: Dfid,
+    by: By,
+    acted: Annotated[bool, typer.Option("--acted/--not-acted", help="What you found at the action's target.")],
+    note: Note = "",
+    seq: Seq = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether an action with an unknown outcome, or a failed verify, took effect."""
+    from airlock.cli.review import answer_flow
+    from airlock.review.verdicts import Answer
+
+    answer = Answer(by=by, note=note, seq=seq)
+    asyncio.run(answer_flow(settings, dfid, "acted" if acted else "not-acted", answer, as_json))
+
+
 cli.add_typer(breaker, name="breaker")
 
 

@@ -70,7 +70,7 @@ async def answer_flow(settings: Settings, dfid: str, verdict: Verdict, answer: A
     if as_json:
         json_lines([record])
     outcome = f"{' '.join(filter(None, (record.status, record.reason)))}: {record.detail}"
-    if record.status is Status.ESCALATED:
+    if record.status is Status.ESCALATED and verdict != "not-acted":
         raise AirlockError(f"It is back in the queue, {outcome}")
     if not as_json:
         say(outcome)

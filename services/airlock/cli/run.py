@@ -12,8 +12,10 @@ from airlock.cli.output import columns, counted, json_lines, notice, say
 from airlock.cli.sending import open_events, progress_bar, submit_all
 from airlock.console.api import MAX_EVENTS, Api, Progress
 from airlock.console.operations import Operations
-from airlock.contract.agent import Sql, Tenant
+from airlock.contract.agent import Tenant
 from airlock.contract.judgment import LanguageModel
+from airlock.contract.runs import Sql
+from airlock.contract.secrets import Address
 from airlock.flow.errors import AirlockError
 from airlock.flow.record import Record
 from airlock.flow.status import Status
@@ -112,8 +114,12 @@ def _require_secrets(tenant: Tenant) -> None:
             for address in (model.model, model.base_url, model.api_key) if isinstance(model, LanguageModel) else ():
                 address.resolve()
         for action in agent.actions.values():
-            if action.run:
+            if isinstance(action.run, Sql):
                 tenant.writable[action.run.database].resolve()
+    for target in tenant.targets:
+        written = [Address(target.address), Address(target.secret or "")]
+        for address in tenant.connections[target.address].addresses() if target.kind == "http" else written:
+            address.resolve()
 
 
 def _summary(receipts: list[Receipt], outcomes: list[Progress], seconds: float) -> list[str]:

@@ -1,10 +1,13 @@
 """`airlock trace`."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 
 from airlock.cli.connection import connect
 from airlock.cli.output import columns, counted, json_lines, say
+from airlock.console.api import Api
 from airlock.flow.deliberation import Sample
+from airlock.flow.errors import NotFound
 from airlock.flow.flow import Entry
 from airlock.flow.message import encode
 from airlock.flow.record import Record
@@ -14,10 +17,34 @@ from airlock.settings import Settings
 async def trace_decision(settings: Settings, dfid: str, as_json: bool) -> None:
     async with connect(settings) as api:
         record = (await api.history(settings.tenant, dfid.strip().lower()))[-1]
+        tree = [] if as_json or not (record.parent or record.children) else await family(api, record)
     if as_json:
         json_lines([record])
     else:
-        say(*story(record))
+        say(*story(record), *(["", *columns(tree)] if tree else []))
+
+
+async def family(api: Api, record: Record) -> list[tuple[object, ...]]:
+    """The whole tree that the flow is in."""
+    root = record
+    with suppress(NotFound):  # a parent's record can reach the log after its child's
+        while root.parent:
+            root = (await api.history(root.tenant, root.parent))[-1]
+    return [("FLOW", "AGENT", "STATUS", "ACTION", ""), *[row async for row in _branch(api, root, 0, record.dfid)]]
+
+
+async def _branch(api: Api, record: Record, depth: int, traced: str) -> AsyncIterator[tuple[object, ...]]:
+    status = " ".join(filter(None, (record.status, record.reason)))
+    yield "  " * depth + record.dfid, record.agent, status, record.action, "<- this one" * (record.dfid == traced)
+    children = await api.decisions(record.tenant, record.children) if record.children else []
+    for dfid, child in zip(record.children, children, strict=True):
+        with suppress(NotFound):  # the store forgets flows that the log still has
+            child = child or (await api.history(record.tenant, dfid))[-1]
+        if child is None:
+            yield "  " * (depth + 1) + dfid, "", "on its way", "", ""
+            continue
+        async for row in _branch(api, child, depth + 1, traced):
+            yield row
 
 
 def story(record: Record) -> list[str]:
@@ -30,7 +57,8 @@ def story(record: Record) -> list[str]:
         ("status", " ".join(filter(None, (record.status, record.reason)))),
     ]
     if record.action:
-        by = " ".join(filter(None, (record.decided_by, record.reviews[-1].by if record.reviews else record.rule)))
+        people = [each.by for each in record.reviews if each.verdict in ("approve", "change", "reject")]
+        by = " ".join(filter(None, (record.decided_by, people[-1] if people else record.rule)))
         heading.append(("proposal", f"{record.action} {_json(record.params)} by {by}"))
     if record.result:
         heading.append(("result", _json(record.result)))

@@ -15,6 +15,7 @@ from airlock.contract.problems import unknown
 from airlock.flow.clock import Clock
 from airlock.flow.errors import AirlockError, NotFound, Overloaded, UsageError
 from airlock.flow.flow import Verdict
+from airlock.flow.message import Channel, Message
 from airlock.flow.record import Record
 from airlock.flow.status import Stage
 from airlock.flow.steps import Queue
@@ -74,7 +75,9 @@ class Operations:
             raise Overloaded(f"{tenant} has reached its limit of {self.intake.backlog.limit:,} waiting flows")
 
     async def submit(self, tenant: str, events: Sequence[bytes]) -> list[Receipt]:
-        receipts, steps = await asyncio.to_thread(self.intake.admit, [(tenant, event) for event in events])
+        receipts, steps = await asyncio.to_thread(
+            self.intake.admit, [Message(Channel.EVENTS, tenant, "", event) for event in events]
+        )
         await self.runner.commit(Stage.INTAKE, Result(steps))
         return receipts
 
@@ -100,8 +103,6 @@ class Operations:
         raise NotFound(f"no decision has the DFID {dfid}")
 
     async def reviews(self, tenant: str | None, agent: str | None, after: int = 0) -> Page:
-        if tenant:
-            await asyncio.to_thread(self.catalog.tenant, tenant)
         return await asyncio.to_thread(self.desk.page, tenant, agent, after)
 
     async def answer(

@@ -12,17 +12,12 @@ from airlock.contract.evidence import Signal
 from airlock.contract.fields import Schema
 from airlock.contract.judgment import Judgment, LanguageModel, Leash, Model
 from airlock.contract.rules import Rulebook
+from airlock.contract.runs import Cap, HandOver, Run, Send, Sql
 from airlock.contract.secrets import Address
+from airlock.flow.claim import Target
 from airlock.flow.flow import Json, Proposal
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Decider
-
-
-@dataclass(frozen=True)
-class Sql:
-    database: str
-    text: str
-    bind: Mapping[str, Expression]
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,10 @@ class Action:
     signals: tuple[Signal, ...]
     needs_approval: Expression | None
     once_per: Expression | None
-    run: Sql | None
+    within: timedelta | None
+    caps: tuple[Cap, ...]
+    run: Run | None
+    verify: Expression | None
     changes: frozenset[str]
     """The facts that read what its statement writes."""
 
@@ -80,6 +78,7 @@ class Monitor:
 class Agent:
     name: str
     mission: str
+    mode: str
     handles: tuple[str, ...]
     event: Schema
     text_paths: tuple[tuple[str, ...], ...]
@@ -91,11 +90,20 @@ class Agent:
     """The model that answers the rules' `ask`."""
     leash: Leash
     valid_for: timedelta
+    max_age: timedelta | None
     monitors: tuple[Monitor, ...]
 
     @cached_property
     def changeable_facts(self) -> frozenset[str]:
         return frozenset().union(*(action.changes for action in self.actions.values()))
+
+    @cached_property
+    def takes_proposals(self) -> bool:
+        return self.judgment is not None and self.judgment.is_external
+
+    @cached_property
+    def hand_overs(self) -> Mapping[str, HandOver]:
+        return {name: action.run for name, action in self.actions.items() if isinstance(action.run, HandOver)}
 
     @cached_property
     def reads_apis(self) -> bool:
@@ -112,10 +120,12 @@ class Agent:
 
     def shown(self, proposal: Proposal) -> Json:
         """The parameters that another model may see: none that is private, or was worked out from something private."""
-        rule = self.rules.named.get(proposal.author) if proposal.by is Decider.RULE else None
-        hidden = self.actions[proposal.action].private_params
+        action = self.actions[proposal.action]
+        hidden = action.private_params
         if proposal.by is Decider.RULE:
-            hidden = hidden.union(rule.private_params if rule else proposal.params)
+            rule = self.rules.named.get(proposal.author)
+            if given := rule.private_params if rule else proposal.params.keys():
+                hidden = hidden.union(given, action.computed)
         return {name: value for name, value in proposal.params.items() if name not in hidden}
 
     def subject(self, signal: Signal, proposal: Proposal) -> str:
@@ -150,5 +160,14 @@ class Tenant:
         return {event_type: agent for agent in self.agents.values() for event_type in agent.handles}
 
     @cached_property
-    def types_with_proposals(self) -> frozenset[str]:
-        return frozenset(kind for kind, agent in self.handlers.items() if agent.judgment and agent.judgment.is_external)
+    def targets(self) -> frozenset[Target]:
+        runs = (action.run for agent in self.agents.values() for action in agent.actions.values())
+        return frozenset(run.target for run in runs if isinstance(run, Send))
+
+    def inlets_of(self, name: str) -> set[str]:
+        """How events reach an agent: its types, and the actions that hand over to it."""
+        handed = ((parent, *each) for parent, agent in self.agents.items() for each in agent.hand_overs.items())
+        return {
+            *self.agents[name].handles,
+            *(f"{parent}'s {action}" for parent, action, run in handed if run.agent == name),
+        }

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 
 from airlock.contract.action_compiler import ActionCompiler
-from airlock.contract.agent import Agent, Fact, Http, Monitor, Sql
+from airlock.contract.agent import Agent, Fact, Http, Monitor
 from airlock.contract.complaints import Complaints
 from airlock.contract.document import Document, Place
 from airlock.contract.evidence_compiler import EvidenceCompiler
@@ -11,8 +11,9 @@ from airlock.contract.examples import Examples
 from airlock.contract.fields import ANYTHING, Field, object_of
 from airlock.contract.judgment import Model
 from airlock.contract.judgment_compiler import JudgmentCompiler
-from airlock.contract.problems import ContractError, Problem
+from airlock.contract.problems import ContractError
 from airlock.contract.rules import Rule, Rulebook
+from airlock.contract.runs import Sql
 from airlock.contract.secrets import VARIABLE
 from airlock.contract.spec import PROPOSAL, UNROUTED, ActionSpec, AgentSpec, FactSpec, MonitorSpec, RuleSpec
 from airlock.contract.tenant_spec import TenantSpec
@@ -42,6 +43,7 @@ class AgentCompiler:
         agent = Agent(
             name=name,
             mission=spec.mission,
+            mode=spec.mode,
             handles=tuple(spec.handles),
             event=self._words.event,
             text_paths=self._text_paths(),
@@ -54,6 +56,7 @@ class AgentCompiler:
             answerer=self._judging.answerer(),
             leash=self._judging.leash(),
             valid_for=spec.valid_for,
+            max_age=spec.max_age,
             monitors=tuple(self._monitor(("monitors", n), each) for n, each in enumerate(spec.monitors)),
         )
         if self._complaints.found:
@@ -64,7 +67,7 @@ class AgentCompiler:
         spec = self._spec
         if UNROUTED in spec.actions:
             self._refuse(("actions", UNROUTED), f"every agent already has {UNROUTED}; choose another name")
-        for key in ("rules", "evidence", "monitors"):
+        for key in ("rules", "evidence", "monitors", "caps"):
             seen: dict[str, int] = {}
             for position, part in enumerate(getattr(spec, key)):
                 if seen.setdefault(part.name, position) != position:
@@ -74,10 +77,12 @@ class AgentCompiler:
                 self._refuse(("event", name, "value"), "only a parameter can have a value")
         if spec.judgment and spec.judgment.external and PROPOSAL in spec.event:
             self._refuse(("event", PROPOSAL), f"{PROPOSAL} is what is being judged, so it cannot serve as evidence")
-        for line, text in self._document.scalars:
-            if variable := VARIABLE.search(text):
-                message = f"{variable[0]} is not read here: rules and limits never come from the environment"
-                self._complaints.found.append(Problem(self._document.name, line, message))
+        for place, text in self._document.texts():
+            is_address = (
+                len(place) == 4 and place[::2] == ("actions", "run") and place[3] in ("webhook", "secret", "topic")
+            )
+            if not is_address and (variable := VARIABLE.search(text)):
+                self._refuse(place, f"{variable[0]} is not read here: rules and limits never come from the environment")
 
     def _fact(self, name: str, spec: FactSpec) -> Fact:
         """A fact may use the facts above it, so there can be no cycle."""
@@ -85,7 +90,8 @@ class AgentCompiler:
         params = words.params_of(self._spec.actions)
         source: Sql | Http
         if spec.http:
-            source, columns = words.http((*place, "http"), spec.http, params), None
+            pick = tuple(spec.http.pick.split(".")) if spec.http.pick else ()
+            source, columns = Http(spec.http.connection, words.path((*place, "http"), spec.http, params), pick), None
         else:
             source, columns = words.sql(place, spec, params, "read")
         private = spec.private if isinstance(spec.private, list) else []
@@ -140,12 +146,5 @@ class AgentCompiler:
         return paths
 
     def _monitor(self, place: Place, spec: MonitorSpec) -> Monitor:
-        actions = self._words.chosen_actions(place, spec.actions)
-        where = (*place, "average")
-        if actions and self._known(where, "parameter", spec.average, self._words.params_of(actions)):
-            for action in actions:
-                field = self._spec.actions[action].params.get(spec.average)
-                if field.type not in ("integer", "number") if field else spec.actions:
-                    self._refuse(where, f"{action} has no numeric parameter {spec.average}")
-        measured = tuple(action for action in actions if spec.average in self._spec.actions[action].params)
+        measured = self._words.measured((*place, "average"), spec.average, spec.actions)
         return Monitor(spec.name, measured, spec.average, spec.above, spec.below, spec.window, spec.min_decisions)

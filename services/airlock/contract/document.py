@@ -45,7 +45,6 @@ class Document:
         try:
             self._root: Node | None = yaml.compose(text)
             nodes = list(_nodes(self._root))
-            self.scalars = [(n.start_mark.line + 1, n.value) for n in nodes if isinstance(n, ScalarNode)]
             if problems := [Problem(name, *fault) for node in nodes for fault in _silent_faults(node, text)]:
                 raise ContractError(problems)
             self._data = yaml.constructor.construct_document(self._root) if self._root else None
@@ -60,6 +59,18 @@ class Document:
             return spec.model_validate(self._data)
         except ValidationError as invalid:
             raise ContractError(self.problem(e["loc"], _explain(spec, e)) for e in invalid.errors()) from None
+
+    def texts(self) -> Iterator[tuple[Place, str]]:
+        """Every key and value that is text."""
+        pending: list[tuple[Place, Any]] = [((), self._data)]
+        while pending:
+            place, value = pending.pop()
+            if isinstance(value, str):
+                yield place, value
+            elif isinstance(value, list):
+                pending += (((*place, position), item) for position, item in enumerate(value))
+            elif isinstance(value, dict):
+                pending += (((*place, key), part) for key, item in value.items() for part in (key, item))
 
     def problem(self, place: Place, message: str) -> Problem:
         return Problem(self.name, self.line(place), message)

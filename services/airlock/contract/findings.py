@@ -8,6 +8,7 @@ from airlock.contract.document import Document
 from airlock.contract.hidden import hidden_rules
 from airlock.contract.judgment import Judgment, Leash, LocalClassifier
 from airlock.contract.problems import Problem
+from airlock.contract.runs import Send, Sql
 from airlock.flow.status import Decider
 
 
@@ -35,11 +36,22 @@ def findings(agent: Agent, document: Document) -> Iterator[Problem]:
 def warnings(agent: Agent, document: Document) -> Iterator[Problem]:
     """Risks that an author may well have meant to take."""
     judgment = agent.judgment
-    for name in judgment.actions if judgment else ():
+    for name, action in agent.actions.items():
+        if isinstance(run := action.run, Send) and run.target.kind == "webhook" and run.target.secret is None:
+            yield document.problem(("actions", name, "run"), "with no secret, its receiver cannot tell who is calling")
+    for signal in agent.signals.values():
+        if judgment and signal.model in judgment.models and Decider.MODEL in signal.proposed_by:
+            yield document.problem(("evidence",), f"{signal.name} asks a model about its own proposals; name another")
+    for name in judgment.actions if judgment and agent.mode == "live" else ():
         action = agent.actions[name]
         is_approved = action.needs_approval and action.needs_approval.shape.const is not False
         has_evidence = action.requires or any(Decider.MODEL in signal.proposed_by for signal in action.signals)
-        if judgment and action.run and judgment.can_propose(name) and not (is_approved or has_evidence):
+        if (
+            judgment
+            and isinstance(action.run, Sql | Send)
+            and judgment.can_propose(name)
+            and not (is_approved or has_evidence)
+        ):
             message = f"a model may propose {name}, which has an effect, with no evidence and no approval behind it"
             yield document.problem(("actions", name), message)
 

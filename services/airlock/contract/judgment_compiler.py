@@ -54,7 +54,10 @@ class JudgmentCompiler:
         )
 
     def witness(self, place: Place, key: str, name: str | None) -> LanguageModel | None:
-        """The model that is named, else the last language model of the cascade, else the tenant's only one."""
+        """The model that is named, else the only one that does not propose, else the last that does."""
+        cascade = self._spec.judgment.models if self._spec.judgment else ()
+        others = [n for n, model in self._models.items() if isinstance(model, LanguageModel) and n not in cascade]
+        name = others[0] if name is None and len(others) == 1 else name
         if name is None:
             return self._unnamed(place, f"{key} needs a language model; name one with `model`", -1)
         if isinstance(model := self.model(place, name), LocalClassifier):

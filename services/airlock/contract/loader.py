@@ -12,6 +12,7 @@ from airlock.contract.compiler import AgentCompiler
 from airlock.contract.connections import connection_of
 from airlock.contract.document import Document
 from airlock.contract.examples import Examples, read_examples
+from airlock.contract.families import family_problems
 from airlock.contract.findings import findings, warnings
 from airlock.contract.judgment import model_of
 from airlock.contract.prices import nano
@@ -24,6 +25,7 @@ from airlock.flow.flow import NAME_PATTERN
 
 TENANT_FILE = "tenant.yaml"
 CASES = ".cases.yaml"
+_NO_BUDGET = "this release does not apply `reviews`: every escalation is put before people"
 _NAME_RULE = "use up to 63 letters, digits, - and _"
 
 
@@ -32,6 +34,7 @@ class Loaded:
     tenant: Tenant
     bundle: Bundle
     documents: dict[str, Document]
+    of_the_tenant: list[Problem]
 
     def findings(self) -> list[Problem]:
         agents = self.tenant.agents
@@ -39,7 +42,7 @@ class Loaded:
 
     def warnings(self) -> list[Problem]:
         agents = self.tenant.agents
-        return sorted(found for name in agents for found in warnings(agents[name], self.documents[name]))
+        return self.of_the_tenant + sorted(w for name in agents for w in warnings(agents[name], self.documents[name]))
 
 
 def tenant_folders(contracts: Path) -> dict[str, Path]:
@@ -114,13 +117,17 @@ class _Loader:
         agents = self._agents(sorted(set(names) - {TENANT_FILE}), spec)
         if not agents and not self._problems:
             self._problems.append(document.problem((), "the tenant has no agent; add a NAME.yaml beside this"))
+        if not self._problems:
+            self._problems += family_problems(agents, self._documents)
         if self._problems:
             raise ContractError(self._problems)
         bundle = Bundle(self._tenant, self._files, self._folder if self._needs_folder else None)
         per_day = nano(spec.budget.usd_per_day) if spec.budget else None
         connections = {name: connection_of(name, each) for name, each in spec.connections.items()}
         tenant = Tenant(self._tenant, revision, agents, readable, writable, connections, per_day)
-        return Loaded(tenant, bundle, self._documents)
+        return Loaded(
+            tenant, bundle, self._documents, [document.problem(("reviews",), _NO_BUDGET)] if spec.reviews else []
+        )
 
     def _path(self, name: str) -> str:
         return f"{self._tenant}/{name}"
@@ -163,7 +170,9 @@ class _Loader:
                 continue
             try:
                 if not re.fullmatch(NAME_PATTERN, name):
-                    raise ContractError([Problem(self._path(file), 1, f"name it NAME.yaml; {_NAME_RULE}")])
+                    raise ContractError(
+                        [Problem(self._path(file), 1, f"name it NAME.yaml, or NAME{CASES}; {_NAME_RULE}")]
+                    )
                 document = self._documents[name] = self.document(file)
                 agents[name] = AgentCompiler(document, spec, models, self._examples).compile(name)
             except ContractError as error:

@@ -1,14 +1,16 @@
 """Every path that an event can take through an agent, listed before anything runs."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from msgspec import Struct
 
-from airlock.contract.agent import Action, Agent
+from airlock.contract.agent import Action, Agent, Tenant
 from airlock.contract.cel.expression import Expression
 from airlock.contract.evidence import Reconstructor
 from airlock.contract.judgment import LanguageModel, LocalClassifier
 from airlock.contract.rules import Rule
+from airlock.contract.runs import Send, Sql, expressions_of, in_short
 from airlock.contract.spec import UNROUTED
 from airlock.flow.status import Decider, Reason, Status
 
@@ -32,7 +34,8 @@ class Route(Struct, frozen=True):
 
 
 def routes(agent: Agent) -> Iterator[Route]:
-    yield Route("intake", "the event does not fit", None, [], None, _ends(*_DEAD))
+    misfit = _DEAD if agent.handles else (Reason.CONTRACT_VIOLATION,)
+    yield Route("intake" if agent.handles else "router", "the event does not fit", None, [], None, _ends(*misfit))
     for rule in agent.rules:
         expressions = [each for each in (rule.when, *rule.params.values()) if each]
         early = [Reason.RULE_ERROR] * bool(expressions) + [Reason.FACTS_UNAVAILABLE] * _reads_facts(expressions)
@@ -41,14 +44,14 @@ def routes(agent: Agent) -> Iterator[Route]:
             ends = _ends(Reason.UNROUTED, Reason.BREAKER_OPEN, *early)
             yield Route(f"rule {rule.name}", _condition(rule), UNROUTED, [], None, ends)
         else:
-            yield _acting(f"rule {rule.name}", _condition(rule), agent.actions[rule.action], early, Decider.RULE)
+            yield _acting(f"rule {rule.name}", _condition(rule), agent, rule.action, early, Decider.RULE)
     if (judgment := agent.judgment) is None:
         yield Route("no rule", "otherwise", UNROUTED, [], None, _ends(Reason.UNROUTED, Reason.BREAKER_OPEN))
         return
     condition = "no rule matches"
     if judgment.is_external:
         for name in judgment.actions:
-            yield _acting("the event's proposal", condition, agent.actions[name], [], Decider.MODEL)
+            yield _acting("the event's proposal", condition, agent, name, [], Decider.MODEL)
         ends = _ends(Reason.UNROUTED, Reason.CONTRACT_VIOLATION, Reason.BREAKER_OPEN)
         yield Route("the event's proposal", f"{condition}, and it is missing or malformed", UNROUTED, [], None, ends)
     for model in judgment.models[: agent.leash.budget.attempts]:
@@ -57,10 +60,22 @@ def routes(agent: Agent) -> Iterator[Route]:
             known = judgment.examples.actions if judgment.examples else ()
             actions, early = tuple(a for a in judgment.plain_actions if a in known), [Reason.MODEL_UNAVAILABLE]
         for name in actions:
-            yield _acting(by, f"{condition}, and it is sure", agent.actions[name], [], Decider.MODEL)
+            yield _acting(by, f"{condition}, and it is sure", agent, name, [], Decider.MODEL)
         ends = _ends(*early, Reason.DISAGREEMENT, Reason.UNROUTED, Reason.BREAKER_OPEN)
         yield Route(by, f"{condition}, and it is in doubt or cannot be asked", UNROUTED, [], None, ends)
         condition = f"{model.name} gave nothing that the evidence allows"
+
+
+def count_paths(tenant: Tenant) -> dict[str, int]:
+    """For each agent, the paths to an end, through every agent that it hands over to."""
+
+    @cache
+    def count(name: str) -> int:
+        agent = tenant.agents[name]
+        onward = (agent.hand_overs.get(route.action or "") if route.effect else None for route in routes(agent))
+        return sum(count(run.agent) if run else 1 for run in onward)
+
+    return {name: count(name) for name in tenant.agents}
 
 
 def most_calls(agent: Agent) -> int:
@@ -84,7 +99,8 @@ def _most_to_decide(agent: Agent) -> int:
     return agent.leash.samples * (questions + attempts - (not any(cascade)))
 
 
-def _acting(by: str, condition: str, action: Action, early: list[Reason], decider: Decider) -> Route:
+def _acting(by: str, condition: str, agent: Agent, name: str, early: list[Reason], decider: Decider) -> Route:
+    action = agent.actions[name]
     signals = [signal for signal in action.signals if decider in signal.proposed_by]
     checks = ["bounds"] * bool(action.params.fields) + [*action.requires, *(signal.name for signal in signals)]
     # A change of contract while a flow is on its way can end any path in the first two of these.
@@ -102,16 +118,30 @@ def _acting(by: str, condition: str, action: Action, early: list[Reason], decide
         checks.append("needs_approval")
         expressions.append(action.needs_approval)
         reasons.append(Reason.APPROVAL_REQUIRED)
-    if action.once_per:
-        checks.append("once_per")
-        expressions.append(action.once_per)
-        reasons.append(Reason.ALREADY_DONE)
-    if action.run:
-        expressions += action.run.bind.values()
-        reasons += [Reason.EXECUTION_FAILED, Reason.TARGET_UNAVAILABLE]
+    if agent.mode == "approve_all":
+        checks.append("approve_all")
+        reasons.append(Reason.APPROVAL_REQUIRED)
+    expressions += [
+        *filter(None, [action.once_per]),
+        *(e for cap in action.caps for e in cap.by),
+        *expressions_of(action.run),
+    ]
     reasons += [Reason.EVIDENCE_UNKNOWN] * bool(expressions) + [Reason.FACTS_UNAVAILABLE] * _reads_facts(expressions)
-    effect = f"sql on {action.run.database}" if action.run else "publish"
-    return Route(by, condition, action.name, checks, effect, [Status.EXECUTED.value, *_ends(*reasons)])
+    if agent.mode == "shadow":
+        return Route(by, condition, name, checks, None, _ends(Reason.SHADOW, *reasons))
+    checks += ["once_per"] * bool(action.once_per) + [cap.name for cap in action.caps]
+    effect = in_short(action.run) + ", then verify" * bool(action.verify)
+    return Route(by, condition, name, checks, effect, [Status.EXECUTED.value, *_ends(*reasons, *_once_granted(action))])
+
+
+def _once_granted(action: Action) -> Iterator[Reason]:
+    yield from [Reason.ALREADY_DONE] * bool(action.once_per) + [Reason.CAP_REACHED] * bool(action.caps)
+    if isinstance(action.run, Sql | Send):
+        yield from (Reason.EXECUTION_FAILED, Reason.TARGET_UNAVAILABLE)
+    if isinstance(action.run, Send):
+        yield Reason.OUTCOME_UNKNOWN
+    if action.verify:
+        yield from [Reason.VERIFICATION_FAILED] + [Reason.FACTS_UNAVAILABLE] * _reads_facts([action.verify])
 
 
 def _reads_facts(expressions: list[Expression]) -> bool:

@@ -4,10 +4,11 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from airlock.contract.fields import Field
-from airlock.contract.keys import Cel, Dollars, Duration, Keys, Label, OneOrMore
+from airlock.contract.keys import Cel, Dollars, Duration, Keys, Label, Number, OneOrMore
+from airlock.contract.run_spec import PathSpec, RunSpec, SourceSpec
 
 UNROUTED = "unrouted"
 """The action that every agent has: ask a person."""
@@ -20,23 +21,7 @@ Names = Annotated[list[str], _NOT_EMPTY]
 ErrorRate = Annotated[float, pydantic.Field(gt=0, lt=1)]
 
 
-class SourceSpec(Keys):
-    """What a fact and a `run` share."""
-
-    database: str | None = None
-    sql: str | None = None
-    bind: dict[str, Cel] = pydantic.Field(default={}, alias="with")
-
-    @model_validator(mode="after")
-    def _sql_has_its_database(self) -> Self:
-        if self.sql is not None and self.database is None:
-            raise ValueError("missing key database")
-        return self
-
-
-class GetSpec(Keys):
-    connection: str
-    path: str
+class GetSpec(PathSpec):
     pick: str | None = None
 
 
@@ -53,26 +38,23 @@ class FactSpec(SourceSpec):
         return self
 
 
-class RunSpec(SourceSpec):
-    not_built = (
-        *("webhook", "secret", "idempotent", "timeout", "http"),
-        *("topic", "python", "agent", "for_each", "workflow"),
-    )
-
-    @model_validator(mode="after")
-    def _has_one_kind(self) -> Self:
-        self.one_of("sql")
-        return self
-
-
 class ActionSpec(Keys):
-    not_built = ("within", "verify", "undo", "owner")
+    not_built = ("undo", "owner")
 
     description: str = ""
     params: dict[str, Field] = {}
     needs_approval: Cel | None = None
     once_per: Cel | None = None
+    within: Duration | None = None
     run: RunSpec | None = None
+    verify: Cel | None = None
+
+    @model_validator(mode="after")
+    def _keys_fit(self) -> Self:
+        self.only_with("once_per", "within")
+        if self.verify is not None and (self.run is None or self.run.agent):
+            raise ValueError("verify needs a run that acts on something outside Airlock")
+        return self
 
     @property
     def asked(self) -> dict[str, Field]:
@@ -167,7 +149,7 @@ class AgreementSpec(WitnessSpec):
 
 class ReconstructSpec(WitnessSpec):
     embedder: str | None = None
-    min_similarity: float = pydantic.Field(default=0.3, gt=0, lt=1)
+    min_similarity: float = pydantic.Field(default=0.25, gt=0, lt=1)
 
 
 class EvidenceSpec(Keys):
@@ -207,12 +189,21 @@ class MonitorSpec(Keys):
         return self
 
 
+class CapSpec(Keys):
+    name: Label
+    actions: Names | None = None
+    sum: str | None = None
+    at_most: Annotated[Number, pydantic.Field(ge=0)]
+    per: Duration
+    by: OneOrMore = []
+
+
 class AgentSpec(Keys):
-    not_built = ("owner", "max_age", "caps", "extends")
+    not_built = ("owner", "extends")
 
     mission: str = ""
     mode: Literal["live", "approve_all", "shadow"] = "live"
-    handles: Names
+    handles: Names = []
     event: dict[str, Field] = {}
     text_field: Annotated[OneOrMore, _NOT_EMPTY] = ["text"]
     facts: dict[Label, FactSpec] = {}
@@ -221,11 +212,6 @@ class AgentSpec(Keys):
     judgment: JudgmentSpec | None = None
     evidence: list[EvidenceSpec] = []
     valid_for: Duration = timedelta(hours=24)
+    max_age: Duration | None = None
     monitors: list[MonitorSpec] = []
-
-    @field_validator("mode")
-    @classmethod
-    def _built(cls, mode: str) -> str:
-        if mode != "live":
-            raise ValueError(f"{mode} is not built yet; this release has live")
-        return mode
+    caps: list[CapSpec] = []

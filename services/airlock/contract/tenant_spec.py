@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import AfterValidator, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from airlock.contract.keys import Dollars, Duration, Keys, Label, Url
 
@@ -48,6 +48,11 @@ class ModelSpec(Keys):
 
 class DayBudgetSpec(Keys):
     usd_per_day: Dollars
+
+
+class ReviewsSpec(Keys):
+    per_day: NonNegativeInt | None = None
+    usd_each: Dollars | None = None
 
 
 class DatabaseSpec(Keys):
@@ -97,9 +102,10 @@ class ConnectionSpec(Keys):
 
 
 class TenantSpec(Keys):
-    not_built = ("sources", "reviews")
+    not_built = ("sources",)
 
     models: dict[Label, ModelSpec] = {}
     databases: dict[Label, DatabaseSpec] = {}
     connections: dict[Label, ConnectionSpec] = {}
+    reviews: ReviewsSpec | None = None
     budget: DayBudgetSpec | None = None

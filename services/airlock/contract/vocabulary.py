@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from airlock.contract.agent import Http, Sql
 from airlock.contract.cel.checker import in_words
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.syntax import BadExpression
@@ -11,7 +10,9 @@ from airlock.contract.complaints import Complaints
 from airlock.contract.document import Place
 from airlock.contract.fields import ANYTHING, Field, Kind, Schema
 from airlock.contract.phrases import Says, normalise
-from airlock.contract.spec import AgentSpec, GetSpec, SaysSpec, SourceSpec
+from airlock.contract.run_spec import PathSpec, SourceSpec
+from airlock.contract.runs import Sql
+from airlock.contract.spec import AgentSpec, SaysSpec
 from airlock.contract.statements import BadStatement, columns_of, placeholders
 from airlock.contract.tenant_spec import TenantSpec
 
@@ -35,16 +36,16 @@ class Vocabulary:
         self._tenant = tenant
 
     def expression(
-        self, place: Place, text: str, params: Params, gives: Kind | None = None, *, is_path: bool = False
+        self, place: Place, text: str, params: Params, gives: Kind | None = None, **reading: bool
     ) -> Expression:
         names = {
             "event": self.event.shape,
             "facts": Field.model_construct(type="object", properties={n: f.shape for n, f in self.facts.items()}),
             "params": Field.model_construct(type="object", properties=params),
             "dfid": Field(type="string"),
-        }
+        } | ({"result": Field(type="object")} if place[-1] == "verify" and len(place) == 3 else {})
         try:
-            expression = Expression(text, names, is_path=is_path)
+            expression = Expression(text, names, **reading)
         except BadExpression as error:
             self.refuse(place, str(error))
             return Expression("null", {})
@@ -79,7 +80,8 @@ class Vocabulary:
             if root == "params" and set(private_params).intersection(keys[:1] or private_params):
                 return True
             private = self.spec.facts[keys[0]].private if root == "facts" else False
-            if private is True or (private and (not keys[1:] or keys[1].lower() in map(str.lower, private))):
+            is_column = bool(private) and len(keys) == 2 and self.spec.facts[keys[0]].sql is not None
+            if private is True or (private and (not is_column or keys[1].lower() in map(str.lower, private))):
                 return True
         return False
 
@@ -126,10 +128,19 @@ class Vocabulary:
             self.refuse((*place, "sql"), str(error))
         return Sql(spec.database, spec.sql, bind), columns
 
-    def http(self, place: Place, spec: GetSpec, params: Params) -> Http:
+    def path(self, place: Place, spec: PathSpec, params: Params) -> Expression:
         self.known((*place, "connection"), "connection", spec.connection, self._tenant.connections)
-        path = self.expression((*place, "path"), spec.path, params, "string", is_path=True)
-        return Http(spec.connection, path, tuple(spec.pick.split(".")) if spec.pick else ())
+        return self.expression((*place, "path"), spec.path, params, "string", is_path=True)
+
+    def measured(self, place: Place, param: str, chosen: Sequence[str] | None) -> tuple[str, ...]:
+        """The actions that a measure of a parameter applies to: those chosen, or else all that have it."""
+        actions, specs = self.chosen_actions(place[:-1], chosen), self.spec.actions
+        if actions and self.known(place, "parameter", param, self.params_of(actions)):
+            for action in actions:
+                field = specs[action].params.get(param)
+                if field.type not in ("integer", "number") if field else chosen:
+                    self.refuse(place, f"{action} has no numeric parameter {param}")
+        return tuple(action for action in actions if param in specs[action].params)
 
 
 def _common(one: Field, other: Field) -> Field:

@@ -1,19 +1,25 @@
 """The last look at a grant before it is claimed."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from airlock.checks.policy import changed_since, judge
-from airlock.contract.agent import Action, Sql
+from airlock.contract.agent import Action, Agent
 from airlock.contract.cel.scope import Scope, Unknown
+from airlock.contract.runs import Sql
+from airlock.executor.binding import claim_for
 from airlock.facts.reader import Facts, bound_values
-from airlock.flow.flow import Claim, Entry, Flow, Statement
-from airlock.flow.identity import canonical, digest
-from airlock.flow.status import Reason, Refusal, Stage, Status
+from airlock.flow.clock import format_duration
+from airlock.flow.flow import Entry, Flow, Proposal
+from airlock.flow.identity import canonical
+from airlock.flow.status import Decider, Reason, Refusal, Stage, Status
 from airlock.flow.steps import Defer, Stop
 from airlock.runner.catalog import Case
+
+MAX_REROUTES = 3
 
 Reading = tuple[str, str, str, bytes]
 """Tenant, agent, a fact's name, and the values that it was read with."""
@@ -21,6 +27,7 @@ Reading = tuple[str, str, str, bytes]
 
 class Prepared(NamedTuple):
     step: Flow | Stop | Defer
+    """The flow, with the claim that it asks for; or what becomes of it instead."""
     readings: frozenset[Reading] = frozenset()
     changes: frozenset[Reading] = frozenset()
     """The readings that this flow's own action may make untrue."""
@@ -28,54 +35,69 @@ class Prepared(NamedTuple):
 
 def prepare(case: Case, facts: Facts, now: datetime) -> Prepared:
     """Judge again, by the current contract and fresh facts, and bind the act that a claim will hold."""
-    flow = case.flow
+    flow, agent = case.flow, case.agent
     assert flow.grant
     assert flow.proposal
-    action = flow.proposal.action
-    if now > flow.grant.expires_at:
-        return Prepared(Stop(flow, Refusal(Reason.EXPIRED, "The proposal waited for longer than valid_for allows.")))
-    verdict = judge(flow, case.tenant, case.agent, facts, is_approved=flow.grant.approver is not None)
+    proposal, revision = flow.proposal, flow.grant.revision
+    if outdated := _outdated(flow, proposal, flow.grant.expires_at, agent, now):
+        return Prepared(outdated)
+    verdict = judge(flow, case.tenant, agent, facts, is_approved=flow.grant.approver is not None)
     if verdict.inquiry:  # a new revision has a witness that the gate has not heard
         return Prepared(Defer(flow, at_once=True))
-    refusal, claim = verdict.refusal or changed_since(flow.proposal, verdict.proposal), None
-    if refusal and refusal.reason.status is not Status.HELD:
-        refusal = Refusal(Reason.STALE_CONTEXT, f"Things have changed since it was granted. {refusal.detail}")
-    if not refusal:
-        assert verdict.scope
+    scope, refusal = verdict.scope, verdict.refusal or changed_since(proposal, verdict.proposal)
+    if refusal := refusal or (_rule_lapsed(flow, agent, scope) if scope else None):
+        if refusal.reason.status is not Status.HELD:
+            refusal = Refusal(Reason.STALE_CONTEXT, f"Things have changed since it was decided. {refusal.detail}")
+    elif scope:
         try:
-            claim = _claim(flow, case.agent.actions[action], verdict.scope)
+            flow = replace(flow, claim=claim_for(case, agent.actions[proposal.action], scope))
         except Unknown as unknown:
-            refusal = unknown.refusal(Reason.EVIDENCE_UNKNOWN, f"The action {action}")
-    if verdict.facts or flow.revision != flow.grant.revision:
+            refusal = unknown.refusal(Reason.EVIDENCE_UNKNOWN, f"The action {proposal.action}")
+    if verdict.facts or flow.revision != revision:
         flow = flow.noting(Entry(Stage.EXECUTOR, now, "Checked again.", flow.revision, verdict.facts, verdict.checks))
-    readings = _readings(case, verdict.scope)
-    if refusal:
+    if not refusal and agent.mode == "shadow":
+        refusal = Refusal(Reason.SHADOW, f"{agent.name} is in shadow mode. It would have run {proposal.action}.")
+    action = agent.actions.get(proposal.action)
+    readings = _readings(case, action, scope) if action and scope and agent.changeable_facts else frozenset()
+    if refusal or not action:
+        assert refusal
         return Prepared(Stop(flow, refusal), readings)
-    return Prepared(
-        replace(flow, claim=claim),
-        readings,
-        frozenset(r for r in readings if r[2] in case.agent.actions[action].changes),
-    )
+    return Prepared(flow, readings, frozenset(reading for reading in readings if reading[2] in action.changes))
 
 
-def _readings(case: Case, scope: Scope | None) -> frozenset[Reading]:
-    """Only of the facts that some action can change."""
-    agent = case.agent
-    if scope is None or not agent.changeable_facts:
-        return frozenset()
-    names = agent.changeable_facts.intersection(scope.facts)
-    return frozenset(
-        (case.tenant.name, agent.name, n, canonical(bound_values(sql, scope)))
-        for n in names
-        if isinstance(sql := agent.facts[n].source, Sql)
-    )
+def _outdated(flow: Flow, proposal: Proposal, expires_at: datetime, agent: Agent, now: datetime) -> Stop | Defer | None:
+    if agent.max_age and (born := flow.born) < now - agent.max_age:
+        detail = f"The event is of {born:%Y-%m-%d %H:%M:%S}Z, and max_age allows {format_duration(agent.max_age)}."
+        return Stop(flow, Refusal(Reason.EXPIRED, detail))
+    rule = agent.rules.named.get(proposal.author)
+    if now > min(expires_at, proposal.at + agent.valid_for):
+        refusal = Refusal(Reason.EXPIRED, "The proposal waited for longer than valid_for allows.")
+    elif proposal.by is Decider.RULE and not (rule and rule.action == proposal.action):
+        refusal = Refusal(Reason.STALE_CONTEXT, f"The contract no longer has rule {proposal.author} for this action.")
+    else:
+        return None
+    if proposal.by is not Decider.RULE or flow.reroutes >= MAX_REROUTES:
+        return Stop(flow, refusal)
+    # Asking the rules again costs nothing, which cannot be said of a model or a person.
+    entry = Entry(Stage.EXECUTOR, now, f"{refusal.detail} It is routed again.")
+    return Defer(flow.noting(entry, reroutes=flow.reroutes + 1, hold=None), at_once=True, to=Stage.ROUTER)
 
 
-def _claim(flow: Flow, action: Action, scope: Scope) -> Claim:
-    once_key = None
-    if action.once_per:
-        if (value := action.once_per.value(scope)) is None:
-            raise Unknown(f"once_per `{action.once_per.text}` has no value")
-        once_key = digest(canonical([flow.tenant, flow.agent, action.name, value]))
-    run = action.run
-    return Claim(Statement(run.database, run.text, bound_values(run, scope)) if run else None, once_key)
+def _rule_lapsed(flow: Flow, agent: Agent, scope: Scope) -> Refusal | None:
+    rule = agent.rules.named.get(flow.deciding_rule or "")
+    try:
+        if not (rule and rule.when) or rule.when.holds(scope):
+            return None
+    except Unknown as unknown:
+        return unknown.refusal(Reason.RULE_ERROR, f"Rule {flow.deciding_rule}")
+    return Refusal(Reason.STALE_CONTEXT, f"Rule {rule.name} no longer matches: {rule.when.given(scope)}.")
+
+
+def _readings(case: Case, action: Action, scope: Scope) -> frozenset[Reading]:
+    """Of the facts that some action can change: those that it was judged on, and those that will verify it."""
+    agent, readings = case.agent, set()
+    for name in agent.changeable_facts.intersection((*scope.facts, *(action.verify.facts if action.verify else ()))):
+        with suppress(Unknown):
+            if isinstance(sql := agent.facts[name].source, Sql):
+                readings.add((case.tenant.name, agent.name, name, canonical(bound_values(sql, scope))))
+    return frozenset(readings)

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from airlock.executor import markers
 from airlock.facts.databases import TIME_LIMIT, cause_of, is_outage, start_time_limit
-from airlock.flow.flow import Statement
+from airlock.flow.claim import Statement
 from airlock.flow.identity import canonical, digest
 
 _BATCH_TIME_LIMIT = 3 * TIME_LIMIT

@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 
+from airlock.caution import Down
 from airlock.contract.cel.scope import Unknown, Unreachable
 from airlock.contract.connections import Connection
 from airlock.facts.credentials import Access, Credentials
@@ -37,7 +38,7 @@ class Apis:
         if started >= retry_at:
             try:
                 return self._get(connection, path)
-            except _Down as down:
+            except Down as down:
                 # One that was slow to fail is left alone for a while, as it delays others.
                 cause, now = str(down), time.monotonic()
                 pause = max(5 * (now - started), down.seconds)
@@ -61,26 +62,25 @@ class Apis:
             response, body = self._exchange(self._access(connection), path)
         status = response.status_code
         if status in (401, 429):
-            raise _Down(f"it answered {status}", retry_after(response.headers.get("retry-after")) or 0)
+            raise Down(f"it answered {status}", retry_after(response.headers.get("retry-after")) or 0)
         if status in (408, 502, 503, 504):
             raise Unreachable(f"connection {connection.name} answered {status}")
-        if status in (404, 410):
-            return None
-        if status != 200:
-            raise Unknown(f"connection {connection.name} answered {status}")
         try:
             document = read_json(body.decode("utf-8-sig"))
         except (ValueError, RecursionError):
             document = None
-        if document is None:
-            raise Unknown(f"connection {connection.name} answered with no JSON")
+        # A page that says "not found" is a proxy's or a wrong base_url's, and says nothing about the thing.
+        if status in (404, 410) and (document is not None or not body.strip()):
+            return None
+        if status != 200 or document is None:
+            raise Unknown(f"connection {connection.name} answered {status}{', with no JSON' * (document is None)}")
         return document
 
     def _access(self, connection: Connection) -> Access:
         try:
             return self._credentials.access(connection)
         except Unreachable as unreachable:
-            raise _Down(str(unreachable)) from None
+            raise Down(str(unreachable)) from None
 
     def _exchange(self, access: Access, path: str) -> tuple[httpx.Response, bytes]:
         deadline, body = time.monotonic() + TIME_LIMIT, bytearray()
@@ -96,17 +96,9 @@ class Apis:
         except httpx.ReadTimeout:
             raise TimedOut(f"no answer within {TIME_LIMIT} s") from None
         except (httpx.ConnectError, httpx.ConnectTimeout):
-            raise _Down("its server cannot be reached") from None
+            raise Down("its server cannot be reached") from None
         except (httpx.InvalidURL, httpx.DecodingError) as error:
             raise Unknown(f"the request failed ({type(error).__name__})") from None
         except httpx.HTTPError:
             raise Unreachable("the connection was lost before it answered") from None
         return response, bytes(body)
-
-
-class _Down(Exception):
-    """The fault is the whole API's, and not this request's."""
-
-    def __init__(self, cause: str, seconds: float = 0) -> None:
-        super().__init__(cause)
-        self.seconds = seconds

@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from sqlalchemy import Connection, text
 from sqlalchemy.exc import SQLAlchemyError
 
-from airlock.contract.agent import Fact, Sql, Tenant
+from airlock.contract.agent import Fact, Tenant
 from airlock.contract.cel.scope import Rows, Unknown, Unreachable
+from airlock.contract.runs import Sql
 from airlock.facts import rows
 from airlock.facts.databases import Databases, cause_of, is_outage, is_time_out, start_time_limit
 from airlock.flow.flow import Json

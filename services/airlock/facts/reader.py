@@ -7,8 +7,9 @@ from functools import partial
 from time import monotonic
 from typing import Protocol, Self, TypeVar
 
-from airlock.contract.agent import Agent, Fact, Http, Sql, Tenant
+from airlock.contract.agent import Agent, Fact, Http, Tenant
 from airlock.contract.cel.scope import Postponed, Rows, Scope, Unknown, Unreachable
+from airlock.contract.runs import Sql
 from airlock.facts import rows
 from airlock.facts.apis import AT_ONCE, Apis, TimedOut
 from airlock.facts.databases import Databases

@@ -25,6 +25,10 @@ class Overloaded(Unavailable):
     """A tenant has more waiting work than its limit allows."""
 
 
+class NoEffect(Exception):
+    """Raise this from a `python` action that has failed and has certainly changed nothing."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, short enough for a record. Later lines tend to quote statements and their values."""
     lines = str(error).strip().splitlines()

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from airlock.flow.claim import Claim
 from airlock.flow.deliberation import Deliberation
 from airlock.flow.status import Decider, Reason, Stage, Status
 
@@ -32,6 +33,8 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     data: Json
     digest: Digest
     source: str = ""
+    time: Moment | None = None
+    """When it happened. Kept only where `max_age` needs it."""
 
 
 class Proposal(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -46,7 +49,7 @@ class Proposal(Struct, frozen=True, omit_defaults=True, gc=False):
     """The name of the rule, the model or the person."""
 
 
-Verdict = Literal["approve", "change", "reject"]
+Verdict = Literal["approve", "change", "reject", "acted", "not-acted"]
 
 
 class Review(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -63,6 +66,8 @@ class Review(Struct, frozen=True, omit_defaults=True, gc=False):
     proposal: Proposal | None
     """What was before them."""
     note: str = ""
+    relied_on: tuple[str, ...] = ()
+    """The checks that they were shown as passed. Their approval does not overrule a later failure of these."""
 
 
 class Grant(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -73,21 +78,6 @@ class Grant(Struct, frozen=True, omit_defaults=True, gc=False):
     key_id: str
     signature: str
     approver: str | None = None
-
-
-class Statement(Struct, frozen=True, gc=False):
-    """A `sql` action with its values bound."""
-
-    database: str
-    sql: str
-    values: Json
-
-
-class Claim(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What an executor has taken on: all that a successor needs to finish the same act."""
-
-    effect: Statement | None = None
-    once_key: str | None = None
 
 
 class Hold(Struct, frozen=True, gc=False):
@@ -142,6 +132,12 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     reviews: tuple[Review, ...] = ()
     rule: str | None = None
     """The rule that stopped it without proposing anything, or whose proposal a person approved."""
+    reroutes: int = 0
+    parent: Digest | None = None
+
+    @property
+    def born(self) -> datetime:
+        return min(self.event.time, self.trail[0].at) if self.event.time else self.trail[0].at
 
     @property
     def decided_by(self) -> Decider | None:

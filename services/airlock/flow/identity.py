@@ -25,3 +25,7 @@ def dfid_of(tenant: str, event_type: str, source: str, event_id: str) -> str:
 def dead_dfid_of(dfid: str, data_digest: str) -> str:
     """A dead letter's own DFID. The event's stays with the first valid event that carries its id."""
     return digest(orjson.dumps(["dead", dfid, data_digest]))
+
+
+def child_dfid_of(parent: str, position: int) -> str:
+    return digest(orjson.dumps(["child", parent, position]))

@@ -41,6 +41,8 @@ class Message(Struct, frozen=True, gc=False):
     """The DFID, wherever there is one."""
     body: Flow | bytes | None
     """A flow is not serialised until it leaves the process. None is a tombstone."""
+    timestamp: int | None = None
+    """A Kafka record's, in milliseconds."""
 
     def payload(self) -> bytes:
         return encode(self.body) if isinstance(self.body, Flow) else self.body or b""

@@ -1,5 +1,6 @@
 """What Airlock publishes: a decision record for each change of status, and alerts."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -39,9 +40,11 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     trail: tuple[Entry, ...]
     samples: tuple[Sample, ...] = ()
     reviews: tuple[Review, ...] = ()
+    parent: Digest | None = None
+    children: tuple[Digest, ...] = ()
 
 
-def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None) -> Record:
+def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, children: Iterable[Flow] = ()) -> Record:
     assert flow.status
     proposal, event = flow.proposal, flow.event
     return Record(
@@ -58,7 +61,7 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None) -
         rule=flow.deciding_rule,
         action=proposal.action if proposal else None,
         params=proposal.params if proposal else None,
-        result=result,
+        result=flow.claim.acted.result if flow.claim and flow.claim.acted else result,
         model_calls=flow.usage.model_calls,
         tokens=flow.usage.tokens,
         cost_usd=flow.usage.cost_usd,
@@ -70,10 +73,14 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None) -
         trail=flow.trail,
         samples=flow.deliberation.samples,
         reviews=flow.reviews,
+        parent=flow.parent,
+        children=tuple(child.dfid for child in children),
     )
 
 
-AlertKind = Literal["breaker.tripped", "breaker.reset", "budget.exhausted", "budget.overrun", "model.unavailable"]
+AlertKind = Literal[
+    "breaker.tripped", "breaker.reset", "budget.exhausted", "budget.overrun", "model.unavailable", "target.unavailable"
+]
 
 
 class Alert(Struct, frozen=True, kw_only=True):

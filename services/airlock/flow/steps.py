@@ -19,6 +19,8 @@ class Queue(StrEnum):
     BREAKER = "breaker"
     CLAIM = "claim"
     """An executor at work, or a successor once its lease has run out."""
+    ACTION = "action"
+    """A worker that will send it, is sending it, or will send it again."""
     OUTBOX = "outbox"
     DEAD = "dead"
     UNREADABLE = "unreadable"
@@ -44,6 +46,8 @@ class Defer(Struct, frozen=True, gc=False):
     flow: Flow
     at_once: bool = False
     """Others made progress in its place, so there is nothing to back off from."""
+    to: Stage | None = None
+    """Where it starts again, if not where it is."""
 
 
 class Stop(Struct, frozen=True, gc=False):
@@ -53,12 +57,14 @@ class Stop(Struct, frozen=True, gc=False):
     refusal: Refusal
     rule: str | None = None
     """The rule that stopped it without proposing anything."""
-    gives_back: str | None = None
-    """A `once_per` key to free, because the action provably had no effect."""
+    gives_back: bool = False
+    """Free its claim's `once_per` key and shares of caps, because the action provably had no effect."""
     keeps_claim: bool = False
-    """The action may have taken effect, so only an executor that resumes the claim can finish it."""
+    """The action may have taken effect, so only an executor that resumes the claim, or a person, can finish it."""
     until: datetime | None = None
     """For a hold: there is no point in trying again before this."""
+    quiet_tries: int = 0
+    """For a hold: how often to try again before it gets the status."""
 
 
 class Done(Struct, frozen=True, gc=False):
@@ -66,6 +72,8 @@ class Done(Struct, frozen=True, gc=False):
     detail: str
     result: Json | None = None
     status: Status = Status.EXECUTED
+    children: tuple[Flow, ...] = ()
+    """They begin in the transaction that stores this status, or not at all."""
 
 
 Step = Forward | Wait | Defer | Stop | Done

@@ -29,14 +29,12 @@ def transition(step: Wait | Defer | Stop | Done, stage: Stage | Reviewer, now: d
             entry = Entry(stage, now, step.detail)
             changes = {"status": step.status, "reason": None, "turn": flow.turn + 1, "seq": flow.seq + 1}
             flow = flow.noting(entry, **changes)
-            return Transition(flow, record_of(flow, now, step.detail, step.result))
+            return Transition(flow, record_of(flow, now, step.detail, step.result, step.children))
         case Wait():
             return Transition(replace(flow, turn=flow.turn + 1), queue=step.queue, due=step.until)
         case Defer():
-            again = _again(replace(flow, claim=None), _resume_at(flow, stage), now)
+            again = _again(replace(flow, claim=None), step.to or _resume_at(flow, stage), now)
             return replace(again, due=now) if step.at_once else again
-        case Stop() if step.refusal.is_for_lack_of_time:
-            return transition(Defer(flow, at_once=True), stage, now)
         case Stop():
             return _stop(step, stage, now)
 
@@ -46,12 +44,13 @@ def _stop(step: Stop, stage: Stage | Reviewer, now: datetime) -> Transition:
     if not step.keeps_claim:
         flow = replace(flow, claim=None, grant=None)
     resume_at = _resume_at(flow, stage)
-    if reason is Reason.BREAKER_OPEN:
-        by_person = flow.proposal is not None and flow.proposal.by is Decider.PERSON
-        resume_at = Stage.GATE if by_person else Stage.ROUTER
-    elif reason is flow.reason and flow.hold and flow.hold.resume_at is resume_at:
+    if step.refusal.is_for_lack_of_time:
+        return replace(_again(flow, resume_at, now), due=now)
+    awaits_reset = reason is Reason.BREAKER_OPEN and not flow.claim
+    if awaits_reset:
+        resume_at = Stage.GATE if flow.decided_by is Decider.PERSON else Stage.ROUTER
+    elif _is_no_news(step, resume_at):
         return _again(flow, resume_at, now, step.until)
-
     is_held = reason.status is Status.HELD
     flow = flow.noting(
         Entry(stage, now, f"{reason.status} {reason}: {detail}"),
@@ -63,12 +62,10 @@ def _stop(step: Stop, stage: Stage | Reviewer, now: datetime) -> Transition:
         hold=Hold(now, resume_at, count=1, trail_length=len(flow.trail) + 1) if is_held else None,
     )
     record = record_of(flow, now, detail)
-    if reason is Reason.BREAKER_OPEN:
+    if awaits_reset:
         return Transition(flow, record, Queue.BREAKER)
     if is_held:
-        return Transition(
-            flow, record, Queue.CLAIM if flow.claim else Queue.HELD, max(now + _back_off(1), step.until or now)
-        )
+        return Transition(flow, record, _retried_in(flow), max(now + _back_off(1), step.until or now))
     return Transition(flow, record, _KEPT_IN.get(reason.status))
 
 
@@ -78,9 +75,19 @@ def _again(flow: Flow, resume_at: Stage, now: datetime, until: datetime | None =
     count, length = (earlier.count, earlier.trail_length) if earlier else (0, len(flow.trail))
     hold = Hold(now, resume_at, count + 1, length)
     flow = replace(flow, turn=flow.turn + 1, hold=hold, trail=flow.trail[:length])
-    return Transition(
-        flow, queue=Queue.CLAIM if flow.claim else Queue.HELD, due=max(now + _back_off(count), until or now)
-    )
+    return Transition(flow, queue=_retried_in(flow), due=max(now + _back_off(count), until or now))
+
+
+def _is_no_news(step: Stop, resume_at: Stage) -> bool:
+    hold = step.flow.hold if step.flow.hold and step.flow.hold.resume_at is resume_at else None
+    is_held_for_it = hold is not None and step.refusal.reason is step.flow.reason
+    return is_held_for_it or (hold.count if hold else 0) < step.quiet_tries
+
+
+def _retried_in(flow: Flow) -> Queue:
+    if flow.claim is None:
+        return Queue.HELD
+    return Queue.ACTION if flow.claim.target and not flow.claim.acted else Queue.CLAIM
 
 
 def _resume_at(flow: Flow, stage: Stage | Reviewer) -> Stage:

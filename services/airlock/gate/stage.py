@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from airlock.checks.grants import Keyring
-from airlock.checks.policy import COMPUTED, Verdict, changed_since, judge
+from airlock.checks.policy import COMPUTED, Verdict, changed_since, judge, unseen_by
 from airlock.contract.agent import Agent
 from airlock.facts.reader import FactReader, Facts, Sources
 from airlock.flow.clock import Clock
@@ -26,7 +26,7 @@ def grant_or_refuse(case: Case, approval: Proposal | None, facts: Facts, keyring
     if not covers(approval, flow.proposal, agent):
         return Stop(flow, Refusal(Reason.APPROVAL_REQUIRED, "It claims a person's approval, and the store has none."))
     verdict = judge(flow, case.tenant, agent, facts, is_approved=approval is not None)
-    refusal = verdict.refusal or changed_since(approval, verdict.proposal)
+    refusal = verdict.refusal or changed_since(approval, verdict.proposal) or unseen_by(approval, verdict, agent)
     note = "Refused." if refusal else f"The check {verdict.inquiry} needs a witness." if verdict.inquiry else "Granted."
     flow = flow.noting(Entry(Stage.GATE, now, note, revision, verdict.facts, verdict.checks), proposal=verdict.proposal)
     if refusal:

@@ -33,8 +33,9 @@ def event_types(tenant: Tenant) -> EventTypes:
         event_type: {name: Column(field.type, field.optional) for name, field in agent.event.fields.items()}
         for event_type, agent in tenant.handlers.items()
     }
-    for event_type in tenant.types_with_proposals:
-        types[event_type][PROPOSAL] = Column("object", optional=True)
+    for event_type, agent in tenant.handlers.items():
+        if agent.takes_proposals:
+            types[event_type][PROPOSAL] = Column("object", optional=True)
     return types
 
 

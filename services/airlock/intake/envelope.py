@@ -1,11 +1,15 @@
 """Reads one native event: `{"id", "type", "data"}`, with an optional `source`."""
 
 import json
-from collections.abc import Container
+from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
+
+from airlock.contract.agent import Agent
 from airlock.contract.spec import PROPOSAL
-from airlock.flow.flow import Event
+from airlock.flow.flow import Event, Moment
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Reason, Refusal
 from airlock.flow.values import MAX_DEPTH, UnsafeValue, guarded, read_json, repeats_a_key
@@ -17,7 +21,7 @@ FAULT = "airlockfault"
 """An attribute by which a file's reader hands on a row that it could not read, with the cause."""
 
 
-def read_event(raw: bytes, types_with_proposals: Container[str] = ()) -> tuple[Event, Refusal | None]:
+def read_event(raw: bytes, agent_for: Callable[[str], Agent | None] = lambda _: None) -> tuple[Event, Refusal | None]:
     """Never raises. A refused record still gives what could be read of it, so that its sender can find it."""
     attributes = dict.fromkeys(("id", "type", "source"), "")
     reason = Reason.INVALID_EVENT
@@ -26,11 +30,13 @@ def read_event(raw: bytes, types_with_proposals: Container[str] = ()) -> tuple[E
         for name in attributes:
             attributes[name] = _attribute(envelope, name)
         data = _data(envelope)
-        if attributes["type"] in types_with_proposals:
+        agent = agent_for(attributes["type"])
+        time = _time(envelope) if agent and agent.max_age else None
+        if agent and agent.takes_proposals:
             data = _with_proposal(data, envelope)
         spelled = canonical(data)
         if max(len(raw), len(spelled)) <= MAX_EVENT_BYTES:
-            return Event(data=data, digest=digest(spelled), **attributes), None
+            return Event(data=data, digest=digest(spelled), time=time, **attributes), None
         reason = Reason.TOO_LARGE
     except UnsafeValue as fault:
         detail = f"The event cannot be read: {fault}."
@@ -39,7 +45,7 @@ def read_event(raw: bytes, types_with_proposals: Container[str] = ()) -> tuple[E
             Reason.TOO_LARGE,
             f"The event is larger than the limit of {MAX_EVENT_BYTES // 1024} KiB.",
         )
-    return Event(data={}, digest=digest(raw), **attributes), Refusal(reason, detail)
+    return Event(data={}, digest=digest(raw), time=None, **attributes), Refusal(reason, detail)
 
 
 def _envelope(raw: bytes) -> dict[str, Any]:
@@ -79,6 +85,16 @@ def _data(envelope: dict[str, Any]) -> dict[str, Any]:
         raise UnsafeValue("its data is missing, or is not a JSON object")
     data: dict[str, Any] = guarded(envelope["data"], "data")
     return data
+
+
+def _time(envelope: dict[str, Any]) -> datetime | None:
+    if envelope.get("time") is None:
+        return None
+    try:
+        time: datetime = msgspec.convert(envelope["time"], Moment)
+        return time.astimezone(UTC)
+    except (ValueError, OverflowError, msgspec.ValidationError):
+        raise UnsafeValue("max_age needs its time, which is not like 2026-01-31T09:30:00Z, offset included") from None
 
 
 def _with_proposal(data: dict[str, Any], envelope: dict[str, Any]) -> dict[str, Any]:

@@ -114,7 +114,7 @@ class EventFile:
             self.unread = [name for name in table.columns if name and name != "id" and name not in columns]
             self.absent = [name for name in columns if name not in table.columns]
             for number, row in enumerate(table, 1):
-                self._check_own_type(next((cell for name, cell in row.cells.items() if name.lower() == "type"), None))
+                self._check_own_type(row.cells.get("type"))
                 envelope = {"id": row.cells.get("id") or self._made_id(number), "type": event_type}
                 fault = {FAULT: f"line {row.line}: {row.fault}"} if row.fault else {}
                 yield spell(envelope | fault | {"data": self._data(table, row)})

@@ -7,9 +7,9 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from airlock.contract.agent import Tenant
+from airlock.contract.agent import Agent, Tenant
 from airlock.contract.problems import unknown
-from airlock.flow.clock import Clock
+from airlock.flow.clock import Clock, from_micros, to_micros
 from airlock.flow.flow import FORMAT, Entry, Flow
 from airlock.flow.identity import dead_dfid_of, dfid_of
 from airlock.flow.message import Message
@@ -49,12 +49,12 @@ class Intake:
         return Service(Stage.INTAKE, self._handle, turned_away=self.backlog.turned_away)
 
     def _handle(self, messages: list[Message]) -> Result:
-        return Result(self.admit([(message.tenant, message.payload()) for message in messages])[1])
+        return Result(self.admit(messages)[1])
 
-    def admit(self, records: Sequence[tuple[str, bytes]]) -> tuple[list[Receipt], list[Step]]:
-        """Give a receipt for each (tenant, record), and a step for each that has no status yet."""
+    def admit(self, records: Sequence[Message]) -> tuple[list[Receipt], list[Step]]:
+        """Give a receipt for each record, and a step for each that has no status yet."""
         now = self.clock()
-        arrivals = [arrive(self.catalog.tenant(tenant), raw, now) for tenant, raw in records]
+        arrivals = [arrive(self.catalog.tenant(each.tenant), each.payload(), now, each.timestamp) for each in records]
         with self.store.transaction() as transaction:
             dead = flows.look_up(transaction, (arrival.dead_dfid for arrival in arrivals))
             alive = [arrival for arrival in arrivals if arrival.dead_dfid not in dead]
@@ -76,9 +76,12 @@ class Intake:
         return receipts, list(steps.values())
 
 
-def arrive(tenant: Tenant, raw: bytes, now: datetime) -> Arrival:
-    event, refusal = read_event(raw, tenant.types_with_proposals)
-    agent = tenant.handlers.get(event.type)
+def arrive(tenant: Tenant, raw: bytes, now: datetime, timestamp: int | None = None, to: Agent | None = None) -> Arrival:
+    """`to` is the agent, where the event's type is not to choose it."""
+    event, refusal = read_event(raw, (lambda _: to) if to else tenant.handlers.get)
+    agent = to or tenant.handlers.get(event.type)
+    if agent and agent.max_age and event.time is None and timestamp and timestamp > 0:
+        event = replace(event, time=from_micros(min(1_000 * timestamp, to_micros(now))))
     if not refusal and not agent:
         refusal = Refusal(Reason.UNKNOWN_TYPE, f"No agent handles it: {unknown('type', event.type, tenant.handlers)}")
     if not refusal and agent and (fault := agent.event.fault(event.data)):

@@ -1,13 +1,13 @@
 """One model's limits in this process: how many calls at once, how often, and how long to stay away."""
 
 import asyncio
-import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import NamedTuple
 
+from airlock.caution import Caution, Down
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.prices import Tokens
 from airlock.flow.deliberation import Outcome
@@ -15,18 +15,7 @@ from airlock.flow.errors import UsageError
 from airlock.models.chat import NoReply, Provider, Reply
 from airlock.models.prompts import Prompt
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
-_WORTH_WAITING = 10
-_DOWN_AFTER = 4
 _REJECTIONS_EXCUSED = 30
-
-
-class Down(Exception):
-    """The model is not worth waiting for. Its flows are held."""
-
-    def __init__(self, cause: str, seconds: float = 0) -> None:
-        super().__init__(cause)
-        self.seconds = seconds
 
 
 class Exchange(NamedTuple):
@@ -63,33 +52,25 @@ class Endpoint:
         self._opening = asyncio.Lock()
         self._calls = asyncio.Semaphore(model.spec.concurrency)
         self._turns = asyncio.Semaphore(model.spec.concurrency * 3 // 2)
-        self._probing = asyncio.Lock()
         self._next_start = 0.0
-        self._failures = 0
-        self._failed_at = self._resume_at = 0.0
-        self._cause = ""
+        self._caution = Caution()
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[Callable[[Prompt, float], Awaitable[Exchange]]]:
-        """Wait for leave to make one call, or raise Down. After a failure, calls go one at a time until one works.
+        """Wait for leave to make one call, or raise Down.
 
         More turns are given than calls may be out, so that the next are booked by the time that one comes back.
         """
         async with self._opening:
             provider = self._provider = self._provider or await asyncio.to_thread(provider_of, self.model)
-        async with self._turns, AsyncExitStack() as alone:
-            if self._failures:
-                await alone.enter_async_context(self._probing)
-                await self._stay_away()
-                if not self._failures:
-                    await alone.aclose()
+        async with self._turns, self._caution.turn():
             await self._keep_pace()
             yield partial(self._exchange, provider, time.monotonic())
 
     async def _exchange(self, provider: Provider, admitted: float, prompt: Prompt, seconds: float) -> Exchange:
         async with self._calls:
-            if self._failed_at > admitted:
-                return Exchange(NoReply(Outcome.UNSENT, self._cause), 0)
+            if self._caution.failed_at > admitted:
+                return Exchange(NoReply(Outcome.UNSENT, self._caution.cause), 0)
             started, is_timed_out = time.monotonic(), False
             try:
                 async with asyncio.timeout(seconds):
@@ -103,13 +84,12 @@ class Endpoint:
         elif self._blames_the_input(reply):
             reply = Reply(reply.cause, "refused", Tokens(0, 0))
         else:
-            self._failed(started, reply)
+            self._caution.failed(started, reply.cause, reply.retry_after)
         return Exchange(reply, time.monotonic() - started, is_timed_out)
 
     def _worked(self, started: float) -> None:
-        # An answer to a call from before the failure says nothing about now, and must not cut Retry-After short.
-        if started >= self._failed_at:
-            self._failures, self._resume_at, self._rejections_excused = 0, 0.0, _REJECTIONS_EXCUSED
+        if self._caution.worked(started):
+            self._rejections_excused = _REJECTIONS_EXCUSED
             self.alerted.discard("model.unavailable")
 
     def _blames_the_input(self, failure: NoReply) -> bool:
@@ -119,24 +99,11 @@ class Endpoint:
 
     @property
     def is_down(self) -> bool:
-        return self._failures >= _DOWN_AFTER
-
-    def _failed(self, started: float, failure: NoReply) -> None:
-        now = time.monotonic()
-        if started >= self._failed_at:  # calls that were out together fail as one
-            self._failures, self._failed_at, self._cause = self._failures + 1, now, failure.cause
-        pause = min(_FIRST_PAUSE * 2 ** min(self._failures - 1, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1)
-        self._resume_at = max(self._resume_at, now + max(pause, failure.retry_after or 0))
+        return self._caution.is_down
 
     async def close(self) -> None:
         if self._provider:
             await self._provider.close()
-
-    async def _stay_away(self) -> None:
-        while (left := self._resume_at - time.monotonic()) > 0:
-            if self.is_down or left > _WORTH_WAITING:
-                raise Down(self._cause, left)
-            await asyncio.sleep(left)
 
     async def _keep_pace(self) -> None:
         if per_minute := self.model.spec.requests_per_minute:

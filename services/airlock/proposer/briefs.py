@@ -114,7 +114,14 @@ def _data(case: Case, reader: FactReader) -> tuple[Json, Refusal | None]:
 def _public(fact: Fact, row: Rows) -> object:
     if not isinstance(row, dict):
         return row and [_public(fact, each) for each in row]
+    dropped: set[str] = set()
+
+    def without(value: object) -> object:
+        if isinstance(value, dict):
+            dropped.update(fact.private_columns.intersection(map(str.lower, value)))
+            return {key: without(part) for key, part in value.items() if key.lower() not in fact.private_columns}
+        return list(map(without, value)) if isinstance(value, list) else value
+
+    shown = without(row)
     # Behind SELECT *, a private column that is misspelt could not be caught at load, and must not leak.
-    if not fact.private_columns <= {column.lower() for column in row}:
-        return "unknown"
-    return {column: value for column, value in row.items() if column.lower() not in fact.private_columns}
+    return shown if dropped == fact.private_columns else "unknown"

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from airlock.caution import Down
 from airlock.contract.evidence import MeaningClassifier, Reconstructor, WordingClassifier
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.prices import NANO
@@ -17,7 +18,7 @@ from airlock.flow.flow import Flow, Usage
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Reason, Refusal
 from airlock.models.chat import NoReply, Reply
-from airlock.models.endpoint import Down, Endpoint
+from airlock.models.endpoint import Endpoint
 from airlock.models.opinion import Opinion
 from airlock.models.prompts import Prompt
 from airlock.proposer import calls

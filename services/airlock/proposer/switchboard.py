@@ -80,16 +80,12 @@ class Switchboard:
             endpoint.alerted.add(kind)
             log.warning(kind, tenant=tenant, model=endpoint.model.name)
             alert = Alert(id=uuid4().hex, kind=kind, at=self.clock(), tenant=tenant, detail=detail)
-            await asyncio.to_thread(self._sound, alert)
+            await asyncio.to_thread(alerts.sound_alone, self._store, alert)
 
     async def close(self) -> None:
         for endpoint in (*self._retired, *self._endpoints.values()):
             await endpoint.close()
         self._inference.shutdown(wait=False)
-
-    def _sound(self, alert: Alert) -> None:
-        with self._store.transaction() as transaction:
-            alerts.sound(transaction, alert)
 
     async def _book_all(self, entries: list[Reservation | Settlement]) -> list[Booking | Refusal]:
         def book() -> list[Booking | Refusal]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
+from airlock.contract.problems import unknown
 from airlock.flow.clock import Clock
-from airlock.flow.errors import AirlockError, NotFound
+from airlock.flow.errors import AirlockError, NotFound, UsageError
 from airlock.flow.flow import Flow, Verdict
 from airlock.flow.record import Record, record_of
 from airlock.flow.status import REVIEW, Status
@@ -43,6 +44,14 @@ class Desk:
         """The longest waiting first."""
         with self.store.reading() as transaction:
             rows = waiting.listing(transaction, Queue.REVIEW, tenant, agent, after, PAGE)
+        if not rows and (tenant or agent):
+            known = [
+                a
+                for name in ([tenant] if tenant else self.catalog.revisions())
+                for a in self.catalog.tenant(name).agents
+            ]
+            if agent and agent not in known:
+                raise UsageError(unknown("agent", agent, known))
         records = [record_of(row.flow, row.since, _detail(row.flow)) for row in rows]
         return Page(records, rows[-1].id if len(rows) == PAGE else None)
 

@@ -9,10 +9,11 @@ from airlock.checks.policy import bounds
 from airlock.contract.agent import Agent
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.flow import Entry, Flow, Json, Proposal, Review, Verdict
-from airlock.flow.status import REVIEW, Decider, Reason, Stage, Status
-from airlock.flow.steps import Done, Forward, Step
+from airlock.flow.status import REVIEW, Decider, Reason, Refusal, Stage, Status
+from airlock.flow.steps import Done, Forward, Step, Stop
 from airlock.flow.values import UnsafeValue, guarded, signed
 
+_TO_SETTLE = (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED)
 _MAX_PARAMS_BYTES = 64 * 1024
 
 
@@ -32,22 +33,35 @@ def review_of(flow: Flow, verdict: Verdict, answer: Answer, key: str, since: dat
         raise UsageError("change takes an action and its params, and no other answer does")
     assert flow.reason
     by, note = signed("name", answer.by), answer.note.strip() and signed("note", answer.note)
-    return Review(verdict, by, key, now, (now - since).total_seconds(), flow.reason, flow.proposal, note)
+    relied_on = _shown_as_passed(flow) if verdict == "approve" else ()
+    return Review(verdict, by, key, now, (now - since).total_seconds(), flow.reason, flow.proposal, note, relied_on)
+
+
+def _shown_as_passed(flow: Flow) -> tuple[str, ...]:
+    latest = {name: result for entry in flow.trail for name, result in (entry.checks or {}).items()}
+    return tuple(name for name, result in latest.items() if result == "passed")
 
 
 def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None) -> Step:
     """Raises AirlockError for an answer that the gate could only refuse, which leaves the flow as it is."""
     note = f" Note: {review.note}" if review.note else ""
     flow = replace(flow, reviews=(*flow.reviews, review), deliberation=replace(flow.deliberation, inquiry=None))
+    if (flow.reason in _TO_SETTLE) != (review.verdict in ("acted", "not-acted")):
+        if flow.reason in _TO_SETTLE:
+            raise AirlockError(f"{flow.dfid} may have taken effect; first say whether it did, with `review settle`")
+        raise AirlockError(f"{flow.dfid} has had no effect, so there is nothing to settle")
+    if review.verdict == "acted":
+        return Done(flow, f"{review.by} found that it took effect.{note}")
+    if review.verdict == "not-acted":
+        refusal = Refusal(Reason.EXECUTION_FAILED, f"{review.by} found that it had no effect.{note}")
+        return Stop(flow, refusal, gives_back=True)
     if review.verdict == "reject":
         return Done(flow, f"Rejected by {review.by}.{note}", status=Status.REJECTED)
-    if flow.reason is Reason.OUTCOME_UNKNOWN:
-        raise AirlockError(f"{flow.dfid} may have taken effect already, so it is not run again")
     if agent is None:
         raise AirlockError(f"the contracts no longer have the agent {flow.agent}; the flow can only be rejected")
     proposal = _approved(flow, review) if review.verdict == "approve" else _changed(answer, review, agent)
-    if refusal := bounds(proposal, agent):
-        raise AirlockError(f"{refusal.detail} Nobody can overrule that; change it or reject it.")
+    if outside := bounds(proposal, agent):
+        raise AirlockError(f"{outside.detail} Nobody can overrule that; change it or reject it.")
     said = "Approved" if review.verdict == "approve" else f"Changed to {proposal.action}"
     entry = Entry(REVIEW, review.at, f"{said} by {review.by}.{note}")
     return Forward(flow.noting(entry, proposal=proposal, rule=_rule_behind(flow, review)), Stage.GATE)

@@ -53,6 +53,10 @@ class Catalog:
         compiled = self._compiled.get(name)
         return compiled if compiled and compiled.revision >= number else self._compile(name, number)
 
+    def compiled(self, name: str) -> Tenant:
+        """The revision that was last used. Once there is one, this never blocks."""
+        return self._compiled.get(name) or self.tenant(name)
+
     def cases(self, flows: Iterable[Flow], *, may_change_agent: bool = False) -> tuple[list[Case], list[Step]]:
         """Find each flow's agent. If the contracts have changed, its event must fit the new ones, or it stops."""
         found = [self._case(flow, may_change_agent) for flow in flows]
@@ -68,7 +72,7 @@ class Catalog:
 
     def _case(self, flow: Flow, may_change_agent: bool) -> Case | Stop:
         tenant = self.tenant(flow.tenant, flow.revision)
-        agent = tenant.handlers.get(flow.event.type)
+        agent = tenant.agents.get(flow.agent) if flow.parent else tenant.handlers.get(flow.event.type)
         if agent and flow.revision == tenant.revision and flow.agent == agent.name:
             return Case(flow, tenant, agent)
         if agent is None or not (may_change_agent or agent.name == flow.agent):

@@ -41,4 +41,6 @@ def give_up(stage: Stage, message: Message, error: Exception) -> Result:
         return Result(unreadable=[message])
     log.error("flow.failed", stage=stage, dfid=flow.dfid, exc_info=error)
     reason = Reason.OUTCOME_UNKNOWN if flow.claim else Reason.INVALID_EVENT
-    return Result([Stop(flow, Refusal(reason, f"The {stage} failed on this flow with {cause}."))])
+    return Result(
+        [Stop(flow, Refusal(reason, f"The {stage} failed on this flow with {cause}."), keeps_claim=bool(flow.claim))]
+    )

@@ -10,7 +10,7 @@ from airlock.bus.base import Bus, Subscription
 from airlock.flow.errors import Unavailable
 from airlock.flow.message import Message
 from airlock.flow.status import Stage
-from airlock.flow.steps import Defer, Wait
+from airlock.flow.steps import Defer, Done, Wait
 from airlock.runner.batches import Batches
 from airlock.runner.health import Health
 from airlock.runner.metrics import Metrics
@@ -84,10 +84,12 @@ class Runner:
         """Finish what is in hand. What cannot be finished is left uncommitted, for whoever comes next."""
         self._stopping.set()
         self._wake()
+        slow = [shift for shift in self._shifts if isinstance(shift, SlowShift)]
+        for shift in slow:
+            shift.drain()
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*self._tasks), _FINISH_WITHIN)
-        for shift in self._shifts:
-            await shift.finish()
+        await asyncio.gather(*(shift.finish() for shift in slow))
         await self._bus.stop()
 
     def batches(self, name: str, stage: Stage) -> Batches:
@@ -104,7 +106,7 @@ class Runner:
             with self._metrics.batch_seconds.labels(service.stage).time():
                 for result in await batches.decide(service.handle, messages):
                     await batches.commit(result)
-                    if any(type(step) in (Wait, Defer) for step in result.steps):
+                    if any(type(s) in (Wait, Defer) or (type(s) is Done and s.children) for s in result.steps):
                         self._wake()
 
         batches.beat()

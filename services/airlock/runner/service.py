@@ -36,6 +36,9 @@ class SlowWorker:
     prepare: Callable[[list[Flow], str], Mapping[str, Step | Job]]
     """Given newly leased flows and their owner: DFID -> the next step, or the job that will find it."""
     close: Callable[[], Awaitable[None]]
+    drain: Callable[[], None] = lambda: None
+    """Called as the process begins to stop. The work in hand then has `finish_within` seconds."""
+    finish_within: float = 8
 
 
 @dataclass(frozen=True)

@@ -45,9 +45,6 @@ class Shift:
         await self._batches.commit(Result(steps, lease, unreadable))
         return Turn.WORKED
 
-    async def finish(self) -> None:
-        """Nothing is in hand between turns."""
-
     def _lease(self) -> Lease | None:
         if not (chosen := next_in_turn(self._journal.tenants_due(self.queue), self._last_served)):
             return None

@@ -19,7 +19,7 @@ _SHARED_CAPACITY = 1_000
 """Flows in hand, divided among the tenants that have work. A newcomer gets its share at once."""
 
 _GATHER_FOR = 0.1
-_FINISH_WITHIN = 8
+_COMMIT_WITHIN = 4
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class SlowShift:
     def __init__(self, batches: Batches, journal: Journal, worker: SlowWorker) -> None:
         self.queue = worker.queue
         self.wake = asyncio.Event()
+        self.drain = worker.drain
         self._batches = batches
         self._journal = journal
         self._worker = worker
@@ -55,9 +56,9 @@ class SlowShift:
     async def finish(self) -> None:
         """Give the work in hand a moment. What is left is resumed by whoever leases it next."""
         if self._in_hand:
-            await asyncio.wait([each.task for each in self._in_hand.values()], timeout=_FINISH_WITHIN)
+            await asyncio.wait([each.task for each in self._in_hand.values()], timeout=self._worker.finish_within)
             with suppress(Unavailable, TimeoutError):
-                await asyncio.wait_for(self._commit(self._take_finished()), _FINISH_WITHIN / 2)
+                await asyncio.wait_for(self._commit(self._take_finished()), _COMMIT_WITHIN)
         unfinished = [task for task in (self._renewing, *(each.task for each in self._in_hand.values())) if task]
         for task in unfinished:
             task.cancel()

@@ -7,7 +7,7 @@ from airlock.flow.message import Channel, Message, encode
 from airlock.flow.record import Alert
 from airlock.flow.steps import Queue
 from airlock.store import waiting
-from airlock.store.database import Transaction
+from airlock.store.database import Store, Transaction
 from airlock.store.tables import audit
 
 
@@ -17,3 +17,9 @@ def sound(transaction: Transaction, alert: Alert) -> None:
     transaction.connection.execute(insert(audit), entry)
     message = Message(Channel.ALERTS, alert.tenant, f"{alert.tenant}/{alert.agent or ''}", body)
     waiting.keep(transaction, Queue.OUTBOX, [message], alert.at, until=alert.at)
+
+
+def sound_alone(store: Store, alert: Alert) -> None:
+    """For an alert that reports no change in the store."""
+    with store.transaction() as transaction:
+        sound(transaction, alert)

@@ -100,7 +100,7 @@ def provide(transaction: Transaction, tenant: Tenant, now: datetime) -> None:
     }
     for name in sorted({*rows, *tenant.agents}):
         had = before.get(name, _Handles(set(), set()))
-        has = set(tenant.agents[name].handles) if name in tenant.agents else set()
+        has = tenant.inlets_of(name) if name in tenant.agents else set()
         seen = _breaker(rows[name]) if name in rows else Breaker(tenant=tenant.name, agent=name, state="closed")
         handles = _Handles(has, (had.now | had.lost) - has if seen.state == "open" else set())
         values = {"tenant": tenant.name, "agent": name, "handles": canonical(handles).decode()}

@@ -35,6 +35,12 @@ def look_up(transaction: Transaction, dfids: Iterable[str]) -> dict[str, Standin
     return {row[0]: Standing(*row) for row in rows}
 
 
+def moved_on(transaction: Transaction, copies: Iterable[Flow]) -> set[str]:
+    """The DFIDs of those that the store has at another turn."""
+    sql = "SELECT flows.dfid FROM batch JOIN flows ON flows.dfid = batch.dfid WHERE flows.turn <> batch.turn"
+    return {row[0] for row in transaction.over(((flow.dfid, flow.turn) for flow in copies), "dfid turn:int", sql)}
+
+
 def register(transaction: Transaction, new: Mapping[str, Flow], now: datetime) -> set[str]:
     """Bind each DFID to its event's digest, and return those that had no row until now."""
     rows = transaction.over(

@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 from uuid import uuid4
 
 from airlock.flow.clock import Clock
-from airlock.flow.flow import latest_copies
+from airlock.flow.flow import Flow, latest_copies
 from airlock.flow.message import INBOX, Channel, Message, encode
 from airlock.flow.record import Record
 from airlock.flow.status import Reviewer, Stage
-from airlock.flow.steps import Forward, Queue, Step, Stop
+from airlock.flow.steps import Defer, Done, Forward, Queue, Step, Stop
 from airlock.flow.transitions import Transition, transition
-from airlock.store import breakers, flows, once, waiting
+from airlock.store import breakers, caps, flows, once, waiting
 from airlock.store.database import Store, Transaction
 from airlock.store.waiting import Lease
 
@@ -101,6 +101,14 @@ def _apply(transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[St
     latest = latest_copies(change.flow for _, change in changes)
     won = flows.advance(transaction, latest, now)
     changes = [(step, c) for step, c in changes if c.flow.dfid in won and latest[c.flow.dfid] is c.flow]
-    once.give_back(transaction, [(s.gives_back, s.flow.dfid) for s, _ in changes if type(s) is Stop and s.gives_back])
+    _give_back(transaction, [step.flow for step, _ in changes if type(step) is Stop and step.gives_back], now)
+    if children := [child for step, _ in changes if type(step) is Done for child in step.children]:
+        _apply(transaction, stage, [Defer(child, at_once=True, to=Stage.ROUTER) for child in children], now)
     waiting.park(transaction, [(c.flow, c.queue, due(c)) for _, c in changes if c.queue], now)
     return [change.record for _, change in changes if change.record]
+
+
+def _give_back(transaction: Transaction, claimed: Sequence[Flow], now: datetime) -> None:
+    """Free the keys and the shares of caps that these flows took, because they provably had no effect."""
+    once.give_back(transaction, [(f.claim.once_key, f.dfid) for f in claimed if f.claim and f.claim.once_key])
+    caps.Ledger(transaction, claimed, now).give_back(claimed)

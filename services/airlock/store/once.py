@@ -7,6 +7,12 @@ from airlock.flow.flow import Flow
 from airlock.flow.status import Reason, Status
 from airlock.store.database import Transaction
 
+_HAS_ACTED = f"""(
+    flows.dfid IS NULL OR status = '{Status.EXECUTED}'
+    OR reason IN ('{Reason.OUTCOME_UNKNOWN}', '{Reason.VERIFICATION_FAILED}')
+)"""
+"""Or may have, for all that anyone will learn. A flow that is forgotten with a key in its name had acted."""
+
 
 class Holder(NamedTuple):
     dfid: str
@@ -15,7 +21,18 @@ class Holder(NamedTuple):
 
 
 def take(transaction: Transaction, wanted: Mapping[str, Flow], now: int) -> set[str]:
-    """Return the keys that were free."""
+    """Return the keys that were free, or whose `within` has passed since a flow acted on them."""
+    spans = ((key, flow.claim.once_within if flow.claim else None) for key, flow in wanted.items())
+    transaction.over(
+        ((key, now - seconds * 1_000_000) for key, seconds in spans if seconds),
+        "name cutoff:int",
+        f"""
+        DELETE FROM once_keys WHERE (once_key, at) IN (
+            SELECT once_key, once_keys.at FROM batch JOIN once_keys ON once_key = name AND once_keys.at <= cutoff
+            LEFT JOIN flows ON flows.dfid = once_keys.dfid WHERE {_HAS_ACTED}
+        )
+        """,
+    )
     rows = transaction.over(
         ((key, flow.tenant, flow.dfid) for key, flow in wanted.items()),
         "once_key tenant dfid",
@@ -32,16 +49,13 @@ def holders(transaction: Transaction, keys: Iterable[str]) -> dict[str, Holder]:
     rows = transaction.over(
         ((key,) for key in keys),
         "once_key",
-        """
-        SELECT once_key, once_keys.dfid, status, reason, flows.dfid IS NULL
+        f"""
+        SELECT once_key, once_keys.dfid, status, {_HAS_ACTED}
         FROM once_keys LEFT JOIN flows ON flows.dfid = once_keys.dfid
         WHERE once_key IN (SELECT once_key FROM batch)
         """,
     )
-    return {
-        key: Holder(dfid, status, forgotten or status == Status.EXECUTED or reason == Reason.OUTCOME_UNKNOWN)
-        for key, dfid, status, reason, forgotten in rows
-    }
+    return {key: Holder(dfid, status, bool(has_acted)) for key, dfid, status, has_acted in rows}
 
 
 def give_back(transaction: Transaction, held: Iterable[tuple[str, str]]) -> None:

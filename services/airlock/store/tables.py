@@ -120,3 +120,22 @@ answers = Table(
     Column("review", Text, nullable=False),  # JSON
     Column("approval", Text),  # JSON: the proposal that they asked for
 )
+
+cap_totals = Table(
+    "cap_totals",
+    metadata,
+    Column("cap_key", _KEY, primary_key=True),  # a digest of tenant, agent, cap and the value of its `by`
+    Column("total", Text, nullable=False),  # of its rows in cap_charges
+    Column("expires_at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+cap_charges = Table(
+    "cap_charges",
+    metadata,
+    Column("cap_key", _KEY, primary_key=True),
+    Column("at", BigInteger, primary_key=True),
+    Column("dfid", _KEY, primary_key=True),
+    Column("amount", Text, nullable=False),
+    sqlite_with_rowid=False,
+)

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import cramjam
 import msgspec
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import bindparam, delete, func, insert, select, update
 
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.errors import Unavailable
@@ -20,7 +20,7 @@ from airlock.store.tables import waiting
 
 _FORMAT = b"\x01"
 _PACKED = msgspec.msgpack.Decoder(list[tuple[Channel, str, str, bytes]])
-_BACKLOG = (Queue.MODEL, Queue.REVIEW, Queue.HELD, Queue.BREAKER)
+_BACKLOG = (Queue.MODEL, Queue.ACTION, Queue.REVIEW, Queue.HELD, Queue.BREAKER)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def park(transaction: Transaction, flows: Sequence[tuple[Flow, Queue, datetime |
             "dfid": flow.dfid,
             "since": to_micros(now),
             "due_at": due and to_micros(due),
-            "body": _pack([Message(Channel.ROUTER, flow.tenant, flow.dfid, flow)]),
+            "body": _pack_one(flow),
         }
         for flow, queue, due in flows
     ]
@@ -139,8 +139,18 @@ def hasten(transaction: Transaction, tenant: str, now: datetime) -> None:
 
 
 def renew(transaction: Transaction, owner: str, rows: Collection[int], until: datetime) -> None:
-    ours = update(waiting).where(waiting.c.id.in_(rows), waiting.c.owner == owner)
-    transaction.connection.execute(ours.values(due_at=to_micros(until)))
+    """Rows that are in use are passed over, which keeps this out of deadlocks. There is time for several tries."""
+    ours = (
+        select(waiting.c.id).where(waiting.c.id.in_(rows), waiting.c.owner == owner).with_for_update(skip_locked=True)
+    )
+    transaction.connection.execute(update(waiting).where(waiting.c.id.in_(ours)).values(due_at=to_micros(until)))
+
+
+def rewrite(transaction: Transaction, flows: Sequence[Flow]) -> None:
+    """Replace the flows in their rows of the action queue, which the caller has leased."""
+    if flows:
+        rows = update(waiting).where(waiting.c.dfid == bindparam("key"), waiting.c.queue == Queue.ACTION)
+        transaction.connection.execute(rows, [{"key": flow.dfid, "body": _pack_one(flow)} for flow in flows])
 
 
 def still_leased(transaction: Transaction, owners: Iterable[tuple[str, str]]) -> set[str]:
@@ -165,6 +175,10 @@ def count(transaction: Transaction, queues: Collection[Queue] = _BACKLOG) -> dic
 
 def _parked(row: Any) -> Parked:
     return Parked(row.id, from_micros(row.since), _unpack(row.body)[0].flow())
+
+
+def _pack_one(flow: Flow) -> bytes:
+    return _pack([Message(Channel.ROUTER, flow.tenant, flow.dfid, flow)])
 
 
 def _pack(messages: Iterable[Message]) -> bytes:

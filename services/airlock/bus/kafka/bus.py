@@ -7,12 +7,12 @@ from contextlib import suppress
 from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
-from airlock.bus.base import Subscription
+from airlock.bus.base import NotSent, Subscription
 from airlock.bus.kafka import topics
 from airlock.bus.kafka.consumer import Consumer
 from airlock.bus.kafka.producer import Producer
 from airlock.flow.errors import Unavailable, first_line
-from airlock.flow.message import Message
+from airlock.flow.message import Channel, Message
 
 _FINISH_BATCH_WITHIN = 15
 _STOP_DEADLINE = 20
@@ -23,7 +23,8 @@ class KafkaBus:
         self._bootstrap = bootstrap
         self._topics = topics.Topics(prefix)
         self._partitions = partitions
-        self._producer = Producer(bootstrap, self._topics)
+        self._producer = Producer(bootstrap, lambda message: self._topics.name(message.channel, message.tenant))
+        self._outlets: dict[str, Producer] = {}
         self._broker: KafkaBroker | None = None
         self._watchers: list[asyncio.Task[None]] = []
 
@@ -51,6 +52,14 @@ class KafkaBus:
         if messages:
             await self._producer.send(messages)
 
+    async def publish(self, topic: str, records: Sequence[tuple[str, bytes]]) -> str:
+        if self._topics.is_ours(topic):
+            raise NotSent(f"{topic} is one of Airlock's own topics; name another")
+        # A producer of its own, so that a topic that is missing or forbidden cannot upset the pipeline's.
+        outlet = self._outlets.setdefault(topic, Producer(self._bootstrap, lambda _: topic))
+        await outlet.send([Message(Channel.DECISIONS, "", dfid, value) for dfid, value in records])
+        return f"the topic {topic}"
+
     async def provide(self, tenants: Iterable[str]) -> list[str]:
         return await topics.create(self._bootstrap, self._topics.needed(tenants), self._partitions)
 
@@ -60,4 +69,4 @@ class KafkaBus:
         if self._broker:
             with suppress(TimeoutError, KafkaError):
                 await asyncio.wait_for(self._broker.stop(), _STOP_DEADLINE)
-        await self._producer.stop()
+        await asyncio.gather(*(each.stop() for each in (self._producer, *self._outlets.values())))

@@ -78,7 +78,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(self._subscription.linger)
 
     def _message(self, record: ConsumerRecord) -> Message:
-        return Message(self._channel, self._topics.tenant_of(record.topic), "", record.value)
+        return Message(self._channel, self._topics.tenant_of(record.topic), "", record.value, record.timestamp)
 
     async def _add_other_tenants(self, records: list[ConsumerRecord]) -> None:
         """A poll empties one partition before it turns to the next. Give every other tenant its share too."""

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from zlib import crc32
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
 
-from airlock.bus.kafka.topics import Topics
+from airlock.bus.base import NotSent
 from airlock.flow.errors import Unavailable, first_line
 from airlock.flow.message import Channel, Message
 
@@ -19,9 +19,9 @@ _STOP_DEADLINE = 3
 
 
 class Producer:
-    def __init__(self, bootstrap: str, topics: Topics) -> None:
+    def __init__(self, bootstrap: str, topic_of: Callable[[Message], str]) -> None:
         self._bootstrap = bootstrap
-        self._topics = topics
+        self._topic_of = topic_of
         self._client: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
 
@@ -29,7 +29,7 @@ class Producer:
         """Return once every in-sync replica has them."""
         by_topic = defaultdict(list)
         for message in messages:
-            by_topic[self._topics.name(message.channel, message.tenant)].append(message)
+            by_topic[self._topic_of(message)].append(message)
         client = None
         try:
             async with asyncio.timeout(_SEND_DEADLINE):
@@ -71,7 +71,9 @@ async def _enqueue(client: AIOKafkaProducer, topic: str, messages: list[Message]
     try:
         partitions = sorted(await client.partitions_for(topic))
     except UnknownTopicOrPartitionError:
-        raise Unavailable(f"Kafka has no topic {topic}; run `airlock migrate`") from None
+        raise NotSent(
+            f"Kafka has no topic {topic}; create it or, if it is one of Airlock's, run `airlock migrate`"
+        ) from None
     by_partition = defaultdict(list)
     for message in messages:
         key = message.key.encode()

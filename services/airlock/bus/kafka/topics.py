@@ -33,6 +33,9 @@ class Topics:
     def tenant_of(self, topic: str) -> str:
         return topic.removeprefix(f"{self.prefix}.").rpartition(".")[0]
 
+    def is_ours(self, topic: str) -> bool:
+        return topic in self.needed([self.tenant_of(topic)])
+
     def group(self, stage: Stage) -> str:
         return f"{self.prefix}.{stage}"
 

@@ -59,7 +59,8 @@ def in_words(kind: Kind | None) -> str:
 
 
 class Checker:
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_fractions: bool = False) -> None:
+        self._keeps_fractions = keeps_fractions
         self.reads: set[str] = set()
         """Every path that is read, such as `facts.customer` and `facts.customer.tier`."""
         self.guards: set[str] = set()
@@ -182,6 +183,9 @@ class Checker:
                 _expect(args[0], shapes[0], ("integer", "number"), "-")
                 return Field.model_construct(type=shapes[0].type)
             case "_+_" | "_-_" | "_*_" | "_/_" | "_%_":
+                if call.function == "_/_" and self._keeps_fractions and shapes[1].type in ("integer", None):
+                    call_ours(args[1], EXACT["*"], [args[1], type(node)(const={"double": 1})])
+                    shapes[1] = Field(type="number")
                 return _arithmetic(node, shapes)
             case "sum":
                 total = _sum(node, args, shapes)

@@ -16,13 +16,13 @@ _MISSING_KEY = re.compile(r'Key not found in map : "(.*)"')
 
 
 class Expression:
-    def __init__(self, text: str, names: Names, *, is_path: bool = False) -> None:
+    def __init__(self, text: str, names: Names, *, is_path: bool = False, keeps_fractions: bool = False) -> None:
         """Raises BadExpression unless the text makes sense for these names."""
         self.text = " ".join(text.split())
         self.tree = Tree(escaping.as_expression(text) if is_path else text)
         if is_path:
             escaping.escape_parts(self.tree.root)
-        checker = Checker()
+        checker = Checker(keeps_fractions=keeps_fractions)
         self.shape = checker.shape(self.tree.root, names)
         self._reads = sorted(checker.reads)
         self.wholes = [tuple(path.split(".")) for path in sorted(checker.wholes)]

@@ -1,0 +1,47 @@
+"""`airlock`, which kills itself once a number of slow actions have all come to one boundary.
+
+Usage: python -m tests.support.dying BOUNDARY COUNT ARGUMENTS...
+"""
+
+import asyncio
+import os
+import signal
+import sys
+
+from airlock.cli import main
+from airlock.executor.sender import Sender
+from airlock.runner.batches import Batches
+
+boundary, count = sys.argv.pop(1), int(sys.argv.pop(1))
+send, deliver, arrived = Sender._send, Batches.deliver, []
+
+
+def arrive(*flows):
+    arrived.extend(flows)
+    if len(arrived) >= count:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+async def stop_here(_, flow):
+    arrive(flow)
+    await asyncio.Event().wait()
+
+
+async def stop_after_sending(sender, flow):
+    await send(sender, flow)
+    await stop_here(sender, flow)
+
+
+async def publish_nothing(batches, dispatch):
+    arrive(*dispatch.records) if dispatch.records else await deliver(batches, dispatch)
+
+
+setattr(
+    *{
+        "before the claim": (Sender, "_attend", stop_here),
+        "after the claim": (Sender, "_send", stop_here),
+        "after the effect": (Sender, "_send", stop_after_sending),
+        "before publishing": (Batches, "deliver", publish_nothing),
+    }[boundary]
+)
+main()
