@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench pins
+.PHONY: install demo servers test lint format bench pins
 
 install: .venv/.installed  ## Create .venv with the pinned versions
 
@@ -9,16 +9,18 @@ install: .venv/.installed  ## Create .venv with the pinned versions
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Airlock needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing dependencies (about 1.4 GB; a minute or two)..."
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements.txt -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps -r requirements.txt -r requirements-dev.txt
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
 	@touch $@
 
 demo: install  ## The whole story on the shipped example
 	@$(BIN)/airlock demo
 
-test: install  ## All tests; ARGS='-m "not cluster"' leaves out the slow ones
+servers: install  ## Fetch the programs that tests start
 	$(BIN)/python -m tests.testbed.fetch
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test: servers  ## All tests; ARGS='-m "not cluster"' leaves out the slow ones
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install  ## Style, types and the import rules
 	$(BIN)/ruff check .

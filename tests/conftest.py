@@ -24,6 +24,11 @@ hypothesis_settings.load_profile("seeded")
 BOTH = ["embedded", pytest.param("cluster", marks=pytest.mark.cluster)]
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests go first, so that no process is left to finish one alone."""
+    items.sort(key=lambda item: item.path.parent.name not in ("system", "cli"))
+
+
 def missing(what):
     """A missing component skips its tests on a user's machine, and fails them in CI."""
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(what))
@@ -45,7 +50,7 @@ def start():
 
 @pytest.fixture(scope="session")
 def kafka_server(start):
-    return start(kafka.kafka())
+    return start(kafka.kafka(options=kafka.SHORT_LIVED))
 
 
 @pytest.fixture(scope="session")

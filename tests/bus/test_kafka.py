@@ -136,7 +136,7 @@ def test_a_trip_and_a_reset_are_published_as_alerts(cluster):
 
 def test_nothing_is_lost_while_the_broker_is_away(cluster, start, monkeypatch):
     monkeypatch.setattr(producer, "_SEND_DEADLINE", 2)
-    broker = start(kafka.kafka(local=True))
+    broker = start(kafka.kafka(local=True, options=kafka.SHORT_LIVED))
     cluster.settings = replace(cluster.settings, kafka=broker.bootstrap)
     cluster.apply()
     cluster.decide(claim())

@@ -7,6 +7,7 @@ import argparse
 import shutil
 import subprocess
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -98,10 +99,10 @@ def main():
     local = parser.parse_args().local or not containers.engine_answers()
     fetches = [fetch_kafka, fetch_postgres, fetch_ollama] if local else [fetch_ollama]
     TOOLS.mkdir(exist_ok=True)
-    with FileLock(TOOLS / "fetch.lock", timeout=1800):
-        for fetch in fetches:
+    with FileLock(TOOLS / "fetch.lock", timeout=1800), ThreadPoolExecutor() as pool:
+        for fetched in [pool.submit(fetch) for fetch in fetches]:
             try:
-                fetch()
+                fetched.result()
             except Missing as missing:
                 print(f"Missing {missing}")
 

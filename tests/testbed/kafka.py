@@ -16,6 +16,8 @@ FETCHED = JARS / "pom.xml"  # copied here after the last jar, so it marks a comp
 
 _CLUSTER_ID = "YWlybG9jay10ZXN0LWJlZA"
 _STARTED = "Kafka Server started"
+SHORT_LIVED = ["-XX:TieredStopAtLevel=1"]
+"""For tests, where the optimising compiler would take more CPU than it saves. Benchmarks leave it on."""
 _JVM_OPTIONS = [
     "-Xms128m",
     "-Xmx512m",
@@ -28,7 +30,7 @@ _JVM_OPTIONS = [
 
 
 @contextmanager
-def kafka(local=False):
+def kafka(local=False, options=()):
     """Yield a broker with `bootstrap` and `pid`. A local one also has `stop()` and `start()`."""
     port = free_port()
     if not local and containers.engine_answers():
@@ -37,19 +39,19 @@ def kafka(local=False):
         return
     if not (shutil.which("java") and FETCHED.exists()):
         raise Missing("Kafka: install Java 17 or later and Maven, then run python -m tests.testbed.fetch --local")
-    with TemporaryDirectory(prefix="airlock-kafka-") as folder, LocalKafka(Path(folder), port) as broker:
+    with TemporaryDirectory(prefix="airlock-kafka-") as folder, LocalKafka(Path(folder), port, options) as broker:
         yield broker
 
 
 class LocalKafka(Program):
-    def __init__(self, folder, port):
+    def __init__(self, folder, port, options=()):
         self.bootstrap = f"127.0.0.1:{port}"
         settings = _settings(self.bootstrap, self.bootstrap, f"127.0.0.1:{free_port()}")
         settings["log.dirs"] = folder / "data"
         properties = folder / "server.properties"
         properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         # Compression libraries unpack themselves into java.io.tmpdir, and a killed JVM leaves them there.
-        java = ["java", *_JVM_OPTIONS, f"-Djava.io.tmpdir={folder}", "-cp", JARS / "*"]
+        java = ["java", *_JVM_OPTIONS, *options, f"-Djava.io.tmpdir={folder}", "-cp", JARS / "*"]
         run([*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", properties])
         super().__init__("Kafka", [*java, "kafka.Kafka", properties], folder)
 

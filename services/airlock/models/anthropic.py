@@ -7,9 +7,10 @@ import httpx2
 
 from airlock.contract.judgment import LanguageModel
 from airlock.flow.message import encode
-from airlock.models import chat
-from airlock.models.chat import NoReply, Reply, at, text_at
+from airlock.models import wire
+from airlock.models.chat import NoReply, Reply
 from airlock.models.prompts import Prompt
+from airlock.models.wire import at, text_at
 
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 
@@ -23,9 +24,9 @@ class Anthropic:
             api_key=self._key,
             base_url=model.base_url.resolve(),
             max_retries=0,
-            timeout=anthropic.Timeout(None, connect=chat.CONNECT_WITHIN),
+            timeout=anthropic.Timeout(None, connect=wire.CONNECT_WITHIN),
             http_client=anthropic.DefaultAioHttpClient(
-                **chat.connections(spec.concurrency, {"X-Api-Key": self._key} if spec.base_url else None)
+                **wire.connections(spec.concurrency, {"X-Api-Key": self._key} if spec.base_url else None)
             ),
         )
         self._settings: dict[str, Any] = {"model": model.model.resolve(), "max_tokens": spec.max_tokens}
@@ -44,11 +45,11 @@ class Anthropic:
             # The typed methods would walk the schema anew for each call, and choke on a loose server's reply.
             response = await self._client.post("/v1/messages", content=encode(request), cast_to=httpx2.Response)
         except anthropic.APIStatusError as error:
-            return chat.rejection(error.response, self._key)
+            return wire.rejection(error.response, self._key)
         except anthropic.APIConnectionError as error:
-            return chat.no_connection(error)
-        body = chat.body_of(response.content)
-        return chat.not_a_completion(body) or _reply(body)
+            return wire.no_connection(error)
+        body = wire.body_of(response.content)
+        return wire.not_a_completion(body) or _reply(body)
 
     async def close(self) -> None:
         await self._client.close()
@@ -61,7 +62,7 @@ def _reply(body: Any) -> Reply:
     # Here input_tokens leaves the cached parts out.
     fresh, read, written = (at(body, "usage", f"{kind}input_tokens") for kind in ("", "cache_read_", "cache_creation_"))
     whole = sum(count for count in (fresh, read, written) if type(count) is int) if type(fresh) is int else None
-    tokens = chat.tokens_of(whole, at(body, "usage", "output_tokens"), read, written)
+    tokens = wire.tokens_of(whole, at(body, "usage", "output_tokens"), read, written)
     text = "".join(text_at(block, "text") for block in blocks if at(block, "type") == "text")
     if stop == "refusal":
         return Reply(text or "it declined to answer", "refused", tokens, served_by)

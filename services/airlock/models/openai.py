@@ -8,9 +8,10 @@ import openai
 
 from airlock.contract.judgment import LanguageModel
 from airlock.flow.message import encode
-from airlock.models import chat
-from airlock.models.chat import NoReply, Reply, at, text_at
+from airlock.models import wire
+from airlock.models.chat import NoReply, Reply
 from airlock.models.prompts import Prompt
+from airlock.models.wire import at, text_at
 
 _NEWER_NAME_AT = (".openai.com", ".azure.com")
 
@@ -24,9 +25,9 @@ class OpenAI:
             api_key=self._key,
             base_url=base_url,
             max_retries=0,
-            timeout=openai.Timeout(None, connect=chat.CONNECT_WITHIN),
+            timeout=openai.Timeout(None, connect=wire.CONNECT_WITHIN),
             http_client=openai.DefaultAioHttpClient(
-                **chat.connections(
+                **wire.connections(
                     spec.concurrency, {"Authorization": f"Bearer {self._key}"} if spec.base_url else None
                 )
             ),
@@ -49,11 +50,11 @@ class OpenAI:
             # The typed methods would walk the schema anew for each call, and choke on a loose server's reply.
             response = await self._client.post("/chat/completions", content=encode(request), cast_to=httpx2.Response)
         except openai.APIStatusError as error:
-            return chat.rejection(error.response, self._key)
+            return wire.rejection(error.response, self._key)
         except openai.APIConnectionError as error:
-            return chat.no_connection(error)
-        body = chat.body_of(response.content)
-        return chat.not_a_completion(body) or _reply(body)
+            return wire.no_connection(error)
+        body = wire.body_of(response.content)
+        return wire.not_a_completion(body) or _reply(body)
 
     async def close(self) -> None:
         await self._client.close()
@@ -64,10 +65,10 @@ def _reply(body: Any) -> Reply:
     if not isinstance(choice, dict):
         return Reply("", "empty", None, served_by)
     cached = at(usage, "prompt_tokens_details", "cached_tokens")
-    tokens = chat.tokens_of(at(usage, "prompt_tokens"), at(usage, "completion_tokens"), cached, 0)
+    tokens = wire.tokens_of(at(usage, "prompt_tokens"), at(usage, "completion_tokens"), cached, 0)
     # Some servers count reasoning in the total alone.
     if tokens and type(total := at(usage, "total_tokens")) is int and total > tokens.total:
-        tokens = chat.tokens_of(tokens.input, total - tokens.input, cached, 0)
+        tokens = wire.tokens_of(tokens.input, total - tokens.input, cached, 0)
     finish, refusal = choice.get("finish_reason"), text_at(choice, "message", "refusal")
     if refusal or finish == "content_filter":
         return Reply(refusal or "a content filter stopped it", "refused", tokens, served_by)
