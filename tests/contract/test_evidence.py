@@ -72,6 +72,7 @@ def cents(**keys):
         (get("/a", many=3), "facts.customer is a list and has no field max_refund"),
         (run(), "missing key sql or webhook or http"),
         (run(topic="a", python="a:b"), "both topic and python"),
+        (run(topic="airlock.other.events"), "one of Airlock's own topics"),
         (run(topic="../a"), "a topic's name is"),
         (run(topic="a", idempotent=False), "idempotent has no meaning without webhook or http or python"),
         (run(python="os.system"), "write python as module:function"),

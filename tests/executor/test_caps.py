@@ -88,12 +88,12 @@ def test_a_raised_cap_keeps_its_total_and_frees_its_flows_and_each_tenant_has_it
 
 
 def test_a_group_that_cannot_be_named_passes_no_cap_and_idle_groups_are_forgotten(bench):
-    bench.apply(caps=[{"name": "each", "at_most": 1, "per": "1h", "by": "event.order"}])
+    bench.apply(caps=[{"name": "each", "at_most": 1, "per": "3d", "by": "event.order"}])
     assert outcomes(bench.decide(claim(), event(text="Thank you"))) == ["executed", "EVIDENCE_UNKNOWN"]
 
     rows = []
     for _ in range(2):
-        bench.pass_time(minutes=40)
+        bench.pass_time(days=2)
         bench.call(bench.app.runner.do_chores)
         rows.append(len(bench.stored("SELECT cap_key FROM cap_totals UNION ALL SELECT cap_key FROM cap_charges")))
 
@@ -108,3 +108,14 @@ def test_a_once_per_key_is_free_again_after_within(bench):
         bench.pass_time(minutes=40)
 
     assert outcomes(records) == ["executed", *["ALREADY_DONE"] * 3] * 2
+
+
+def test_a_window_that_is_made_longer_keeps_its_charges(embedded):
+    embedded.apply(caps=[DAILY | {"per": "1h"}])
+    embedded.decide(claim(900))
+    embedded.apply(caps=[DAILY | {"per": "30d"}])
+    embedded.pass_time(days=2)
+
+    embedded.call(embedded.app.runner.do_chores)
+
+    assert outcomes(embedded.decide(claim(101))) == ["CAP_REACHED"]

@@ -6,11 +6,13 @@ from airlock.cli.trace import family
 from airlock.contract.paths import count_paths
 from airlock.contract.problems import ContractError
 from airlock.flow.status import Stage
+from tests.support.actions import die_in_the_claim
 from tests.support.pipeline import outcomes
 from tests.support.shop import AGENT, event
 
 LINE = {"type": "object", "properties": {"order": {"type": "string"}, "cents": {"type": "integer", "optional": True}}}
 FIELDS = AGENT["event"] | {"lines": {"type": "array", "maxItems": 5, "items": LINE}}
+SECRET = {"type": "object", "properties": {"iban": {"type": "string", "private": True}}}
 LINES = {key: value for key, value in AGENT.items() if key != "handles"}
 
 
@@ -61,15 +63,18 @@ def test_a_child_that_does_not_fit_its_agent_goes_to_a_person(embedded):
     assert outcomes(grandchildren(embedded, parent)) == ["CONTRACT_VIOLATION", "executed"]
 
 
-@pytest.mark.parametrize("boundary", ["after the claim", "before publishing"])
+@pytest.mark.parametrize("boundary", ["before the claim", "after the claim", "before publishing"])
 def test_a_crash_loses_no_child_and_makes_none_twice(bench, boundary):
     apply(bench)
     granted = bench.granted(event(lines=[{"order": "a", "cents": 1}, {"order": "b", "cents": 2}]))
-    result = bench.handle(Stage.EXECUTOR, granted)
-    if boundary == "before publishing":
+    if boundary == "before the claim":
+        die_in_the_claim(bench, granted)
+    else:
+        result = bench.handle(Stage.EXECUTOR, granted)
+    if boundary == "before publishing":  # its children are its effect, and are stored with its status
         bench.app.journal.record(Stage.EXECUTOR, result)
 
-    assert bench.handle(Stage.EXECUTOR, granted).steps == []
+    bench.commit(Stage.EXECUTOR, bench.handle(Stage.EXECUTOR, granted))  # the broker offers the batch again
     bench.pass_time(seconds=31)
 
     assert outcomes(grandchildren(bench, bench.records([granted[0].dfid])[0])) == ["executed"] * 2
@@ -102,6 +107,14 @@ def test_renaming_a_stopped_child_agent_is_no_reset(embedded):
     assert embedded.breaker("items").state == "open"
 
 
+def test_a_child_is_as_old_as_the_event_that_it_came_from(embedded):
+    apply(embedded, lines=LINES | {"max_age": "1h"})
+
+    (parent,) = embedded.decide(event(lines=[{"order": "a", "cents": 1}]) | {"time": "2020-01-01T00:00:00Z"})
+
+    assert outcomes(grandchildren(embedded, parent)) == ["EXPIRED"]
+
+
 def test_paths_are_counted_through_the_children(embedded):
     apply(embedded)
 
@@ -115,6 +128,14 @@ def test_paths_are_counted_through_the_children(embedded):
         ({"lines": router("lines")}, "lines -> lines"),
         ({"lines": router("linez")}, "unknown agent linez; did you mean lines?"),
         ({"idle": LINES}, "missing key handles"),
+        ({"fields": FIELDS | {"lines": FIELDS["lines"] | {"private": True}}}, "event.order is private here"),
+        (
+            {
+                "fields": FIELDS | {"lines": {"type": "array", "items": SECRET}},
+                "lines": LINES | {"event": AGENT["event"] | {"item": {"type": "object"}}},
+            },
+            "event.item is private here",
+        ),
         ({"orders": {"event": FIELDS} | router("lines", for_each="event.text")}, "for_each takes a list"),
         (
             {"orders": {"event": {"text": {"type": "string", "private": True}}} | router("lines")},

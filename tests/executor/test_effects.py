@@ -10,6 +10,7 @@ from airlock.contract.secrets import Address
 from airlock.executor import markers, sql
 from airlock.facts.databases import Databases
 from airlock.flow.status import Stage
+from tests.support.actions import die_in_the_claim
 from tests.support.pipeline import outcomes
 from tests.support.shop import REFUND, claim, event
 
@@ -144,6 +145,15 @@ def test_a_crash_at_any_boundary_ends_in_one_effect_and_one_record(bench, monkey
     assert bench.crm.refunds() == [("o", 500)]
     assert len(bench.logged()) == 1
     assert bench.stored("SELECT queue FROM waiting") == []
+
+
+def test_a_crash_before_the_claim_leaves_no_key_and_no_charge_behind(bench):
+    bench.apply(caps=[{"name": "one", "at_most": 1, "per": "1d"}])
+    granted = bench.granted(claim(order="o"))
+
+    die_in_the_claim(bench, granted)
+
+    assert (outcomes(bench.finish(Stage.EXECUTOR, granted)), bench.crm.refunds()) == (["executed"], [("o", 500)])
 
 
 def test_a_commit_whose_answer_was_lost_keeps_its_claim_and_its_key(bench, monkeypatch):

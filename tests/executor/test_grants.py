@@ -13,6 +13,7 @@ from tests.support.pipeline import outcomes
 from tests.support.shop import REFUND, claim
 
 ALTERATIONS = [
+    lambda f: replace(f, event=replace(f.event, time=f.grant.expires_at)),
     lambda f: replace(f, grant=None),
     lambda f: replace(f, grant=Keyring(["another key"]).sign(f, 1, f.grant.expires_at)),
     lambda f: replace(f, grant=replace(f.grant, signature="é")),

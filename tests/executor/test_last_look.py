@@ -115,6 +115,10 @@ def test_verify_sees_each_flows_own_change_on_fresh_facts(bench):
 
     assert outcomes(records) == ["executed", "executed", "VERIFICATION_FAILED", "ALREADY_DONE"]
     assert (records[2].result, "facts.customer.max_refund = 2" in records[2].detail) == ({"rows": 0}, True)
+    assert outcomes([bench.answer(records[2], "not-acted"), *bench.decide(claim(5, order="o"))]) == [
+        "rejected",
+        "executed",
+    ]
 
 
 def test_verify_on_the_response_escalates_what_is_false_or_unknown(embedded, api):

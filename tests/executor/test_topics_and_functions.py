@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 
@@ -52,3 +53,17 @@ def test_a_topic_gets_each_decision_under_its_dfid_and_none_of_airlocks_own_can_
     published = {record.key.decode(): json.loads(record.value) for record in cluster.read("refunds", 20)}
     assert {dfid: body["params"] for dfid, body in published.items()} == {r.dfid: {"cents": 500} for r in records}
     assert (intruding.reason, "one of Airlock's own topics" in intruding.detail) == ("TARGET_UNAVAILABLE", True)
+
+
+def test_a_function_that_has_timed_out_is_not_called_again_beside_itself(embedded, monkeypatch):
+    monkeypatch.setattr("airlock.caution._FIRST_PAUSE", 0.02)
+    calls, release = [], threading.Event()
+    monkeypatch.setattr(f"{FUNCTIONS}.note", lambda decision: calls.append(decision) or release.wait(60))
+    embedded.apply(
+        actions=running({"python": f"{FUNCTIONS}:note", "timeout": "1s", "idempotent": True, "concurrency": 1})
+    )
+
+    records = embedded.decide(claim(), claim())
+    release.set()
+
+    assert (outcomes(records), len(calls)) == (["TARGET_UNAVAILABLE"] * 2, 1)

@@ -155,7 +155,7 @@ def test_429_is_honoured(embedded, api):
     assert len(api.requests) == 3
 
 
-@pytest.mark.parametrize("trouble", ["down", 401, 404])
+@pytest.mark.parametrize("trouble", ["down", 401])
 def test_a_dead_endpoint_holds_its_own_flows_and_nobody_elses(embedded, api, trouble):
     with Api() as healthy:
         api.stop() if trouble == "down" else api.answers(Reply(status=trouble))
@@ -169,6 +169,42 @@ def test_a_dead_endpoint_holds_its_own_flows_and_nobody_elses(embedded, api, tro
     embedded.restart()
 
     assert (set(outcomes(embedded.moved_on(*held))), len(api.requests)) == ({"executed"}, 300)
+
+
+def test_a_404_holds_its_flow_until_others_show_that_the_fault_is_its_own(embedded, api, monkeypatch):
+    monkeypatch.setenv("HOOK", f"{api.url}/services/T0/SECRETTOKEN123")
+    api.answers(lambda r: Reply(f"Cannot POST {r.path}", status=404) if r.json["event"]["text"] == "bad" else Reply())
+    embedded.apply(actions=running({"webhook": "${HOOK}"}))
+    held = embedded.decide(*(claim(text="bad") for _ in range(6)))
+
+    others = embedded.decide(claim(), claim())
+    embedded.pass_time(minutes=1)
+
+    assert outcomes(held + others) == ["TARGET_UNAVAILABLE"] * 6 + ["executed"] * 2
+    assert (outcomes(embedded.moved_on(*held)), embedded.alerts()) == (["EXECUTION_FAILED"] * 6, ["target.unavailable"])
+    assert "Cannot POST /***/T0/***" in held[0].detail
+
+
+def test_a_backlog_at_a_slow_target_and_a_slow_source_of_facts_keep_nobody_else_waiting(embedded, api):
+    def answer(request):
+        if request.path == "/thanks":
+            api.answers(Reply())
+        return Reply(after={"/hook": 1, "/v2/slow": 3}.get(request.path, 0))
+
+    api.answers(answer)
+    thank = {"run": {"webhook": f"{api.url}/thanks"}}
+    embedded.apply(actions=running(hook(api, concurrency=10)) | {"thank": thank})
+    slow = {"facts": {"f": {"http": {"connection": "desk", "path": "/slow"}}}, "evidence": []}
+    embedded.apply("slow", settings=desk(api), actions=running(hook(api), once_per="size(facts.f)"), **slow)
+    embedded.submit(claim(), tenant="slow")
+
+    embedded.decide(*(claim() for _ in range(300)), event(text="Thank you"))
+
+    at = {
+        path: next(request.at for request in api.requests if request.path == path) for path in ("/thanks", "/v2/slow")
+    }
+    assert [request.path for request in api.requests].index("/thanks") <= 12
+    assert at["/thanks"] < at["/v2/slow"] + 3  # while that request was still unanswered
 
 
 def test_a_server_that_fails_every_call_is_not_made_into_hundreds_of_reviews(embedded, api):

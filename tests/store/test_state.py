@@ -55,14 +55,14 @@ def test_of_two_outcomes_for_one_flow_only_the_first_counts(journal_at):
 def test_a_record_that_was_stored_and_never_sent_is_offered_again_byte_for_byte(journal_at):
     lost = journal_at().record(Stage.ROUTER, Result([Stop(flow(1), UNROUTED)]))
 
-    assert journal_at().tenants_due(Queue.OUTBOX) == []
+    assert journal_at().lines_due(Queue.OUTBOX) == []
     assert journal_at(NOON + LEASE).lease(Queue.OUTBOX, {"": 5}).messages() == lost.messages
 
 
 def test_a_record_that_was_sent_leaves_the_outbox(journal_at):
     journal_at().sent(journal_at().record(Stage.ROUTER, Result([Stop(flow(1), UNROUTED)])).outbox)
 
-    assert journal_at(NOON + LEASE).tenants_due(Queue.OUTBOX) == []
+    assert journal_at(NOON + LEASE).lines_due(Queue.OUTBOX) == []
 
 
 def test_a_worker_that_lost_its_lease_changes_nothing(journal_at):
@@ -84,13 +84,13 @@ def test_a_copy_does_not_wait_for_a_model_a_second_time(journal_at):
 
     journal.record(Stage.PROPOSER, Result([Wait(flow(1), Queue.MODEL, NOON)]))
 
-    assert journal.tenants_due(Queue.MODEL) == []
+    assert journal.lines_due(Queue.MODEL) == []
 
 
 def test_a_flow_held_just_as_its_breaker_is_reset_is_not_left_behind(journal_at):
     journal_at().record(Stage.ROUTER, Result([Stop(flow(1), Refusal(Reason.BREAKER_OPEN, "It was open."))]))
 
-    assert journal_at().tenants_due(Queue.BREAKER) == ["acme"]
+    assert journal_at().lines_due(Queue.BREAKER) == ["acme"]
 
 
 def test_old_rows_are_forgotten_unless_their_flows_still_wait(store, journal_at):

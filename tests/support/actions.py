@@ -3,6 +3,9 @@
 import os
 import time
 from pathlib import Path
+from unittest.mock import patch
+
+import pytest
 
 from airlock import NoEffect
 from tests.support.shop import REFUND
@@ -21,6 +24,12 @@ def hook(api, **keys):
 
 def desk(api, **keys):
     return {"connections": {"desk": {"base_url": f"{api.url}/v2"} | keys}}
+
+
+def die_in_the_claim(pipeline, granted):
+    """After all of its writes, and before its commit."""
+    with patch("airlock.store.waiting.keep", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        pipeline.handle("executor", granted)
 
 
 def note(decision):

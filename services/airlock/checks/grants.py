@@ -43,6 +43,7 @@ def _covered(flow: Flow, event_digest: str, revision: int, approver: str | None,
             *(proposal.action, proposal.params, proposal.by, proposal.author),
             *(event.id, event.type, event.source, event_digest),
             *(revision, approver, to_micros(expires_at)),
+            *([event.time and to_micros(event.time), flow.rule] if event.time or flow.rule else []),
         ]
     )
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from airlock.cli.options import Json, with_settings
+from airlock.flow.errors import UsageError
 from airlock.settings import Settings
 
 cli = typer.Typer(
@@ -195,7 +196,7 @@ def settle(
     settings: Settings,
     dfid: Dfid,
     by: By,
-    acted: Annotated[bool, typer.Option("--acted/--not-acted", help="What you found at the action's target.")],
+    acted: Annotated[bool | None, typer.Option("--acted/--not-acted", help="What you found at its target.")] = None,
     note: Note = "",
     seq: Seq = None,
     as_json: Json = False,
@@ -204,6 +205,8 @@ def settle(
     from airlock.cli.review import answer_flow
     from airlock.review.verdicts import Answer
 
+    if acted is None:
+        raise UsageError("say what you found at the action's target: --acted or --not-acted")
     answer = Answer(by=by, note=note, seq=seq)
     asyncio.run(answer_flow(settings, dfid, "acted" if acted else "not-acted", answer, as_json))
 

@@ -105,6 +105,11 @@ class Agent:
     def hand_overs(self) -> Mapping[str, HandOver]:
         return {name: action.run for name, action in self.actions.items() if isinstance(action.run, HandOver)}
 
+    @property
+    def needs_time(self) -> bool:
+        """For its own `max_age`, or for that of an agent that it hands over to."""
+        return bool(self.max_age or self.hand_overs)
+
     @cached_property
     def reads_apis(self) -> bool:
         return any(isinstance(fact.source, Http) for fact in self.facts.values())

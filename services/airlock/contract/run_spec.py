@@ -65,6 +65,8 @@ class RunSpec(SourceSpec, MannerSpec):
             raise ValueError(f"{min(twice)} is given both here and under http; keep one")
         if self.topic is not None and not is_topic(VARIABLE.sub("x", self.topic)):
             raise ValueError("a topic's name is up to 249 letters, digits, dots, - and _")
+        if re.fullmatch(r"airlock\.(router|proposer|gate|executor|alerts|[^.]+\.(events|decisions))", self.topic or ""):
+            raise ValueError(f"{self.topic} is one of Airlock's own topics; name another")
         if self.python is not None and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", self.python):
             raise ValueError("write python as module:function")
         return self

@@ -2,8 +2,12 @@
 
 import asyncio
 import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from uuid import uuid4
 
 import structlog
@@ -14,7 +18,7 @@ from airlock.contract.runs import Send
 from airlock.executor import verification
 from airlock.executor.clearance import Clearance, Cleared, Ticket
 from airlock.executor.conclusions import conclude, unavailable, unknown_outcome
-from airlock.executor.targets import functions
+from airlock.executor.targets.functions import Functions
 from airlock.executor.targets.lanes import Lane
 from airlock.executor.targets.results import Result
 from airlock.executor.targets.topics import Topics
@@ -23,6 +27,7 @@ from airlock.flow.claim import Target
 from airlock.flow.errors import Unavailable, first_line
 from airlock.flow.flow import Flow
 from airlock.flow.record import Alert
+from airlock.flow.status import Reason
 from airlock.flow.steps import Defer, Queue, Step, Stop
 from airlock.runner.catalog import Case
 from airlock.runner.gathering import Gathering
@@ -34,7 +39,10 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 _FINISH_WITHIN = 15
+_TENANTS_AT_ONCE = 32
 
 
 def target_of(case: Case) -> Target | None:
@@ -46,8 +54,12 @@ def target_of(case: Case) -> Target | None:
 class Sender:
     def __init__(self, clearance: Clearance, verifier: Verifier, bus: Bus) -> None:
         self._store, self._catalog, self._clock = clearance.store, clearance.catalog, clearance.clock
-        self._clearing = Gathering[Ticket, Cleared](lambda each: asyncio.to_thread(clearance.clear, each), linger=0.01)
-        self._verifying = Gathering[Step, Step](lambda steps: asyncio.to_thread(verifier.verify, steps))
+        self._clearance = clearance
+        # Both read facts, so each tenant has batches of its own, on threads that the consumers do not need.
+        self._threads = ThreadPoolExecutor(_TENANTS_AT_ONCE, "sender")
+        self._clearing = defaultdict[str, Gathering[Ticket, Cleared]](lambda: self._batched(clearance.clear))
+        self._verifying = defaultdict[str, Gathering[Step, Step]](lambda: self._batched(verifier.verify))
+        self._functions = Functions()
         self._topics = Topics(bus)
         self._lanes: dict[tuple[str, str, str, int], Lane] = {}
         self._is_draining = False
@@ -55,13 +67,18 @@ class Sender:
     def worker(self) -> SlowWorker:
         return SlowWorker(Queue.ACTION, self._capacity, self._prepare, self._close, self._drain, _FINISH_WITHIN)
 
-    def _capacity(self, tenant: str) -> int:
-        """Enough to keep each target busy while finished flows are committed and new ones leased."""
+    def _batched(self, serve: Callable[[list[_In]], Sequence[_Out]]) -> Gathering[_In, _Out]:
+        return Gathering(lambda batch: asyncio.get_running_loop().run_in_executor(self._threads, serve, batch), 0.01)
+
+    def _capacity(self, line: str) -> int:
+        """Enough to keep an action's target busy while finished flows are committed and new ones leased."""
+        tenant, name, action = line.split("/", 2)
         try:
-            targets = self._catalog.tenant(tenant).targets
+            agent = self._catalog.tenant(tenant).agents.get(name)
         except Unavailable:  # its flows wait, and other tenants' need not
             return 0
-        return max(3 * sum(target.concurrency for target in targets), 200)
+        run = agent.actions[action].run if agent and action in agent.actions else None
+        return max(3 * run.target.concurrency if isinstance(run, Send) else 0, 100)
 
     def _prepare(self, flows: list[Flow], owner: str) -> dict[str, Step | Job]:
         cases, misfits = self._catalog.cases(flow for flow in flows if not flow.claim)
@@ -90,19 +107,33 @@ class Sender:
                         if flow.claim
                         else Defer(flow, at_once=True)
                     )
-                if not isinstance(cleared := await self._clearing.ask(ticket), Flow):
+                if not isinstance(cleared := await self._clear(ticket), Flow):
                     return cleared
                 step = await self._try(lane, cleared, may_have_acted=flow.claim is not None)
         except Down as down:
             step = unavailable(flow, str(down), down.seconds, self._clock())
+        if (
+            isinstance(step, Stop)
+            and step.refusal.reason is Reason.TARGET_UNAVAILABLE
+            and (flow.hold.count if flow.hold else 0) >= step.quiet_tries
+        ):
             await self._alert(lane, step)
         return await self._verified(step) if verification.is_due(step) else step
+
+    async def _clear(self, ticket: Ticket) -> Cleared:
+        try:
+            return await self._clearing[ticket.flow.tenant].ask(ticket)
+        except Unavailable:
+            raise
+        except Exception:  # it may be a neighbour's fault, so each is tried alone
+            return await self._batched(self._clearance.clear).ask(ticket)
 
     async def _try(self, lane: Lane, flow: Flow, *, may_have_acted: bool) -> Step:
         """No error may leave here: the runner knows only the flow from before its claim."""
         try:
             started = time.monotonic()
-            lane.learn(started, result := await self._send(flow))
+            result = await self._send(flow)
+            result = lane.learn(result, started, self._clock(), flow.hold.since if flow.hold else None)
             return conclude(flow, result, self._clock(), may_have_acted=may_have_acted)
         except Exception as error:
             log.error("send.failed", dfid=flow.dfid, error=type(error).__name__)
@@ -110,7 +141,7 @@ class Sender:
 
     async def _verified(self, step: Step) -> Step:
         try:
-            return await self._verifying.ask(step)
+            return await self._verifying[step.flow.tenant].ask(step)
         except Exception as error:
             return verification.put_off(step, first_line(error))
 
@@ -123,7 +154,7 @@ class Sender:
             return await self._web.call(flow, target, request, connection)
         if target.kind == "webhook":
             return await self._web.webhook(flow, target)
-        return await (self._topics.publish if target.kind == "topic" else functions.call)(flow, target)
+        return await (self._topics.publish if target.kind == "topic" else self._functions.call)(flow, target)
 
     async def _alert(self, lane: Lane, held: Stop) -> None:
         """Once an outage, not for each flow."""
@@ -138,7 +169,8 @@ class Sender:
                 agent=flow.agent,
                 detail=detail,
             )
-            await asyncio.to_thread(alerts.sound_alone, self._store, alert)
+            with suppress(Unavailable):
+                await asyncio.to_thread(alerts.sound_alone, self._store, alert)
 
     @cached_property
     def _web(self) -> "Web":
@@ -151,5 +183,6 @@ class Sender:
         self._is_draining = True
 
     async def _close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
         if "_web" in vars(self):
             await self._web.close()

@@ -29,6 +29,7 @@ from airlock.store.waiting import Lease
 
 _RESUMED_AT_ONCE = 20
 _WAVES_FOR = 3
+_CAPS_KEPT_FOR = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -101,4 +102,9 @@ class Executor:
         return self.verifier.verify(self.actor.resume(flows, may_act))
 
     def _forget_old_caps(self) -> None:
-        self.store.sweep(lambda transaction, limit: caps.forget(transaction, self.clock(), limit))
+        for name in self.catalog.revisions():
+            actions = (
+                action for agent in self.catalog.tenant(name).agents.values() for action in agent.actions.values()
+            )
+            longest = max([_CAPS_KEPT_FOR, *(cap.per for action in actions for cap in action.caps)])
+            self.store.sweep(partial(caps.forget, name, self.clock() - longest))

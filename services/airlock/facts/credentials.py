@@ -1,5 +1,6 @@
 """From a connection to the URL and headers of a request. OAuth tokens are fetched, and kept until they expire."""
 
+import re
 import threading
 import time
 from base64 import b64encode
@@ -26,16 +27,22 @@ class Access:
 
     base_url: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
+    secret: str = field(default="", repr=False)
 
     def url(self, path: str) -> str:
         """The slash between the two is always Airlock's own, so that no path can reach into the host."""
         return f"{self.base_url.rstrip('/')}/{quote(path.lstrip('/'), safe=_MEANINGFUL_IN_A_URL)}"
 
-    def hide(self, text: str) -> str:
-        """Some APIs quote the request's credentials in their answer."""
-        for name, value in self.headers.items():
-            secret = value.split()[-1] if name == "Authorization" else value
-            text = text.replace(secret, "***") if name == "Authorization" or len(secret) >= 16 else text
+    def hide(self, text: str, *, and_url: bool) -> str:
+        """Some servers quote the request in their answer, and its credentials or a token in its URL with it."""
+        secrets = [
+            self.secret,
+            *(value.rpartition(" ")[2] for value in self.headers.values() if len(value) >= 16 and "/json" not in value),
+        ]
+        secrets += self.headers.get("Authorization", "").split()[-1:]
+        secrets += re.findall(r"[^/?&=:@]{8,}", self.base_url) if and_url else ()
+        for secret in filter(None, secrets):
+            text = text.replace(secret, "***")
         return text
 
 

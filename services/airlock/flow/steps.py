@@ -75,5 +75,9 @@ class Done(Struct, frozen=True, gc=False):
     children: tuple[Flow, ...] = ()
     """They begin in the transaction that stores this status, or not at all."""
 
+    @property
+    def gives_back(self) -> bool:
+        return self.status is Status.REJECTED
+
 
 Step = Forward | Wait | Defer | Stop | Done

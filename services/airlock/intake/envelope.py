@@ -31,7 +31,7 @@ def read_event(raw: bytes, agent_for: Callable[[str], Agent | None] = lambda _: 
             attributes[name] = _attribute(envelope, name)
         data = _data(envelope)
         agent = agent_for(attributes["type"])
-        time = _time(envelope) if agent and agent.max_age else None
+        time = _time(envelope) if agent and agent.needs_time else None
         if agent and agent.takes_proposals:
             data = _with_proposal(data, envelope)
         spelled = canonical(data)
@@ -94,7 +94,7 @@ def _time(envelope: dict[str, Any]) -> datetime | None:
         time: datetime = msgspec.convert(envelope["time"], Moment)
         return time.astimezone(UTC)
     except (ValueError, OverflowError, msgspec.ValidationError):
-        raise UnsafeValue("max_age needs its time, which is not like 2026-01-31T09:30:00Z, offset included") from None
+        raise UnsafeValue("its time is not like 2026-01-31T09:30:00Z, offset included") from None
 
 
 def _with_proposal(data: dict[str, Any], envelope: dict[str, Any]) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def arrive(tenant: Tenant, raw: bytes, now: datetime, timestamp: int | None = No
     """`to` is the agent, where the event's type is not to choose it."""
     event, refusal = read_event(raw, (lambda _: to) if to else tenant.handlers.get)
     agent = to or tenant.handlers.get(event.type)
-    if agent and agent.max_age and event.time is None and timestamp and timestamp > 0:
+    if agent and agent.needs_time and event.time is None and timestamp and timestamp > 0:
         event = replace(event, time=from_micros(min(1_000 * timestamp, to_micros(now))))
     if not refusal and not agent:
         refusal = Refusal(Reason.UNKNOWN_TYPE, f"No agent handles it: {unknown('type', event.type, tenant.handlers)}")

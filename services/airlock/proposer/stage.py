@@ -3,6 +3,7 @@
 from datetime import timedelta
 from functools import partial
 
+from airlock.contract.evidence import MeaningClassifier, Reconstructor, WordingClassifier
 from airlock.contract.judgment import LanguageModel
 from airlock.facts.reader import FactReader, Sources
 from airlock.flow.clock import Clock
@@ -53,7 +54,11 @@ class Proposer:
         wanted = (
             2 * m.spec.concurrency if isinstance(m, LanguageModel) else _CLASSIFIED_AT_ONCE for m in models.values()
         )
-        return sum(wanted) or _CLASSIFIED_AT_ONCE
+        witnesses = (signal.witness for agent in agents for signal in agent.signals.values())
+        has_local_work = any(
+            isinstance(each, MeaningClassifier | WordingClassifier | Reconstructor) for each in witnesses
+        )
+        return sum(wanted) + _CLASSIFIED_AT_ONCE * has_local_work or _CLASSIFIED_AT_ONCE
 
     def _prepare(self, flows: list[Flow], owner: str) -> dict[str, Step | Job]:
         # First of all, so that even a flow that now goes no further shows the calls that were made for it.

@@ -52,6 +52,9 @@ def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None) 
         raise AirlockError(f"{flow.dfid} has had no effect, so there is nothing to settle")
     if review.verdict == "acted":
         return Done(flow, f"{review.by} found that it took effect.{note}")
+    if review.verdict == "not-acted" and flow.claim and flow.claim.effect and flow.claim.acted:
+        detail = f"{review.by} found that it had no effect. Its statement is committed, so only a new event can run it."
+        return Done(flow, detail + note, status=Status.REJECTED)
     if review.verdict == "not-acted":
         refusal = Refusal(Reason.EXECUTION_FAILED, f"{review.by} found that it had no effect.{note}")
         return Stop(flow, refusal, gives_back=True)

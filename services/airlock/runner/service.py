@@ -32,7 +32,7 @@ class SlowWorker:
 
     queue: Queue
     capacity: Callable[[str], int]
-    """The most flows of this tenant that are worth having in hand."""
+    """The most flows of this line (a tenant, or one of its slow actions) that are worth having in hand."""
     prepare: Callable[[list[Flow], str], Mapping[str, Step | Job]]
     """Given newly leased flows and their owner: DFID -> the next step, or the job that will find it."""
     close: Callable[[], Awaitable[None]]

@@ -46,7 +46,7 @@ class Shift:
         return Turn.WORKED
 
     def _lease(self) -> Lease | None:
-        if not (chosen := next_in_turn(self._journal.tenants_due(self.queue), self._last_served)):
+        if not (chosen := next_in_turn(self._journal.lines_due(self.queue), self._last_served)):
             return None
         self._last_served = chosen[-1]
         return self._journal.lease(self.queue, dict.fromkeys(chosen, max(1, self._rows // len(chosen))))

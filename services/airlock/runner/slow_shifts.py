@@ -16,7 +16,7 @@ from airlock.store.journal import Journal, Result
 from airlock.store.waiting import Lease
 
 _SHARED_CAPACITY = 1_000
-"""Flows in hand, divided among the tenants that have work. A newcomer gets its share at once."""
+"""Flows in hand, divided among the lines that have work. A newcomer gets its share at once."""
 
 _GATHER_FOR = 0.1
 _COMMIT_WITHIN = 4
@@ -24,6 +24,7 @@ _COMMIT_WITHIN = 4
 
 @dataclass(frozen=True)
 class _InHand:
+    line: str
     message: Message
     task: asyncio.Task[Result | None]
 
@@ -44,7 +45,7 @@ class SlowShift:
     async def take_turn(self) -> Turn:
         self._renewing = self._renewing or asyncio.create_task(self._keep_leases())
         finished = self._take_finished()
-        in_hand = Counter(each.message.tenant for each in self._in_hand.values())
+        in_hand = Counter(each.line for each in self._in_hand.values())
         # New work starts first, since a commit may wait for every later stage.
         started = await self._start(await self._batches.blocking(self._lease, in_hand), finished)
         await self._commit(finished)
@@ -66,13 +67,13 @@ class SlowShift:
         await self._worker.close()
 
     def _lease(self, in_hand: Counter[str]) -> Lease | None:
-        due = self._journal.tenants_due(self.queue)
+        due = self._journal.lines_due(self.queue)
         share = max(1, _SHARED_CAPACITY // max(1, len({*due, *in_hand})))
-        room = {tenant: min(share, self._worker.capacity(tenant)) - in_hand[tenant] for tenant in due}
-        if not (chosen := next_in_turn([tenant for tenant in due if room[tenant] > 0], self._last_served)):
+        room = {line: min(share, self._worker.capacity(line)) - in_hand[line] for line in due}
+        if not (chosen := next_in_turn([line for line in due if room[line] > 0], self._last_served)):
             return None
         self._last_served = chosen[-1]
-        return self._journal.lease(self.queue, {tenant: room[tenant] for tenant in chosen}, self._owner)
+        return self._journal.lease(self.queue, {line: room[line] for line in chosen}, self._owner)
 
     async def _start(self, lease: Lease | None, finished: dict[int, _InHand]) -> bool:
         # A row that comes back because its renewal was late is already being worked on.
@@ -91,7 +92,7 @@ class SlowShift:
             (message,) = lease.rows[row]
             task = asyncio.create_task(self._attend(message, plans.get(message.key)))
             task.add_done_callback(lambda _: self.wake.set())
-            self._in_hand[row] = _InHand(message, task)
+            self._in_hand[row] = _InHand(lease.lines[row], message, task)
         return True
 
     async def _attend(self, message: Message, plan: Step | Job | None) -> Result | None:

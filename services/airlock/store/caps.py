@@ -28,18 +28,20 @@ def charges_of(flow: Flow) -> tuple[Charge, ...]:
 class Ledger:
     """The caps of these flows, locked until the transaction ends."""
 
-    def __init__(self, transaction: Transaction, flows: Iterable[Flow], now: datetime) -> None:
+    def __init__(self, transaction: Transaction, flows: Sequence[Flow], now: datetime) -> None:
         self._transaction = transaction
         self._now = now
         self._seconds = {charge.key: charge.seconds for flow in flows for charge in charges_of(flow)}
+        tenants = {charge.key: flow.tenant for flow in flows for charge in charges_of(flow)}
         self._spans: dict[str, tuple[int | None, int | None]] = {}
         locked = transaction.over(
-            ((key,) for key in self._seconds),
-            "cap_key",
+            tenants.items(),
+            "cap_key tenant",
             """
-            INSERT INTO cap_totals (cap_key, total, expires_at) SELECT cap_key, '0', 0 FROM batch WHERE true
-            ON CONFLICT (cap_key) DO UPDATE SET total = cap_totals.total RETURNING cap_key, total
+            INSERT INTO cap_totals (cap_key, total, tenant, used_at) SELECT cap_key, '0', tenant, :now FROM batch
+            WHERE true ON CONFLICT (cap_key) DO UPDATE SET used_at = :now RETURNING cap_key, total
             """,
+            now=to_micros(now),
         )
         self._totals = {key: Decimal(total) for key, total in locked}
         self._promised = dict.fromkeys(self._totals, Decimal())
@@ -92,12 +94,8 @@ class Ledger:
             self._totals[key] -= Decimal(amount)
 
     def _save(self) -> None:
-        now = to_micros(self._now)
-        self._transaction.over(
-            ((key, str(total), now + self._seconds[key] * _MICROS) for key, total in self._totals.items()),
-            "name new_total new_expiry:int",
-            "UPDATE cap_totals SET total = new_total, expires_at = new_expiry FROM batch WHERE cap_key = name",
-        )
+        sql = "UPDATE cap_totals SET total = new_total FROM batch WHERE cap_key = name"
+        self._transaction.over(((key, str(total)) for key, total in self._totals.items()), "name new_total", sql)
 
     def _worth_a_try(self, charge: Charge) -> datetime | None:
         """When the oldest charge leaves the window; sooner while the newest is young, as it may be given back."""
@@ -115,9 +113,9 @@ class Ledger:
         return min(from_micros(oldest + charge.seconds * _MICROS), self._now + patience)
 
 
-def forget(transaction: Transaction, now: datetime, limit: int) -> int:
-    """Delete the caps whose every charge has left its window, such as those of customers who did not come back."""
-    is_old = cap_totals.c.expires_at < to_micros(now)
+def forget(tenant: str, before: datetime, transaction: Transaction, limit: int) -> int:
+    """Delete the totals that nothing has used since then, such as those of customers who did not come back."""
+    is_old = (cap_totals.c.tenant == tenant) & (cap_totals.c.used_at < to_micros(before))
     old = select(cap_totals.c.cap_key).where(is_old).limit(limit).with_for_update(skip_locked=True)
     keys = transaction.connection.scalars(
         delete(cap_totals).where(cap_totals.c.cap_key.in_(old)).returning(cap_totals.c.cap_key)

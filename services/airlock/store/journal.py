@@ -70,9 +70,9 @@ class Journal:
         with self._store.transaction() as transaction:
             waiting.finish(transaction, outbox)
 
-    def tenants_due(self, queue: Queue) -> list[str]:
+    def lines_due(self, queue: Queue) -> list[str]:
         with self._store.reading() as transaction:
-            return waiting.tenants_due(transaction, queue, self._clock())
+            return waiting.lines_due(transaction, queue, self._clock())
 
     def lease(self, queue: Queue, shares: Mapping[str, int], owner: str | None = None) -> Lease:
         with self._store.transaction() as transaction:
@@ -101,7 +101,9 @@ def _apply(transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[St
     latest = latest_copies(change.flow for _, change in changes)
     won = flows.advance(transaction, latest, now)
     changes = [(step, c) for step, c in changes if c.flow.dfid in won and latest[c.flow.dfid] is c.flow]
-    _give_back(transaction, [step.flow for step, _ in changes if type(step) is Stop and step.gives_back], now)
+    _give_back(
+        transaction, [step.flow for step, _ in changes if isinstance(step, Stop | Done) and step.gives_back], now
+    )
     if children := [child for step, _ in changes if type(step) is Done for child in step.children]:
         _apply(transaction, stage, [Defer(child, at_once=True, to=Stage.ROUTER) for child in children], now)
     waiting.park(transaction, [(c.flow, c.queue, due(c)) for _, c in changes if c.queue], now)

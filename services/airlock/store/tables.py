@@ -7,6 +7,7 @@ metadata = MetaData()
 _KEY = Text().with_variant(Text(collation="C"), "postgresql")
 _ID = BigInteger().with_variant(Integer(), "sqlite")
 _HAS_DUE = text("due_at IS NOT NULL")
+_HAS_LINE = text("line IS NOT NULL")
 _HAS_DFID = text("dfid IS NOT NULL")
 
 revisions = Table(
@@ -58,6 +59,8 @@ waiting = Table(
     Column("due_at", BigInteger),  # null until something releases it; the lease's end while it has an owner
     Column("owner", Text),
     Column("body", LargeBinary, nullable=False),
+    Column("line", Text),  # for a slow action, TENANT/AGENT/ACTION: each such line is served in turn
+    Index("waiting_by_line", "line", "due_at", "id", sqlite_where=_HAS_LINE, postgresql_where=_HAS_LINE),
     Index("waiting_due", "queue", "tenant", "due_at", "id", sqlite_where=_HAS_DUE, postgresql_where=_HAS_DUE),
     Index("waiting_by_agent", "queue", "tenant", "agent"),
     Index("waiting_by_dfid", "dfid", sqlite_where=_HAS_DFID, postgresql_where=_HAS_DFID),
@@ -126,7 +129,8 @@ cap_totals = Table(
     metadata,
     Column("cap_key", _KEY, primary_key=True),  # a digest of tenant, agent, cap and the value of its `by`
     Column("total", Text, nullable=False),  # of its rows in cap_charges
-    Column("expires_at", BigInteger, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("used_at", BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )
 

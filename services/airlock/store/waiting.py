@@ -1,14 +1,14 @@
 """The one durable table in which work waits, and the leases that workers take on it."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 import cramjam
 import msgspec
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
 
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.errors import Unavailable
@@ -29,6 +29,8 @@ class Lease:
 
     owner: str
     rows: dict[int, list[Message]]
+    lines: dict[int, str] = field(default_factory=dict)
+    """The line that each row was leased from."""
 
     def messages(self) -> list[Message]:
         return [message for _, messages in sorted(self.rows.items()) for message in messages]
@@ -50,6 +52,9 @@ def park(transaction: Transaction, flows: Sequence[tuple[Flow, Queue, datetime |
             "tenant": flow.tenant,
             "agent": flow.agent,
             "dfid": flow.dfid,
+            "line": f"{flow.tenant}/{flow.agent}/{flow.proposal.action}"
+            if queue is Queue.ACTION and flow.proposal
+            else None,
             "since": to_micros(now),
             "due_at": due and to_micros(due),
             "body": _pack_one(flow),
@@ -75,20 +80,25 @@ def keep(
     return Lease(owner, {kept.scalar_one(): list(messages)})
 
 
-def tenants_due(transaction: Transaction, queue: Queue, now: datetime) -> list[str]:
-    due = select(waiting.c.tenant).where(waiting.c.queue == queue, waiting.c.due_at <= to_micros(now))
+def _line_in(queue: Queue) -> ColumnElement[str]:
+    """A queue's rows stand in lines that are served in turn: one for each slow action, else one for each tenant."""
+    return waiting.c.line if queue is Queue.ACTION else waiting.c.tenant
+
+
+def lines_due(transaction: Transaction, queue: Queue, now: datetime) -> list[str]:
+    due = select(_line_in(queue)).where(waiting.c.queue == queue, waiting.c.due_at <= to_micros(now))
     return sorted(transaction.connection.scalars(due.distinct()))
 
 
 def lease(
     transaction: Transaction, queue: Queue, shares: Mapping[str, int], owner: str, now: datetime, until: datetime
 ) -> Lease:
-    """Take up to each tenant's share of its due rows, the longest due first."""
-    rows = {}
-    for tenant, share in shares.items():
+    """Take up to each line's share of its due rows, the longest due first."""
+    leased = Lease(owner, {})
+    for line, share in shares.items():
         due = (
             select(waiting.c.id)
-            .where(waiting.c.queue == queue, waiting.c.tenant == tenant, waiting.c.due_at <= to_micros(now))
+            .where(waiting.c.queue == queue, _line_in(queue) == line, waiting.c.due_at <= to_micros(now))
             .order_by(waiting.c.due_at, waiting.c.id)
             .limit(share)
             .with_for_update(skip_locked=True)
@@ -96,8 +106,8 @@ def lease(
         ids = transaction.connection.scalars(due).all()
         taken = update(waiting).where(waiting.c.id.in_(ids)).values(owner=owner, due_at=to_micros(until))
         for row_id, body in transaction.connection.execute(taken.returning(waiting.c.id, waiting.c.body)):
-            rows[row_id] = _unpack(body)
-    return Lease(owner, rows)
+            leased.rows[row_id], leased.lines[row_id] = _unpack(body), line
+    return leased
 
 
 def finish(transaction: Transaction, held: Lease) -> set[str]:

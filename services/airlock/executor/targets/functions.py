@@ -5,6 +5,7 @@ import inspect
 import json
 import pkgutil
 import threading
+from collections import defaultdict
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -17,22 +18,38 @@ from airlock.flow.errors import NoEffect, first_line
 from airlock.flow.flow import Flow
 
 
-async def call(flow: Flow, target: Target) -> Result:
-    ended: Future[Result] = Future()
-    ended.set_running_or_notify_cancel()
-    decision = json.loads(body_of(flow))  # its own copy
-    threading.Thread(target=lambda: ended.set_result(_call(target.address, decision)), daemon=True).start()
-    try:
-        return await asyncio.wait_for(asyncio.wrap_future(ended), target.timeout)
-    except TimeoutError:
-        return Unclear(f"it had not returned after {target.timeout:g} s")
+class Functions:
+    def __init__(self) -> None:
+        self._running: dict[tuple[str, str], set[str]] = defaultdict(set)
+        """A thread cannot be stopped, so one that has timed out still counts."""
+
+    async def call(self, flow: Flow, target: Target) -> Result:
+        running = self._running[flow.tenant, target.address]
+        if flow.dfid in running:
+            return Unclear("an earlier call for it is still running")
+        if len(running) >= target.concurrency:
+            return NotTaken(f"{len(running)} calls of {target.address} are still running")
+        ended: Future[Result] = Future()
+        ended.set_running_or_notify_cancel()
+
+        def run() -> None:
+            result = _call(target.address, json.loads(body_of(flow)))  # its own copy
+            running.discard(flow.dfid)
+            ended.set_result(result)
+
+        running.add(flow.dfid)
+        threading.Thread(target=run, daemon=True).start()
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(ended), target.timeout)
+        except TimeoutError:
+            return Unclear(f"it had not returned after {target.timeout:g} s, and may still be running")
 
 
 def _call(name: str, decision: dict[str, Any]) -> Result:
     try:
         function = pkgutil.resolve_name(name)
     except BaseException as error:  # importing runs the module, which may do anything
-        return NotTaken(f"{name} cannot be imported ({_described(error)}); is it on the executor's PYTHONPATH?")
+        return NotTaken(f"{name} cannot be imported from the executor's PYTHONPATH ({_described(error)})")
     try:
         with suppress(ValueError):  # some built-in functions do not tell
             inspect.signature(function).bind(decision)
@@ -45,7 +62,7 @@ def _call(name: str, decision: dict[str, Any]) -> Result:
         return Refused(first_line(error))
     except BaseException as error:
         return Unclear(f"it raised {_described(error)}")
-    with suppress(TypeError, ValueError, RecursionError):
+    with suppress(Exception):
         return Taken("it returned", None if returned is None else as_result(json.loads(msgspec.json.encode(returned))))
     return Taken("it returned something that is not JSON data")
 

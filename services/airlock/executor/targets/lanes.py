@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import datetime
 
 from airlock.caution import Caution
-from airlock.executor.targets.results import NotTaken, Result, Unclear
+from airlock.executor.targets.results import NotTaken, Refused, Result, Taken, Unclear
 
 _UNCLEAR_IN_A_ROW = 5
 
@@ -16,6 +17,7 @@ class Lane:
         self._slots = asyncio.Semaphore(concurrency)
         self._caution = Caution()
         self._unclear = 0
+        self._worked_at: datetime | None = None
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -23,13 +25,18 @@ class Lane:
         async with self._slots, self._caution.turn():
             yield
 
-    def learn(self, started: float, result: Result) -> None:
-        """One unclear result is that flow's. A run of them must not become a run of reviews."""
+    def learn(self, result: Result, started: float, now: datetime, tried_at: datetime | None) -> Result:
+        """The result, in the light of other flows'. `tried_at` is when this flow was last put off."""
         self._unclear = self._unclear + 1 if isinstance(result, Unclear) else 0
-        if isinstance(result, Unclear):
-            if self._unclear >= _UNCLEAR_IN_A_ROW:
+        match result:
+            case Unclear() if self._unclear < _UNCLEAR_IN_A_ROW:
+                pass  # one is that flow's, but a run of them must not become a run of reviews
+            case Unclear() | NotTaken(is_the_targets=True):
                 self._caution.failed(started, result.cause, result.retry_after)
-        elif isinstance(result, NotTaken) and result.is_the_targets:
-            self._caution.failed(started, result.cause, result.retry_after)
-        elif self._caution.worked(started):
-            self.is_alerted = False
+            case _:
+                if self._caution.worked(started) and isinstance(result, Taken):
+                    self.is_alerted, self._worked_at = False, now
+        if isinstance(result, NotTaken) and not result.is_the_targets:
+            is_its_own = self._worked_at is not None and tried_at is not None and self._worked_at > tried_at
+            return Refused(f"{result.cause}, though it takes others") if is_its_own else result
+        return result

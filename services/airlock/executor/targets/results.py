@@ -30,7 +30,7 @@ class NotTaken:
     cause: str
     retry_after: float | None = None
     is_the_targets: bool = True
-    """Any other flow would fare the same now."""
+    """Any other flow would fare the same now. Otherwise only other flows can tell whose fault it is."""
 
 
 @dataclass(frozen=True)

@@ -46,12 +46,13 @@ class Web:
         body, now = body_of(flow), system_clock()  # the receiver compares this with its own clock
         headers = _JSON | {"webhook-id": flow.dfid, "webhook-timestamp": str(int(now.timestamp()))}
         try:
-            url = _url(Address(target.address).resolve())
-            if target.secret is not None:
-                headers["webhook-signature"] = _signer(Address(target.secret).resolve()).sign(flow.dfid, now, body)
+            url, secret = _url(Address(target.address).resolve()), Address(target.secret or "").resolve()
+            if secret:
+                headers["webhook-signature"] = _signer(secret).sign(flow.dfid, now, body)
         except UsageError as error:
             return NotTaken(str(error))
-        return (await self._exchange(flow, target, "POST", url, Access("", {}), headers, body))[1]
+        access = Access(str(url), {}, secret)
+        return (await self._exchange(flow, target, "POST", url, access, headers, body))[1]
 
     async def call(self, flow: Flow, target: Target, request: Request, connection: Connection | None) -> Result:
         try:
@@ -99,7 +100,7 @@ class Web:
             async with self._session.request(
                 method, url, headers=headers, data=body, timeout=timeout, allow_redirects=False
             ) as response:
-                text = access.hide((await _read(response)).decode("utf-8-sig", errors="replace"))
+                text = (await _read(response)).decode("utf-8-sig", errors="replace")
         except _NotConnected:
             return None, NotTaken("its server cannot be reached")
         except TimeoutError:
@@ -108,7 +109,7 @@ class Web:
             return None, Unclear("the connection was lost before it answered")
         except ValueError as error:  # aiohttp refuses such a URL or header before it connects
             return None, NotTaken(f"its address or credentials cannot be used ({type(error).__name__})")
-        return response.status, _result(response, text, target)
+        return response.status, _result(response, access.hide(text, and_url=response.status >= 300), target)
 
 
 class _NotConnected(Exception):
@@ -144,10 +145,10 @@ def _result(response: aiohttp.ClientResponse, text: str, target: Target) -> Resu
         return Taken(f"it answered {status}", _kept(text))
     said = " ".join(text[:300].replace("\0", "").split())
     cause = f"it answered {status}" + (f": {said}" if said else "")
-    # A webhook has one URL, so a fault in that URL is every flow's. An API's path is the flow's own.
-    if status in (401, 407, 429) or (target.kind == "webhook" and status in _MOVED + _GONE):
+    # A webhook has one URL, so a fault in that URL may be every flow's. An API's path is the flow's own.
+    if status in (401, 407, 429) or (target.kind == "webhook" and status in _MOVED):
         return NotTaken(cause, pause)
-    if status in (403, 408, 425):
+    if status in (403, 408, 425) or (target.kind == "webhook" and status in _GONE):
         return NotTaken(cause, pause, is_the_targets=False)
     if status in _MOVED or 400 <= status < 500:
         return Refused(cause)
