@@ -112,7 +112,7 @@ def test_intake_does_not_make_one_event_wait_for_thousands_of_another_tenants(cl
     cluster.publish("zeta.events", [event(text="Thank you")])
     order, admit = [], Intake.admit
     monkeypatch.setattr(
-        Intake, "admit", lambda self, records: order.extend(t for t, _ in records) or admit(self, records)
+        Intake, "admit", lambda self, records: order.extend(r.tenant for r in records) or admit(self, records)
     )
 
     cluster.restart()

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from airlock.flow.flow import Event, Flow, Proposal
 from airlock.flow.message import encode
@@ -40,7 +41,7 @@ def far_from_utc(monkeypatch):
 def entry(number, value, *, seq=1, at=NOON, status=Status.EXECUTED, tenant="acme", param="pct"):
     proposal = Proposal("give", {param: value}, Decider.RULE, at, "r")
     flow = Flow(1, f"{number:032x}", tenant, "a", 1, Event("e", "m", {}, "0" * 32), seq=seq, proposal=proposal)
-    record = record_of(flow, status, at, "Why.", None, None)
+    record = record_of(replace(flow, status=status), at, "Why.")
     return record, encode(record)
 
 

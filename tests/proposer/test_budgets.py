@@ -1,8 +1,11 @@
 """Spending is bounded before it happens."""
 
+from functools import partial
+
 import pytest
 
 from airlock.flow.status import Stage
+from airlock.runner.service import SlowWorker
 from tests.support.pipeline import outcomes
 from tests.support.scripted import Say, act, error
 from tests.support.shop import claim, event
@@ -164,7 +167,7 @@ def test_concurrency_and_rate_are_limited_for_each_model(embedded, llm):
 
 
 def test_a_successor_reuses_stored_samples_and_charges_the_call_that_was_out(bench, llm, monkeypatch):
-    monkeypatch.setattr("airlock.runner.slow_shifts._FINISH_WITHIN", 0.01)
+    monkeypatch.setattr("airlock.proposer.stage.SlowWorker", partial(SlowWorker, finish_within=0.01))
     llm.answers(Say(THANK, usage=(100, 10)), Say(THANK, usage=(100, 10)), Say(THANK, after=60))
     bench.apply_models(by_the_answer(llm))
     dfids = bench.submit(event())
