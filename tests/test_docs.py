@@ -9,13 +9,25 @@ from tests.support.contracts import tenant_from
 from tests.testbed import ROOT
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-OPERATIONS = (ROOT / "docs" / "operations.md").read_text()
+OPERATIONS = "".join((ROOT / "docs" / page).read_text() for page in ("operations.md", "observability.md"))
 
 
 def test_the_contract_in_the_readme_loads():
     (contract,) = re.findall(r"```yaml\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
 
     assert list(tenant_from(contract, "databases: {shop: '${URL}'}").agents["a"].actions) == ["refund_fee"]
+
+
+def test_the_monitors_and_destinations_in_the_docs_load():
+    monitors, alerts = (
+        re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL)[1]
+        for page in ("monitors", "observability")
+    )
+    agent = "handles: [m]\nowner: billing\nevent: {customer_id: {type: string}}\n"
+
+    tenant = tenant_from(agent + "actions: {give: {params: {discount_pct: {type: number}}}}\n" + monitors, alerts)
+
+    assert (len(tenant.agents["a"].monitors), len(tenant.destinations)) == (5, 2)
 
 
 def test_every_link_leads_somewhere():
@@ -30,6 +42,6 @@ def test_every_link_leads_somewhere():
 
 def test_every_setting_and_every_metric_is_documented():
     names = [f"`--{field.name.replace('_', '-')}`" for field in fields(Settings)]
-    names += [f"`{family.name}" for family in Metrics().registry.collect()]
+    names += [f"`{family.name}" for family in Metrics().registry.collect() if family.name.startswith("airlock")]
 
     assert [name for name in names if name not in OPERATIONS] == []

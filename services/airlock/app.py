@@ -3,16 +3,24 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import ExitStack, asynccontextmanager, closing
+from dataclasses import replace
 from functools import cached_property
 
 from clickhouse_connect.driver import Client
 from sqlalchemy import URL
 
+from airlock.alerting.courier import Courier
+from airlock.alerting.lookout import Lookout
 from airlock.bus.base import Bus
 from airlock.bus.inprocess import InProcessBus
 from airlock.checks.grants import Keyring
 from airlock.console.operations import Operations
+from airlock.contract.destinations import Destination
+from airlock.contract.secrets import Address
 from airlock.contract.urls import database_url
+from airlock.control.breakers import Panel
+from airlock.control.bulk import Bulk
+from airlock.control.revisions import Revisions
 from airlock.executor.acting import Actor
 from airlock.executor.clearance import Clearance
 from airlock.executor.sender import Sender
@@ -29,24 +37,29 @@ from airlock.intake.stage import Intake
 from airlock.log import connection
 from airlock.log import migrate as log_migrations
 from airlock.log.decisions import DecisionLog
+from airlock.log.readings import Readings
 from airlock.models.library import Library
+from airlock.monitor.heartbeat import Heartbeat
 from airlock.monitor.stage import DriftMonitor
+from airlock.monitor.watcher import Watcher
 from airlock.proposer.stage import Proposer
 from airlock.review.desk import Desk
 from airlock.router.stage import Router
 from airlock.runner.catalog import Catalog
 from airlock.runner.metrics import Metrics
 from airlock.runner.runner import Runner
-from airlock.runner.service import Service
+from airlock.runner.scrape import Scrape
+from airlock.runner.service import Chore, Service
 from airlock.settings import Settings
 from airlock.state import State
 from airlock.store import migrate as store_migrations
-from airlock.store import waiting
+from airlock.store import waiting, watches, watermarks
 from airlock.store.database import Store
 from airlock.store.journal import Journal
 
 CONSOLE = "console"
 SERVICES = (*Stage, CONSOLE)
+STORE_FILE = "store.db"
 
 
 def refuse_unsafe_mix(settings: Settings, services: Collection[str]) -> None:
@@ -60,6 +73,24 @@ def refuse_unsafe_mix(settings: Settings, services: Collection[str]) -> None:
         )
 
 
+def store_url(settings: Settings) -> URL | None:
+    """None for the file in the state folder."""
+    try:
+        url = database_url(settings.database_url) if settings.database_url else None
+    except UsageError as error:
+        raise UsageError(f"AIRLOCK_DATABASE_URL: {error}") from None
+    if settings.kafka and (url is None or url.drivername == "sqlite"):
+        raise UsageError("Kafka needs PostgreSQL as the store; set AIRLOCK_DATABASE_URL=postgresql://...")
+    return url
+
+
+def _destinations(settings: Settings) -> list[Destination]:
+    if bool(settings.alert_webhook) != bool(secret := settings.alert_secret or ""):
+        raise UsageError("alerts to a webhook are signed; set both AIRLOCK_ALERT_WEBHOOK and AIRLOCK_ALERT_SECRET")
+    webhooks = [Destination("webhook", Address(url), Address(secret)) for url in filter(None, [settings.alert_webhook])]
+    return webhooks + [Destination("slack", Address(url), Address("")) for url in filter(None, [settings.alert_slack])]
+
+
 class App:
     """Nothing is opened until it is used. The exception is the store, which everything uses."""
 
@@ -70,25 +101,41 @@ class App:
         self.is_embedded = not settings.kafka
         self._open = ExitStack()
         self._open.callback(self.state.unlock)
-        self.store = Store(self._store_url())
+        url = store_url(settings)
+        if self.is_embedded:
+            self.lock_state()
+        self.store = Store(url or URL.create("sqlite", database=str(self.state.path(STORE_FILE))))
         self._open.callback(self.store.close)
         self.log = DecisionLog(self._open_log)
         self._open.callback(self.log.close)
         self.metrics = Metrics()
         self.bus = self._bus()
-        self.catalog = Catalog(self.store, self.metrics.declare)
+        self.catalog = Catalog(self.store, self.metrics.declare, clock, settings.monitor_timeout)
+        self.scrape = Scrape(self.metrics, self.store, self.bus, self.catalog, clock, settings.max_waiting)
         self.journal = Journal(self.store, clock, settings.lease)
         self.runner = Runner(self.bus, self.journal, self.metrics)
         self.intake = Intake(self.store, self.catalog, Backlog(self.store, self.catalog, settings.max_waiting), clock)
-        desk = Desk(self.store, self.catalog, self.journal, clock)
+        shared = self.store, self.catalog, self.journal, clock
         self.operations = Operations(
-            self.store, self.log, self.bus, self.catalog, self.intake, desk, self.runner, clock, self.is_embedded
+            store=self.store,
+            log=self.log,
+            bus=self.bus,
+            catalog=self.catalog,
+            intake=self.intake,
+            desk=Desk(*shared),
+            panel=Panel(*shared),
+            bulk=Bulk(*shared),
+            registry=Revisions(self.store, self.catalog, clock),
+            runner=self.runner,
+            clock=clock,
+            is_embedded=self.is_embedded,
         )
 
     @asynccontextmanager
     async def running(self, stages: Collection[Stage], *, serve: bool) -> AsyncIterator[Operations]:
         try:
-            services = [self.service(stage) for stage in stages]
+            self.metrics.stages = stages
+            services = [replace(s, chores=[*s.chores, *self._alerting(s.stage)]) for s in map(self.service, stages)]
             await asyncio.to_thread(self._prepare_store)
             await self.runner.start(services, serve=serve)
             yield self.operations
@@ -121,7 +168,8 @@ class App:
             case Stage.ROUTER:
                 return Router(catalog, self._sources, clock).service()
             case Stage.PROPOSER:
-                return Proposer(store, catalog, self._sources, Library(self.state.folder / "models"), clock).service()
+                library = Library(self.state.folder / "models")
+                return Proposer(store, catalog, self._sources, library, self.metrics, clock).service()
             case Stage.GATE:
                 return Gate(store, catalog, self._sources, self._keyring, clock).service()
             case Stage.EXECUTOR:
@@ -133,25 +181,29 @@ class App:
                     store, catalog, sources, actor, sender, verifier, keyring, clock, settings.lease
                 ).service()
             case Stage.MONITOR:
-                return DriftMonitor(store, catalog, self.log, clock, settings.remember).service()
+                watcher = Watcher(store, catalog, Readings(self.log), self.metrics, clock)
+                heartbeat = Heartbeat(store, catalog, self.log, self.bus, clock, settings.monitor_timeout)
+                parts = watcher, heartbeat, self.metrics
+                return DriftMonitor(store, catalog, self.log, *parts, clock, settings.remember).service()
 
-    def _store_url(self) -> URL:
-        try:
-            url = database_url(self.settings.database_url) if self.settings.database_url else None
-        except UsageError as error:
-            raise UsageError(f"AIRLOCK_DATABASE_URL: {error}") from None
-        if not self.is_embedded and (url is None or url.drivername == "sqlite"):
-            raise UsageError("Kafka needs PostgreSQL as the store; set AIRLOCK_DATABASE_URL=postgresql://...")
-        if self.is_embedded:
-            self.lock_state()
-        return url or URL.create("sqlite", database=str(self.state.path("store.db")))
+    def _alerting(self, stage: Stage) -> list[Chore]:
+        """Two services look out, so that either can tell when the other is gone. The executor has the secrets."""
+        lookout = Lookout(self.store, self.catalog, self.clock)
+        chores = [Chore(2, lookout.expect_heartbeats, only_when_serving=True), Chore(2, lookout.look, is_carried=True)]
+        if stage is Stage.EXECUTOR:
+            courier = Courier(self.store, self.journal, self.catalog, _destinations(self.settings), self.clock)
+            chores.append(Chore(1, courier.take_turn, is_carried=True))
+        return chores if stage in (Stage.EXECUTOR, Stage.MONITOR) else []
 
     def _prepare_store(self) -> None:
         # In a cluster only `migrate` changes tables, so that replicas of two releases do not fight over them.
         (store_migrations.migrate if self.is_embedded else store_migrations.require_migrated)(self.store)
-        if not self.settings.database_url:
+        if self.is_embedded:
             with self.store.transaction() as transaction:
-                waiting.end_leases(transaction, self.clock())
+                watermarks.expect(transaction, [], self.clock())  # while nothing ran, nothing was missed
+                if not self.settings.database_url:
+                    waiting.end_leases(transaction, self.clock())
+                    watches.end_leases(transaction)
 
     def _open_log(self) -> Client:
         if url := self.settings.clickhouse_url:

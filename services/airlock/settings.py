@@ -22,3 +22,8 @@ class Settings:
     lease: timedelta = timedelta(seconds=30)
     remember: timedelta = timedelta(days=30)
     max_waiting: int = 100_000
+    monitor_timeout: timedelta = timedelta(minutes=2)
+    alert_webhook: str | None = field(default=None, repr=False)
+    alert_secret: str | None = field(default=None, repr=False)
+    alert_slack: str | None = field(default=None, repr=False)
+    log_level: str = "info"

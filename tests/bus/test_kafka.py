@@ -8,7 +8,7 @@ import pytest
 from airlock.bus.kafka import producer
 from airlock.flow.errors import Unavailable
 from airlock.intake.stage import Intake
-from tests.support.shop import claim, event
+from tests.support.shop import CREEP, claim, event
 from tests.testbed import kafka
 from tests.testbed.waiting import wait_until
 
@@ -76,8 +76,8 @@ def test_an_offset_is_not_committed_until_the_next_step_is_durable(cluster, monk
 
 def test_a_tenant_over_its_limit_is_paused_alone_and_loses_nothing(cluster):
     cluster.settings = replace(cluster.settings, max_waiting=5)
-    cluster.apply("acme")
-    cluster.apply("other")
+    cluster.apply("acme", monitors=[CREEP])
+    cluster.apply("other", monitors=[CREEP])
     cluster.trip()
     cluster.decide(*(claim() for _ in range(5)))
     wait_until(lambda: cluster.app.intake.backlog.full(), "the count")
@@ -86,6 +86,8 @@ def test_a_tenant_over_its_limit_is_paused_alone_and_loses_nothing(cluster):
     cluster.publish("other.events", [event(text="Thank you")])
     assert cluster.decisions(1, "other")[0]["status"] == "executed"
     assert (cluster.breaker().held, cluster.lag("intake", "acme.events")) == (5, 20)
+    assert cluster.metric("airlock_consumer_lag", stage="intake", tenant="acme") == 20
+    assert [cluster.metric("airlock_tenant_paused", tenant=name) for name in ("acme", "other")] == [1, 0]
 
     cluster.reset()
     wait_until(lambda: len(cluster.crm.refunds()) == 25, "every refund")

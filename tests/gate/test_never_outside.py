@@ -13,6 +13,7 @@ from airlock.checks.grants import Keyring
 from airlock.contract.cel.scope import Unknown, Unreachable
 from airlock.facts.reader import FactReader, Sources
 from airlock.flow.clock import system_clock
+from airlock.flow.message import Channel, Message
 from airlock.flow.status import Stage
 from airlock.flow.steps import Forward
 from airlock.gate.stage import grant_or_refuse
@@ -95,7 +96,8 @@ SOURCES = Sources()
 
 async def until_granted_or_stopped(text, script, readings):
     """The last step, and the facts that the gate last saw."""
-    flow = arrive(TENANT, json.dumps({"id": 1, "type": "m", "data": {"text": text}}).encode(), system_clock()).flow
+    raw = json.dumps({"id": 1, "type": "m", "data": {"text": text}}).encode()
+    flow = arrive(TENANT, Message(Channel.EVENTS, TENANT.name, "", raw), system_clock()).flow
     step, reading = Forward(flow, Stage.PROPOSER), None
     for turn in range(40):
         if not isinstance(step, Forward) or step.to is Stage.EXECUTOR:

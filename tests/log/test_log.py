@@ -1,48 +1,14 @@
 """The log, on the embedded engine and over HTTP."""
 
-import os
-import time
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
-import pytest
-from msgspec.structs import replace
-
-from airlock.flow.flow import Event, Flow, Proposal
-from airlock.flow.message import encode
-from airlock.flow.record import record_of
-from airlock.flow.status import Decider, Status
-from airlock.log import connection, migrate
-from airlock.log.decisions import COLUMNS, DecisionLog
-
-NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
-
-
-@pytest.fixture(params=["embedded", "server"])
-def log(request, tmp_path):
-    if request.param == "embedded":
-        log = DecisionLog(lambda: connection.embedded(tmp_path))
-    else:
-        url = request.getfixturevalue("clickhouse_server").new_database()
-        log = DecisionLog(lambda: connection.server(url))
-    migrate.migrate(log.open())
-    yield log
-    log.close()
-
-
-@pytest.fixture
-def far_from_utc(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setitem(os.environ, "TZ", "Pacific/Kiritimati")
-        time.tzset()
-        yield
-    time.tzset()
-
-
-def entry(number, value, *, seq=1, at=NOON, status=Status.EXECUTED, tenant="acme", param="pct"):
-    proposal = Proposal("give", {param: value}, Decider.RULE, at, "r")
-    flow = Flow(1, f"{number:032x}", tenant, "a", 1, Event("e", "m", {}, "0" * 32), seq=seq, proposal=proposal)
-    record = record_of(replace(flow, status=status), at, "Why.")
-    return record, encode(record)
+from airlock.flow.clock import to_micros
+from airlock.flow.selection import Selection
+from airlock.flow.status import Reason, Status
+from airlock.log import migrate
+from airlock.log.rows import COLUMNS
+from airlock.log.search import search
+from tests.support.records import NOON, dfid, entry
 
 
 def test_the_migrated_table_is_the_declared_one(log):
@@ -51,37 +17,44 @@ def test_the_migrated_table_is_the_declared_one(log):
     assert {row[0]: row[1] for row in log.open().query("DESCRIBE TABLE decisions").result_rows} == COLUMNS
 
 
-def test_a_redelivered_record_is_counted_once(log):
-    log.append([entry(1, 10), entry(2, 40)])
+def test_a_log_of_the_first_version_keeps_its_records_through_every_migration(empty_log, monkeypatch):
+    pending, row = migrate._pending, entry(1, 10)
+    with monkeypatch.context() as patch:
+        patch.setattr(migrate, "_pending", lambda client: pending(client)[:1])
+        migrate.migrate(empty_log.open())
+    columns = ["tenant", "agent", "at", "dfid", "seq", "record"]
+    empty_log.open().insert("decisions", [["acme", "a", to_micros(NOON), dfid(1), 1, row.published]], columns)
+
+    migrate.migrate(empty_log.open())
+    empty_log.append([entry(2)])
+
+    assert empty_log.history(dfid(1), "acme") == [row.record]
+    assert list(map(tuple, empty_log.query("SELECT model, marks FROM decisions"))) == [("", {})] * 2
+
+
+def test_a_redelivered_record_is_in_a_flows_history_once(log):
+    log.append([entry(2, 40)])
     log.append([entry(2, 40)])
 
-    assert log.average("acme", "a", ["give"], "pct", NOON) == (25, 2)
-    assert len(log.history(f"{2:032x}", None)) == 1
-
-
-@pytest.mark.usefixtures("far_from_utc")
-def test_an_average_counts_only_its_own_tenants_executed_decisions_within_the_window(log):
-    before = NOON - timedelta(microseconds=1)
-    log.append([entry(1, 10), entry(2, 99, at=before), entry(3, 99, status=Status.HELD), entry(4, 99, tenant="b")])
-    log.append([entry(5, 99, param="other")])
-
-    assert log.average("acme", "a", ["give"], "pct", NOON) == (10, 1)
-
-
-def test_rounding_does_not_lift_an_average_past_its_threshold(log):
-    log.append([entry(n, 0.1) for n in range(999)])
-
-    assert log.average("acme", "a", ["give"], "pct", NOON) == (0.1, 999)
+    assert len(log.history(dfid(2), None)) == 1
 
 
 def test_the_highest_sequence_number_is_current_whatever_the_order_of_arrival(log):
-    log.append([entry(1, 5, seq=2), entry(1, 5, seq=1, status=Status.HELD, at=NOON + timedelta(hours=1))])
+    log.append([entry(1, seq=2), entry(1, seq=1, status=Status.HELD, at=NOON + timedelta(hours=1))])
 
-    assert [record.status for record in log.history(f"{1:032x}", "acme")] == [Status.HELD, Status.EXECUTED]
-    assert log.history(f"{1:032x}", "another") == []
+    assert [record.status for record in log.history(dfid(1), "acme")] == [Status.HELD, Status.EXECUTED]
+    assert log.history(dfid(1), "another") == []
 
 
-def test_names_stay_text_in_queries(log):
-    log.append([entry(1, 7, param="x'); DROP TABLE decisions --\\\n")])
+def test_a_search_pages_through_current_records_and_gives_each_once(log):
+    held, later = Reason.BREAKER_OPEN, NOON + timedelta(seconds=1)
+    rows = [entry(n, reason=held) for n in range(1, 8)] + [entry(3, seq=2, at=later), entry(9, reason=held, tenant="b")]
+    log.append(rows)
+    log.append(rows[:4])
 
-    assert log.average("acme", "a", ["give", "it's"], "x'); DROP TABLE decisions --\\\n", NOON) == (7, 1)
+    pages = [search(log, "acme", Selection(reason=held), None, None, 3)]
+    while pages[-1].next:
+        pages.append(search(log, "acme", Selection(reason=held), None, pages[-1].next, 3))
+
+    assert [record.dfid for page in pages for record in page.records] == list(map(dfid, [7, 6, 5, 4, 2, 1]))
+    assert search(log, "acme", Selection(rule="r'); --"), None, None, 3).records == []

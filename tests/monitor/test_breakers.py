@@ -1,8 +1,12 @@
-import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
+from airlock.flow.message import Channel, Message
 from airlock.flow.status import Stage
 from tests.support.pipeline import outcomes
-from tests.support.shop import CREEP, claim, event
+from tests.support.scripted import Say, act
+from tests.support.shop import AGENT, CREEP, claim, event
 from tests.testbed.waiting import wait_until
 
 
@@ -66,12 +70,10 @@ def test_a_reset_has_held_flows_decided_anew_and_starts_the_window_afresh(pipeli
     (record,) = pipeline.moved_on(*held)
     assert (record.status, record.seq) == ("executed", 2)
     assert outcomes(pipeline.decide(claim(100))) == ["executed"]
-    kinds = [
-        (each["kind"], each["by"])
-        for (entry,) in pipeline.stored("SELECT entry FROM audit ORDER BY id")
-        if (each := json.loads(entry))
+    assert [(each.kind, each.by) for each in pipeline.sounded()] == [
+        ("breaker.tripped", None),
+        ("breaker.reset", "ops"),
     ]
-    assert kinds == [("breaker.tripped", None), ("breaker.reset", "ops")]
 
 
 def test_a_grant_from_before_the_trip_is_held_and_then_discarded(bench):
@@ -88,15 +90,100 @@ def test_a_grant_from_before_the_trip_is_held_and_then_discarded(bench):
     assert bench.crm.refunds() == []
 
 
-def test_a_backlog_is_released_slowly_enough_for_the_monitor_to_trip_again(bench):
+def test_after_a_trip_neither_of_two_executors_claims_the_grants_that_it_has(bench):
+    bench.apply(monitors=[CREEP])
+    executors = [bench.app.service(Stage.EXECUTOR) for _ in range(2)]
+    granted = [
+        [Message(Channel.EXECUTOR, "acme", f.dfid, f) for f in bench.granted(claim(), claim())] for _ in executors
+    ]
+
+    drift(bench)
+    with ThreadPoolExecutor() as threads:
+        results = list(threads.map(lambda executor, batch: executor.handle(batch), executors, granted))
+
+    assert [step.refusal.reason for result in results for step in result.steps] == ["BREAKER_OPEN"] * 4
+    assert len(bench.crm.refunds()) == 3
+
+
+def test_a_backlog_is_released_slowly_enough_for_the_monitor_to_trip_again(pipeline):
+    pipeline.apply(monitors=[CREEP])
+    pipeline.trip()
+    pipeline.decide(*(claim(900) for _ in range(450)))
+
+    pipeline.reset()
+    pipeline.until(lambda: pipeline.breaker().state == "open")
+
+    assert (pipeline.breaker().held, len(pipeline.crm.refunds())) == (447, 3)
+    assert pipeline.stored("SELECT count(*) FROM waiting WHERE queue = 'breaker' AND due_at IS NOT NULL") == [(0,)]
+
+
+def test_a_drift_deep_in_a_backlog_is_stopped_within_one_wave_and_a_sound_backlog_runs_whole(bench):
     bench.apply(monitors=[CREEP])
     bench.trip()
-    bench.decide(*(claim(900) for _ in range(450)))
+    bench.decide(*(claim(800) for _ in range(20)))
+    bench.decide(*(claim(900) for _ in range(100)))
 
     bench.reset()
-    bench.call(bench.app.operations.carry)
+    bench.carry()
+    assert (bench.breaker().state, len(bench.crm.refunds())) == ("open", 3 + 6 + 12)
 
-    assert (bench.breaker().state, bench.breaker().held, len(bench.crm.refunds())) == ("open", 250, 200)
+    bench.apply(monitors=[CREEP | {"above": 950}])
+    bench.reset()
+    bench.restart()
+    bench.carry()
+    assert (bench.breaker().state, bench.breaker().held, len(bench.crm.refunds())) == ("closed", 0, 120)
+
+
+def test_held_flows_can_be_sent_to_review_instead(bench, monkeypatch):
+    monkeypatch.setattr("airlock.control.breakers._AT_ONCE", 2)
+    bench.apply(monitors=[CREEP])
+    granted = bench.granted(claim(700))
+    bench.trip()
+    held = bench.finish(Stage.EXECUTOR, granted) + bench.decide(*(claim() for _ in range(4)))
+
+    bench.reset(to_review=True)
+
+    records = bench.moved_on(*held)
+    assert (outcomes(records), bench.breaker().state, bench.crm.refunds()) == (["APPROVAL_REQUIRED"] * 5, "closed", [])
+    assert "ops sent it to review: Drill over." in records[0].detail
+    assert bench.answer(records[0], "approve").status == "executed"
+
+
+def test_a_trip_tells_what_it_measured_who_decided_and_what_had_changed(embedded, llm):
+    def refund(cents, served_by):
+        llm.answers(Say(act("refund", cents=cents), model=served_by))
+        return embedded.decide(event(order=f"o{cents}"))[0].dfid
+
+    embedded.apply_models({"small": llm.model()}, monitors=[CREEP], owner="billing")
+    embedded.decide(claim(600))
+    first = refund(950, "small-2026-01")
+    rules = [AGENT["rules"][0]]
+    embedded.apply_models({"small": llm.model(temperature=1)}, monitors=[CREEP], owner="billing", rules=rules)
+    second = refund(1000, "small-2026-02")
+
+    (alert,), breaker = embedded.sounded(), embedded.breaker()
+    assert alert.breach() == breaker.breach()
+    assert (alert.id, alert.owner, alert.runbook) == (breaker.trip, "billing", "docs/runbooks.md#a-breaker-is-open")
+    assert (alert.monitor, alert.value, alert.threshold, alert.window, alert.decisions) == ("creep", 850, 800, "1h", 3)
+    assert alert.window_end - alert.window_start == timedelta(hours=1)
+    assert alert.sample_dfids[:2] == (second, first)
+    assert [(p.decider, p.value, p.decisions) for p in alert.split] == [("model small", 975, 2), ("rule claim", 600, 1)]
+    revision, version = alert.changes
+    assert "revision 2: tenant.yaml: model small changed; support.yaml: rule praise removed" in revision
+    assert re.search(r"model small: small-2026-02, .*was small-2026-01", version)
+
+
+def test_calls_that_were_booked_ahead_do_not_go_out_after_a_trip(embedded, llm):
+    llm.answers(Say(act("thank"), after=3))
+    embedded.apply_models({"small": llm.model(concurrency=2)}, judgment={"samples": 1})
+    dfids = embedded.submit(*(event() for _ in range(4)))
+    working = embedded.start(embedded.app.operations.carry)
+    wait_until(lambda: embedded.stored("SELECT count(*) FROM calls") == [(3,)] and len(llm.requests) == 2, "bookings")
+
+    embedded.trip()
+    working.result()
+
+    assert (outcomes(embedded.records(dfids)), len(llm.requests)) == (["BREAKER_OPEN"] * 4, 2)
 
 
 def test_an_event_is_known_as_a_repeat_for_thirty_days(bench):

@@ -1,5 +1,6 @@
 """The real services in this process, behind plain blocking calls."""
 
+import json
 import shutil
 from contextlib import ExitStack
 from dataclasses import replace
@@ -25,6 +26,7 @@ class Pipeline:
         self.contracts = contracts
         self.crm = Crm(crm)
         self.app = None
+        self.stages = list(Stage)
         self._ahead = timedelta()
         self._running = ExitStack()
 
@@ -71,7 +73,19 @@ class Pipeline:
         return self.apply(tenant, files=files, judgment={"models": list(models)} | (judgment or {}), **changes)
 
     def alerts(self):
-        return [kind for (kind,) in self.stored("SELECT kind FROM audit ORDER BY id")]
+        return [alert.kind for alert in self.sounded()]
+
+    def sounded(self):
+        return self.call(self.app.operations.alerts, None, system_clock() - timedelta(days=1)).alerts
+
+    def audited(self):
+        return [
+            {"kind": kind} | json.loads(entry)
+            for kind, entry in self.stored("SELECT kind, entry FROM audit ORDER BY id")
+        ]
+
+    def carry(self):
+        self.call(self.app.operations.carry)
 
     def stop(self):
         self._running.close()
@@ -89,7 +103,7 @@ class Pipeline:
         if not app.is_embedded and first_tenant:
             self.call(app.migrate)
             self.call(app.bus.provide, [first_tenant])
-        running = app.running(list(Stage), serve=not app.is_embedded)
+        running = app.running(self.stages, serve=not app.is_embedded)
         self._running.enter_context(self._portal.wrap_async_context_manager(running))
 
     def submit(self, *events, tenant="acme"):
@@ -130,8 +144,8 @@ class Pipeline:
     def trip(self, agent="support", tenant="acme"):
         self.call(self.app.operations.set_breaker, tenant, agent, is_open=True, by="ops", reason="A drill.")
 
-    def reset(self, agent="support", tenant="acme"):
-        self.call(self.app.operations.set_breaker, tenant, agent, is_open=False, by="ops", reason="Drill over.")
+    def reset(self, agent="support", tenant="acme", **how):
+        self.call(self.app.operations.set_breaker, tenant, agent, is_open=False, by="ops", reason="Drill over.", **how)
 
     def stored(self, sql):
         with self.app.store.reading() as transaction:
@@ -141,6 +155,7 @@ class Pipeline:
         return self.app.log.open().query(f"SELECT {columns} FROM decisions FINAL ORDER BY at, dfid").result_rows
 
     def metric(self, name, **labels):
+        self.call(self.app.scrape.exposition)
         return self.app.metrics.registry.get_sample_value(name, labels)
 
     # One stage at a time, for tests that come between two of them.

@@ -15,6 +15,7 @@ _ANTHROPIC_STOPS = {"stop": "end_turn", "length": "max_tokens", "refusal": "refu
 class Say:
     content: object = ""
     stop: str = "stop"
+    model: str = "scripted-1"
     usage: tuple | None = (100, 20)
     after: float = 0
     status: int = 200
@@ -82,7 +83,7 @@ def _openai(say, text):
         "finish_reason": say.stop.replace("refusal", "stop"),
     }
     usage = say.usage and {"prompt_tokens": say.usage[0], "completion_tokens": say.usage[1]}
-    return {"id": "c", "object": "chat.completion", "model": "scripted-1", "choices": [choice], "usage": usage}
+    return {"id": "c", "object": "chat.completion", "model": say.model, "choices": [choice], "usage": usage}
 
 
 def _anthropic(say, text):
@@ -90,7 +91,7 @@ def _anthropic(say, text):
     content = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": text}]
     return {
         "type": "message",
-        "model": "scripted-1",
+        "model": say.model,
         "content": content,
         "stop_reason": _ANTHROPIC_STOPS[say.stop],
         "usage": usage,

@@ -1,4 +1,4 @@
-"""Fill .tools/ with the programs that tests start: Ollama always, the others where no Docker engine answers.
+"""Fill .tools/ with the programs that tests start: Kafka and PostgreSQL only where no Docker engine answers.
 
 A program that cannot be had is no failure here: the tests that need it say so.
 """
@@ -8,12 +8,13 @@ import shutil
 import subprocess
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from tests.testbed import TOOLS, Missing, containers, kafka, ollama, postgres
+from tests.testbed import TOOLS, Missing, containers, kafka, ollama, postgres, prometheus
 from tests.testbed.ports import free_port
 from tests.testbed.program import run
 
@@ -61,6 +62,22 @@ def fetch_ollama():
     ollama.CREATED.write_text(ollama.MODELFILE)
 
 
+def fetch_prometheus():
+    """Debian's packages are unpacked and not installed, which needs no root and starts no service."""
+    with suppress(Missing):
+        prometheus.program("promtool")
+        prometheus.program("alertmanager", "prometheus-alertmanager")
+        return
+    if not shutil.which("apt-get"):
+        raise Missing("Prometheus: install it, and Alertmanager")
+    unpack = f'apt-get download {" ".join(prometheus.PACKAGES)} && for each in *.deb; do dpkg -x "$each" "$0"; done'
+    with TemporaryDirectory() as downloads:
+        _fill("Prometheus", prometheus.UNPACKED, ["sh", "-c", unpack, prometheus.UNPACKED], cwd=downloads)
+    # It has no option for where its templates are. A path of the same length makes it look in its working folder.
+    alertmanager = prometheus.UNPACKED / "usr" / "bin" / "prometheus-alertmanager"
+    alertmanager.write_bytes(alertmanager.read_bytes().replace(b"/usr/share/prometheus/", b"usr//share/prometheus/"))
+
+
 def _create_model(folder):
     from huggingface_hub import snapshot_download  # slow to import, and needed once
     from huggingface_hub.utils import disable_progress_bars
@@ -82,11 +99,11 @@ def _install(name, prefix, package):
     _fill(name, prefix, [*create, "--override-channels", "--channel", "conda-forge", package])
 
 
-def _fill(name, folder, command):
+def _fill(name, folder, command, **options):
     print(f"Fetching {name} into {folder}...", flush=True)
     shutil.rmtree(folder, ignore_errors=True)  # another release, or what an interrupted run left
     try:
-        run(command, seconds=900)
+        run(command, seconds=900, **options)
     except subprocess.SubprocessError as error:
         log = folder.with_suffix(".log")
         log.write_bytes(error.output or b"")
@@ -97,7 +114,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--local", action="store_true", help="fetch even if a Docker engine answers")
     local = parser.parse_args().local or not containers.engine_answers()
-    fetches = [fetch_kafka, fetch_postgres, fetch_ollama] if local else [fetch_ollama]
+    fetches = [fetch_ollama, fetch_prometheus, *([fetch_kafka, fetch_postgres] if local else [])]
     TOOLS.mkdir(exist_ok=True)
     with FileLock(TOOLS / "fetch.lock", timeout=1800), ThreadPoolExecutor() as pool:
         for fetched in [pool.submit(fetch) for fetch in fetches]:

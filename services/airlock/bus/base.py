@@ -1,8 +1,9 @@
 """What both buses promise."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from datetime import timedelta
+from typing import NamedTuple, Protocol
 
 from airlock.flow.errors import Unavailable
 from airlock.flow.message import Message
@@ -28,6 +29,17 @@ class Subscription:
     """Seconds to let messages gather after a small batch."""
 
 
+class Position(NamedTuple):
+    """Where a stage stands in one partition. Both figures are None for one that this process does not read."""
+
+    tenant: str
+    """Empty on a topic that all tenants share."""
+    partition: int
+    lag: int | None
+    behind: timedelta | None
+    """How long ago the last message that it finished was sent, or zero if it has finished them all."""
+
+
 class Bus(Protocol):
     async def start(self, subscriptions: Sequence[Subscription]) -> None: ...
 
@@ -39,6 +51,9 @@ class Bus(Protocol):
 
     async def provide(self, tenants: Iterable[str]) -> list[str]:
         """Make the topics that Airlock and these tenants need, and name those that were new."""
+
+    async def positions(self, stage: Stage, tenants: Collection[str]) -> list[Position]:
+        """In these tenants' topics, or in the stage's shared one. Empty if it does not run here."""
 
     async def stop(self) -> None:
         """Finish the batches in hand, within a deadline."""

@@ -7,13 +7,16 @@ each flow until it has an outcome or waits in the store.
 
 import asyncio
 import os
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from datetime import timedelta
 from pathlib import Path
 
-from airlock.bus.base import MAX_BATCH, Subscription
+from airlock.bus.base import MAX_BATCH, Position, Subscription
 from airlock.flow.errors import Unavailable
 from airlock.flow.message import INBOX, Channel, Message
+from airlock.flow.status import Stage
 
 _HandOver = tuple[list[Message], asyncio.Future[None]]
 _IDLE_BEAT = 5
@@ -24,6 +27,8 @@ class InProcessBus:
         """A user's own topics are files of JSON Lines, in that folder."""
         self._topics = topics
         self._inboxes: dict[Channel, asyncio.Queue[_HandOver]] = {}
+        self._unfinished: dict[asyncio.Future[None], tuple[Channel, int, float]] = {}
+        """Each hand-over's channel and size, and when it was made."""
         self._consumers: list[asyncio.Task[None]] = []
 
     async def start(self, subscriptions: Sequence[Subscription]) -> None:
@@ -40,6 +45,8 @@ class InProcessBus:
         for channel, batch in by_channel.items():
             handled = asyncio.get_running_loop().create_future()
             self._inboxes[channel].put_nowait((batch, handled))
+            self._unfinished[handled] = channel, len(batch), time.monotonic()
+            handled.add_done_callback(self._unfinished.pop)
             await asyncio.shield(handled)
 
     async def publish(self, topic: str, records: Sequence[tuple[str, bytes]]) -> str:
@@ -52,6 +59,13 @@ class InProcessBus:
 
     async def provide(self, tenants: Iterable[str]) -> list[str]:
         return []
+
+    async def positions(self, stage: Stage, tenants: Collection[str]) -> list[Position]:
+        """All tenants share one inbox, so each is as far behind as it is. Its lag is given once."""
+        now, waiting = time.monotonic(), [each[1:] for each in self._unfinished.values() if each[0] is INBOX[stage]]
+        behind = timedelta(seconds=max((now - since for _, since in waiting), default=0))
+        shared = Position("", 0, sum(size for size, _ in waiting), None)
+        return [shared, *(Position(tenant, 0, None, behind) for tenant in tenants)]
 
     async def stop(self) -> None:
         for consumer in self._consumers:

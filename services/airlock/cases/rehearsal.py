@@ -9,6 +9,7 @@ from airlock.contract.agent import Agent, Tenant
 from airlock.contract.spec import PROPOSAL
 from airlock.executor.preparation import prepare
 from airlock.flow.flow import Flow
+from airlock.flow.message import Channel, Message
 from airlock.flow.record import Record
 from airlock.flow.status import Stage
 from airlock.flow.steps import Done, Forward, Step, Stop
@@ -31,7 +32,8 @@ async def rehearse(spec: CaseSpec, tenant: Tenant, agent: Agent, now: datetime) 
         "data": spec.event,
         PROPOSAL: spec.proposal,
     }
-    arrival, script, stage = arrive(tenant, spell(envelope), now, to=agent), Script(spec), Stage.INTAKE
+    sent = Message(Channel.EVENTS, tenant.name, "", spell(envelope))
+    arrival, script, stage = arrive(tenant, sent, now, to=agent), Script(spec), Stage.INTAKE
     step: Step = Stop(arrival.flow, arrival.refusal) if arrival.refusal else Forward(arrival.flow, Stage.ROUTER)
     while isinstance(step, Forward):
         stage, step = step.to, await _next(step.to, Case(step.flow, tenant, agent), script, now)

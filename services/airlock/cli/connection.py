@@ -57,8 +57,8 @@ def named_contracts(settings: Settings) -> list[Loaded]:
     return load_folder(settings.contracts) if settings.contracts and not settings.kafka else []
 
 
-async def apply_loaded(api: Api, loaded: list[Loaded]) -> list[Applied]:
-    applied = await api.apply([each.bundle for each in loaded])
+async def apply_loaded(api: Api, loaded: list[Loaded], by: str | None = None) -> list[Applied]:
+    applied = await api.apply([each.bundle for each in loaded], by)
     for each, result in zip(loaded, applied, strict=True):
         for finding in each.findings() + each.warnings() if result.changed else ():
             notice(f"warning: {finding}")

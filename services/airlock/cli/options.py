@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import fields
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -43,6 +44,21 @@ def _within(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
+def _at_least(least: str) -> Callable[[str], timedelta]:
+    def parse(written: str) -> timedelta:
+        if (duration := parse_duration(written)) < parse_duration(least):
+            raise ValueError(f"it must be at least {least}")
+        return duration
+
+    return parse
+
+
+def _level(written: str) -> str:
+    if written.lower() not in ("debug", "info", "warning", "error"):
+        raise ValueError("use debug, info, warning or error")
+    return written.lower()
+
+
 # Setting -> what its value is called, how it is read, and what it is for.
 _SETTINGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "contracts": ("DIR", Path, "The contracts: one folder for each tenant."),
@@ -60,6 +76,11 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "lease": ("TIME", parse_duration, "When a silent worker is replaced (default 30s)."),
     "remember": ("TIME", parse_duration, "How long a repeated event is known as one (default 30d)."),
     "max_waiting": ("N", _within(1, 10**9), "Waiting flows at which a tenant is paused (default 100000)."),
+    "monitor_timeout": ("TIME", _at_least("5s"), "When agents whose monitors are not evaluated are held (default 2m)."),
+    "alert_webhook": ("URL", _url, "Gets every tenant's alerts, signed."),
+    "alert_secret": ("KEY", str, "What they are signed with, as whsec_..."),
+    "alert_slack": ("URL", _url, "A Slack webhook that gets every tenant's alerts."),
+    "log_level": ("LEVEL", _level, "debug, info, warning or error (default info)."),
 }
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 import msgspec
 
@@ -35,3 +36,7 @@ def columns(rows: Iterable[Sequence[object]], indent: str = "") -> list[str]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def time_of(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}Z"

@@ -13,10 +13,10 @@ from airlock.settings import Settings
 from airlock.state import State
 
 
-async def apply_contracts(settings: Settings, folder: Path | None, as_json: bool) -> None:
+async def apply_contracts(settings: Settings, folder: Path | None, by: str, as_json: bool) -> None:
     loaded = load_folder(contracts_folder(folder), settings.tenant)
     async with connect(settings, creates_state=True) as api:
-        applied = await apply_loaded(api, loaded)
+        applied = await apply_loaded(api, loaded, by or None)
     if as_json:
         json_lines(applied)
     else:

@@ -46,6 +46,7 @@ async def run_file(settings: Settings, path: Path, event_type: str | None, as_js
             async for chunk in records_of(api, tenant, dfids):
                 json_lines(chunk)
         if isinstance(api, Operations):
+            await api.carry()  # so that the last alerts are delivered
             await api.runner.do_chores()
         lines = _summary(receipts, outcomes, time.monotonic() - started)
         lines += await _next_steps(api, tenant, dfids, outcomes)
@@ -140,6 +141,10 @@ async def _next_steps(api: Api, tenant: str, dfids: list[str], outcomes: list[Pr
     examples: dict[str | None, str] = {}
     for dfid, outcome in zip(dfids, outcomes, strict=True):
         examples.setdefault(outcome.reason, dfid)
-    lines = [f"The breaker of {b.agent} is open: {b.detail}" for b in await api.breakers(tenant) if b.state == "open"]
+    lines = [
+        f"The breaker of {b.agent} is open: {b.detail} See `airlock breaker show {b.agent}`."
+        for b in await api.breakers(tenant)
+        if b.state == "open"
+    ]
     rows = [(f"airlock trace {dfid}", f"# {reason or 'executed'}") for reason, dfid in examples.items()]
     return lines + ["To see why:"] * bool(rows) + columns(rows, indent="  ")

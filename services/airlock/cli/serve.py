@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 
+import prometheus_client
 import structlog
 
 from airlock.app import CONSOLE, SERVICES, App, refuse_unsafe_mix
@@ -20,7 +21,8 @@ log = structlog.get_logger()
 
 
 async def serve_until_stopped(settings: Settings, named: list[str]) -> None:
-    logs.for_a_server()
+    logs.for_a_server(settings.log_level)
+    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     for name in named:
         if name not in SERVICES:
             raise UsageError(unknown("service", name, SERVICES))
@@ -48,7 +50,7 @@ async def serve_until_stopped(settings: Settings, named: list[str]) -> None:
                 keys = {"operator": app.state.key("operator")} | ({"AIRLOCK_KEY": settings.key} if settings.key else {})
                 api = routes(operations, keys, settings.tenant)
                 app.state.announce(url)
-            async with server.serving(server.http_app(app.runner.health, app.metrics, api), listener):
+            async with server.serving(server.http_app(app.runner.health, app.scrape, api), listener):
                 gc.freeze()  # what has been loaded by now stays, so collections need not walk it
                 log.info("serving", url=url, services=services)
                 await stop.wait()

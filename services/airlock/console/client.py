@@ -1,25 +1,31 @@
 """The console's API over HTTP."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from datetime import datetime
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
-from airlock.console.api import Progress, Setup
-from airlock.console.wire import JSON_LINES, STATUS_CODES, Accepted, Dfids, Signature
+from airlock.console.api import PAGE, Progress, Setup
+from airlock.console.wire import JSON_LINES, STATUS_CODES, Accepted, Dfids, Reset, Signature
 from airlock.contract.bundle import Bundle
+from airlock.control.bulk import Deed, Order, Tally
+from airlock.control.revisions import Comparison
 from airlock.flow.errors import AirlockError, Unavailable, UsageError, first_line
 from airlock.flow.flow import Verdict
 from airlock.flow.message import encode
 from airlock.flow.record import Record
+from airlock.flow.selection import Selection
 from airlock.intake.cells import EventTypes
 from airlock.intake.stage import Receipt
+from airlock.log.search import Found
 from airlock.review.desk import Answered, Page
 from airlock.review.verdicts import Answer
+from airlock.store.alerts import AlertPage
 from airlock.store.breakers import Breaker
-from airlock.store.registry import Applied
+from airlock.store.registry import Applied, Revision
 
 _T = TypeVar("_T")
 _ERRORS = {code: kind for kind, code in STATUS_CODES.items()}
@@ -40,8 +46,17 @@ class Client:
     async def setup(self) -> Setup:
         return await self._ask(Setup, "setup")
 
-    async def apply(self, bundles: Sequence[Bundle]) -> list[Applied]:
-        return await self._ask(list[Applied], "revisions", body=encode(bundles))
+    async def apply(self, bundles: Sequence[Bundle], by: str | None = None) -> list[Applied]:
+        return await self._ask(list[Applied], "revisions", body=encode(bundles), by=by)
+
+    async def revisions(self, tenant: str, before: int | None = None) -> list[Revision]:
+        return await self._ask(list[Revision], "revisions", tenant, before=before)
+
+    async def compare(self, tenant: str, old: int | None, new: int | None) -> Comparison:
+        return await self._ask(Comparison, "revisions/diff", tenant, old=old, new=new)
+
+    async def roll_back(self, tenant: str, to: int, by: str, reason: str) -> Applied:
+        return await self._ask(Applied, f"revisions/{to}/rollback", tenant, encode(Signature(by, reason)))
 
     async def event_types(self, tenant: str) -> EventTypes:
         return await self._ask(EventTypes, "event-types", tenant)
@@ -59,6 +74,12 @@ class Client:
     async def history(self, tenant: str | None, dfid: str) -> list[Record]:
         return await self._ask(list[Record], f"decisions/{_segment(dfid)}/history", tenant)
 
+    async def search(self, tenant: str, selection: Selection, after: str | None = None, limit: int = PAGE) -> Found:
+        return await self._ask(Found, "decisions", tenant, after=after, limit=limit, **msgspec.to_builtins(selection))
+
+    async def in_bulk(self, tenant: str, deed: Deed, order: Order) -> Tally:
+        return await self._ask(Tally, f"decisions/{deed}", tenant, encode(order))
+
     async def reviews(self, tenant: str | None, agent: str | None, after: int = 0) -> Page:
         return await self._ask(Page, "reviews", tenant, agent=agent, after=after)
 
@@ -68,9 +89,14 @@ class Client:
     async def breakers(self, tenant: str | None) -> list[Breaker]:
         return await self._ask(list[Breaker], "breakers", tenant)
 
-    async def set_breaker(self, tenant: str, agent: str, *, is_open: bool, by: str, reason: str) -> Breaker:
+    async def set_breaker(
+        self, tenant: str, agent: str, *, is_open: bool, by: str, reason: str, to_review: bool = False
+    ) -> Breaker:
         path = f"breakers/{_segment(agent)}/{'trip' if is_open else 'reset'}"
-        return await self._ask(Breaker, path, tenant, encode(Signature(by, reason)))
+        return await self._ask(Breaker, path, tenant, encode(Reset(by, reason, to_review)))
+
+    async def alerts(self, tenant: str | None, since: datetime, after: int = 0) -> AlertPage:
+        return await self._ask(AlertPage, "alerts", tenant, since=since.isoformat(), after=after)
 
     async def carry(self) -> None:
         """The server's own workers do this."""
@@ -82,13 +108,13 @@ class Client:
         tenant: str | None = None,
         body: bytes | None = None,
         content_type: str = "application/json",
-        **query: str | int | None,
+        **query: Any,
     ) -> _T:
         try:
             response = await self._http.request(
                 "GET" if body is None else "POST",
                 f"/v1/{path}",
-                params={name: value for name, value in (query | {"tenant": tenant}).items() if value},
+                params={name: value for name, value in (query | {"tenant": tenant}).items() if value is not None},
                 content=body,
                 headers={"Content-Type": content_type},
             )

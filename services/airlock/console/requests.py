@@ -10,6 +10,7 @@ from airlock.console.api import MAX_BODY_BYTES, MAX_EVENTS
 from airlock.console.wire import JSON_LINES, STATUS_CODES, TooLarge
 from airlock.flow.errors import UsageError
 from airlock.flow.message import encode
+from airlock.flow.selection import Selection
 from airlock.flow.values import read_json
 from airlock.intake.envelope import spell
 
@@ -45,6 +46,15 @@ async def parsed(request: Request, kind: type[_T]) -> _T:
         return msgspec.json.decode(await body_of(request), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UsageError(f"the request's body does not fit: {error}") from None
+
+
+def selection_in(request: Request) -> Selection:
+    query = request.query_params
+    written = {name: value for name, value in query.items() if value and name not in ("tenant", "after", "limit")}
+    try:
+        return msgspec.convert(written | {"dfids": query.getlist("dfids")}, Selection)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"the query does not fit: {error}") from None
 
 
 def events_in(body: bytes, content_type: str) -> list[bytes]:

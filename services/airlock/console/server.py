@@ -8,18 +8,18 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from airlock.console.requests import answer, misfit, refuse
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.runner.health import Health
-from airlock.runner.metrics import Metrics
+from airlock.runner.scrape import Scrape
 
 HOST = "127.0.0.1"
 _FINISH_WITHIN = 5
 
 
-def http_app(health: Health, metrics: Metrics, api: APIRouter | None) -> FastAPI:
+def http_app(health: Health, scrape: Scrape, api: APIRouter | None) -> FastAPI:
     app = FastAPI(
         title="Airlock", openapi_url=None, exception_handlers={AirlockError: refuse, RequestValidationError: misfit}
     )
@@ -36,8 +36,8 @@ def http_app(health: Health, metrics: Metrics, api: APIRouter | None) -> FastAPI
         return answer({"waiting": waiting}, 503 if waiting else 200)
 
     @app.get("/metrics")
-    def exposition() -> Response:
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    async def exposition() -> Response:
+        return Response(await scrape.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     if api:
         app.include_router(api)

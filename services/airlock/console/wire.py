@@ -44,3 +44,7 @@ class Dfids(Struct, frozen=True, forbid_unknown_fields=True):
 class Signature(Struct, frozen=True, forbid_unknown_fields=True):
     by: str
     reason: str
+
+
+class Reset(Signature, frozen=True, omit_defaults=True):
+    to_review: bool = False

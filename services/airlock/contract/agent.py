@@ -8,9 +8,11 @@ from typing import Any
 
 from airlock.contract.cel.expression import Expression
 from airlock.contract.connections import Connection
+from airlock.contract.destinations import Destination
 from airlock.contract.evidence import Signal
 from airlock.contract.fields import Schema
 from airlock.contract.judgment import Judgment, LanguageModel, Leash, Model
+from airlock.contract.monitors import Monitor
 from airlock.contract.rules import Rulebook
 from airlock.contract.runs import Cap, HandOver, Run, Send, Sql
 from airlock.contract.secrets import Address
@@ -64,20 +66,10 @@ class Action:
 
 
 @dataclass(frozen=True)
-class Monitor:
-    name: str
-    actions: tuple[str, ...]
-    average: str
-    above: float | None
-    below: float | None
-    window: timedelta
-    min_decisions: int
-
-
-@dataclass(frozen=True)
 class Agent:
     name: str
     mission: str
+    owner: str | None
     mode: str
     handles: tuple[str, ...]
     event: Schema
@@ -96,6 +88,14 @@ class Agent:
     @cached_property
     def changeable_facts(self) -> frozenset[str]:
         return frozenset().union(*(action.changes for action in self.actions.values()))
+
+    @cached_property
+    def monitored_facts(self) -> Mapping[str, tuple[str, ...]]:
+        """Action -> the facts by which monitors narrow or group its decisions."""
+        return {
+            action: tuple(sorted({f for m in self.monitors if action in (m.actions or self.actions) for f in m.facts}))
+            for action in self.actions
+        }
 
     @cached_property
     def takes_proposals(self) -> bool:
@@ -158,11 +158,16 @@ class Tenant:
     writable: Mapping[str, Address]
     connections: Mapping[str, Connection]
     nano_usd_per_day: int | None
+    destinations: tuple[Destination, ...]
 
     @cached_property
     def handlers(self) -> Mapping[str, Agent]:
         """Event type -> the one agent that handles it."""
         return {event_type: agent for agent in self.agents.values() for event_type in agent.handles}
+
+    @cached_property
+    def has_monitors(self) -> bool:
+        return any(agent.monitors for agent in self.agents.values())
 
     @cached_property
     def targets(self) -> frozenset[Target]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 
 from airlock.contract.action_compiler import ActionCompiler
-from airlock.contract.agent import Agent, Fact, Http, Monitor
+from airlock.contract.agent import Agent, Fact, Http
 from airlock.contract.complaints import Complaints
 from airlock.contract.document import Document, Place
 from airlock.contract.evidence_compiler import EvidenceCompiler
@@ -11,11 +11,12 @@ from airlock.contract.examples import Examples
 from airlock.contract.fields import ANYTHING, Field, object_of
 from airlock.contract.judgment import Model
 from airlock.contract.judgment_compiler import JudgmentCompiler
+from airlock.contract.monitor_compiler import compile_monitor
 from airlock.contract.problems import ContractError
 from airlock.contract.rules import Rule, Rulebook
 from airlock.contract.runs import Sql
 from airlock.contract.secrets import VARIABLE
-from airlock.contract.spec import PROPOSAL, UNROUTED, ActionSpec, AgentSpec, FactSpec, MonitorSpec, RuleSpec
+from airlock.contract.spec import PROPOSAL, UNROUTED, ActionSpec, AgentSpec, FactSpec, RuleSpec
 from airlock.contract.tenant_spec import TenantSpec
 from airlock.contract.vocabulary import KnownFact, Vocabulary
 
@@ -43,6 +44,7 @@ class AgentCompiler:
         agent = Agent(
             name=name,
             mission=spec.mission,
+            owner=spec.owner,
             mode=spec.mode,
             handles=tuple(spec.handles),
             event=self._words.event,
@@ -57,7 +59,7 @@ class AgentCompiler:
             leash=self._judging.leash(),
             valid_for=spec.valid_for,
             max_age=spec.max_age,
-            monitors=tuple(self._monitor(("monitors", n), each) for n, each in enumerate(spec.monitors)),
+            monitors=tuple(compile_monitor(self._words, ("monitors", n), each) for n, each in enumerate(spec.monitors)),
         )
         if self._complaints.found:
             raise ContractError(self._complaints.found)
@@ -144,7 +146,3 @@ class AgentCompiler:
             if private and is_modelled:
                 self._refuse(place, f"text_field {name} is private, so no classifier or embedder may read it")
         return paths
-
-    def _monitor(self, place: Place, spec: MonitorSpec) -> Monitor:
-        measured = self._words.measured((*place, "average"), spec.average, spec.actions)
-        return Monitor(spec.name, measured, spec.average, spec.above, spec.below, spec.window, spec.min_decisions)

@@ -47,7 +47,7 @@ class Document:
             nodes = list(_nodes(self._root))
             if problems := [Problem(name, *fault) for node in nodes for fault in _silent_faults(node, text)]:
                 raise ContractError(problems)
-            self._data = yaml.constructor.construct_document(self._root) if self._root else None
+            self.data = yaml.constructor.construct_document(self._root) if self._root else None
         except MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise ContractError([Problem(name, line, _yaml_fault(error))]) from None
@@ -56,13 +56,13 @@ class Document:
 
     def read(self, spec: type[_Spec]) -> _Spec:
         try:
-            return spec.model_validate(self._data)
+            return spec.model_validate(self.data)
         except ValidationError as invalid:
             raise ContractError(self.problem(e["loc"], _explain(spec, e)) for e in invalid.errors()) from None
 
     def texts(self) -> Iterator[tuple[Place, str]]:
         """Every key and value that is text."""
-        pending: list[tuple[Place, Any]] = [((), self._data)]
+        pending: list[tuple[Place, Any]] = [((), self.data)]
         while pending:
             place, value = pending.pop()
             if isinstance(value, str):

@@ -10,6 +10,7 @@ from airlock.contract.agent import Agent, Tenant
 from airlock.contract.bundle import Bundle
 from airlock.contract.compiler import AgentCompiler
 from airlock.contract.connections import connection_of
+from airlock.contract.destinations import destination_of
 from airlock.contract.document import Document
 from airlock.contract.examples import Examples, read_examples
 from airlock.contract.families import family_problems
@@ -98,6 +99,16 @@ def _reader(folder: Path) -> Callable[[str], str]:
     return read
 
 
+def _unknown_owners(document: Document, spec: TenantSpec, agents: dict[str, Agent]) -> list[Problem]:
+    owners = {agent.owner for agent in agents.values() if agent.owner}
+    return [
+        document.problem(("alerts", position, "owner"), unknown("owner", owner, owners))
+        for position, destination in enumerate(spec.alerts)
+        for owner in destination.owner
+        if owner not in owners
+    ]
+
+
 class _Loader:
     def __init__(self, tenant: str, read: Callable[[str], str], folder: str | None) -> None:
         self._tenant = tenant
@@ -119,12 +130,14 @@ class _Loader:
             self._problems.append(document.problem((), "the tenant has no agent; add a NAME.yaml beside this"))
         if not self._problems:
             self._problems += family_problems(agents, self._documents)
+            self._problems += _unknown_owners(document, spec, agents)
         if self._problems:
             raise ContractError(self._problems)
         bundle = Bundle(self._tenant, self._files, self._folder if self._needs_folder else None)
         per_day = nano(spec.budget.usd_per_day) if spec.budget else None
         connections = {name: connection_of(name, each) for name, each in spec.connections.items()}
-        tenant = Tenant(self._tenant, revision, agents, readable, writable, connections, per_day)
+        destinations = tuple(map(destination_of, spec.alerts))
+        tenant = Tenant(self._tenant, revision, agents, readable, writable, connections, per_day, destinations)
         return Loaded(
             tenant, bundle, self._documents, [document.problem(("reviews",), _NO_BUDGET)] if spec.reviews else []
         )

@@ -8,6 +8,7 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from airlock.contract.fields import Field
 from airlock.contract.keys import Cel, Dollars, Duration, Keys, Label, Number, OneOrMore
+from airlock.contract.monitor_spec import MonitorSpec
 from airlock.contract.run_spec import PathSpec, RunSpec, SourceSpec
 
 UNROUTED = "unrouted"
@@ -169,26 +170,6 @@ class EvidenceSpec(Keys):
         return self
 
 
-class MonitorSpec(Keys):
-    not_built = ("sum", "count", "quantile", "share", "sql", "where", "by")
-
-    name: Label
-    actions: Names | None = None
-    average: str
-    above: float | None = None
-    below: float | None = None
-    window: Duration
-    min_decisions: PositiveInt = 1
-
-    @model_validator(mode="after")
-    def _has_a_threshold(self) -> Self:
-        if self.above is None and self.below is None:
-            raise ValueError("give it above or below")
-        if self.above is not None and self.below is not None and self.below >= self.above:
-            raise ValueError("below is not less than above, so every value would trip it")
-        return self
-
-
 class CapSpec(Keys):
     name: Label
     actions: Names | None = None
@@ -199,9 +180,10 @@ class CapSpec(Keys):
 
 
 class AgentSpec(Keys):
-    not_built = ("owner", "extends")
+    not_built = ("extends",)
 
     mission: str = ""
+    owner: Label | None = None
     mode: Literal["live", "approve_all", "shadow"] = "live"
     handles: Names = []
     event: dict[str, Field] = {}

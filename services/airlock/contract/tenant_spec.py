@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from airlock.contract.keys import Dollars, Duration, Keys, Label, Url
+from airlock.contract.keys import Dollars, Duration, Keys, Label, OneOrMore, Url
+from airlock.flow.alert import AlertKind
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 
@@ -101,6 +102,22 @@ class ConnectionSpec(Keys):
         return self
 
 
+class DestinationSpec(Keys):
+    webhook: Url | None = pydantic.Field(default=None, repr=False)
+    secret: str | None = pydantic.Field(default=None, repr=False)
+    slack: Url | None = pydantic.Field(default=None, repr=False)
+    owner: OneOrMore = []
+    kinds: list[AlertKind] = []
+
+    @model_validator(mode="after")
+    def _keys_fit(self) -> Self:
+        self.one_of("webhook", "slack")
+        self.only_with("webhook", "secret")
+        if self.webhook and not self.secret:
+            raise ValueError("missing key secret, with which alerts to a webhook are signed")
+        return self
+
+
 class TenantSpec(Keys):
     not_built = ("sources",)
 
@@ -109,3 +126,4 @@ class TenantSpec(Keys):
     connections: dict[Label, ConnectionSpec] = {}
     reviews: ReviewsSpec | None = None
     budget: DayBudgetSpec | None = None
+    alerts: list[DestinationSpec] = []

@@ -60,9 +60,10 @@ class Clearance:
         # Its grant was verified when it was queued, a turn ago. If that key has gone since, the gate signs anew.
         signed = [t.flow for t in tickets if not self.keyring.fault(replace(t.flow, turn=t.flow.turn - 1))]
         cases, misfits = self.catalog.cases(signed)
+        cases, unwatched = self.catalog.watched(cases)
         with FactReader(self.sources) as facts:
             prepared = facts.map(partial(prepare, facts=facts, now=self.clock()), cases)
-        looked: dict[str, Flow | Step] = {step.flow.dfid: step for step in misfits}
+        looked: dict[str, Flow | Step] = {step.flow.dfid: step for step in misfits + unwatched}
         looked |= {case.flow.dfid: each.step for case, each in zip(cases, prepared, strict=True)}
         return {ticket.flow.dfid: _if_unchanged(ticket, looked.get(ticket.flow.dfid)) for ticket in tickets}
 

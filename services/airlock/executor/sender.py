@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
-from uuid import uuid4
 
 import structlog
 
@@ -23,10 +22,10 @@ from airlock.executor.targets.lanes import Lane
 from airlock.executor.targets.results import Result
 from airlock.executor.targets.topics import Topics
 from airlock.executor.verification import Verifier
+from airlock.flow.alert import Alert
 from airlock.flow.claim import Target
 from airlock.flow.errors import Unavailable, first_line
 from airlock.flow.flow import Flow
-from airlock.flow.record import Alert
 from airlock.flow.status import Reason
 from airlock.flow.steps import Defer, Queue, Step, Stop
 from airlock.runner.catalog import Case
@@ -162,7 +161,6 @@ class Sender:
             lane.is_alerted, flow, detail = True, held.flow, held.refusal.detail
             log.warning("target.unavailable", tenant=flow.tenant, agent=flow.agent, dfid=flow.dfid)
             alert = Alert(
-                id=uuid4().hex,
                 kind="target.unavailable",
                 at=self._clock(),
                 tenant=flow.tenant,

@@ -53,10 +53,11 @@ class Executor:
         flows = (replace(flow, claim=None) if flow.claim else flow for flow in map(Message.flow, messages))
         cases, misfits = self.catalog.cases(flows)
         cases, ungranted = self._granted(cases)
+        cases, unwatched = self.catalog.watched(cases)
         now, quick = self.clock(), [case for case in cases if not target_of(case)]
         result = self._run(quick)
         slow = [Wait(case.flow, Queue.ACTION, now) for case in cases if target_of(case)]
-        return Result([*misfits, *ungranted, *slow, *result.steps], result.lease)
+        return Result([*misfits, *ungranted, *unwatched, *slow, *result.steps], result.lease)
 
     def _granted(self, cases: list[Case]) -> tuple[list[Case], list[Step]]:
         """Verify before copies are weeded out, so that a forged copy cannot push a real one aside."""
@@ -102,9 +103,7 @@ class Executor:
         return self.verifier.verify(self.actor.resume(flows, may_act))
 
     def _forget_old_caps(self) -> None:
-        for name in self.catalog.revisions():
-            actions = (
-                action for agent in self.catalog.tenant(name).agents.values() for action in agent.actions.values()
-            )
+        for tenant in self.catalog.tenants():
+            actions = (action for agent in tenant.agents.values() for action in agent.actions.values())
             longest = max([_CAPS_KEPT_FOR, *(cap.per for action in actions for cap in action.caps)])
-            self.store.sweep(partial(caps.forget, name, self.clock() - longest))
+            self.store.sweep(partial(caps.forget, tenant.name, self.clock() - longest))

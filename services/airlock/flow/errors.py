@@ -33,3 +33,8 @@ def first_line(error: BaseException) -> str:
     """A library's error, short enough for a record. Later lines tend to quote statements and their values."""
     lines = str(error).strip().splitlines()
     return lines[0][:300].encode(errors="replace").decode() if lines else type(error).__name__
+
+
+def without_data(error: BaseException) -> str:
+    """For a service's log. Another's error may quote an event or a secret, so only its kind is told."""
+    return str(error) if isinstance(error, AirlockError) else type(error).__name__

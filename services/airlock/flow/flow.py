@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from airlock.flow.claim import Claim
 from airlock.flow.deliberation import Deliberation
 from airlock.flow.status import Decider, Reason, Stage, Status
+from airlock.flow.tracing import Traceparent
 
 FORMAT = 1
 
@@ -35,6 +36,7 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     source: str = ""
     time: Moment | None = None
     """When it happened. Kept only where `max_age` needs it."""
+    traceparent: Traceparent | None = None
 
 
 class Proposal(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -146,6 +148,15 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def deciding_rule(self) -> str | None:
         return self.proposal.author if self.proposal and self.proposal.by is Decider.RULE else self.rule
+
+    @property
+    def model(self) -> str | None:
+        """The model whose proposal this is or was, or else the last one that was asked for a proposal."""
+        for proposal in (self.proposal, *(review.proposal for review in reversed(self.reviews))):
+            if proposal and proposal.by is not Decider.PERSON:
+                return proposal.author if proposal.by is Decider.MODEL else None
+        asked = (each.model for each in reversed(self.deliberation.samples) if not (each.question or each.check))
+        return next(asked, None)
 
     def noting(self, entry: Entry, **changes: Any) -> "Flow":
         """The flow with `changes` made, and explained on its trail."""

@@ -43,6 +43,7 @@ class Message(Struct, frozen=True, gc=False):
     """A flow is not serialised until it leaves the process. None is a tombstone."""
     timestamp: int | None = None
     """A Kafka record's, in milliseconds."""
+    traceparent: str | None = None
 
     def payload(self) -> bytes:
         return encode(self.body) if isinstance(self.body, Flow) else self.body or b""

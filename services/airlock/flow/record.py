@@ -1,13 +1,13 @@
-"""What Airlock publishes: a decision record for each change of status, and alerts."""
+"""The decision record, which is published for each change of status."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from msgspec import Struct
 
 from airlock.flow.deliberation import Sample
 from airlock.flow.flow import FORMAT, Count, Digest, Entry, Flow, Json, Moment, Name, Review
 from airlock.flow.status import Decider, Reason, Status
+from airlock.flow.tracing import Traceparent
 
 RAW_IN_RECORD = 64 * 1024
 """How much of a dead letter its record shows, so that the record fits its topic. The store keeps it all."""
@@ -42,6 +42,8 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     reviews: tuple[Review, ...] = ()
     parent: Digest | None = None
     children: tuple[Digest, ...] = ()
+    model: str | None = None
+    traceparent: Traceparent | None = None
 
 
 def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, children: Iterable[Flow] = ()) -> Record:
@@ -75,24 +77,6 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
         reviews=flow.reviews,
         parent=flow.parent,
         children=tuple(child.dfid for child in children),
+        model=flow.model,
+        traceparent=event.traceparent,
     )
-
-
-AlertKind = Literal[
-    "breaker.tripped", "breaker.reset", "budget.exhausted", "budget.overrun", "model.unavailable", "target.unavailable"
-]
-
-
-class Alert(Struct, frozen=True, kw_only=True):
-    v: int = FORMAT
-    id: str
-    """The same for every delivery of one alert."""
-    kind: AlertKind
-    at: Moment
-    tenant: str
-    agent: str | None = None
-    detail: str
-    by: str | None = None
-    monitor: str | None = None
-    value: float | None = None
-    threshold: float | None = None

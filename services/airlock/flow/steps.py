@@ -22,6 +22,8 @@ class Queue(StrEnum):
     ACTION = "action"
     """A worker that will send it, is sending it, or will send it again."""
     OUTBOX = "outbox"
+    ALERT = "alert"
+    """Its delivery to a webhook or to Slack."""
     DEAD = "dead"
     UNREADABLE = "unreadable"
     """An operator: these are bytes from Airlock's own topics that were not what the topic holds."""

@@ -80,7 +80,7 @@ def _again(flow: Flow, resume_at: Stage, now: datetime, until: datetime | None =
 
 def _is_no_news(step: Stop, resume_at: Stage) -> bool:
     hold = step.flow.hold if step.flow.hold and step.flow.hold.resume_at is resume_at else None
-    is_held_for_it = hold is not None and step.refusal.reason is step.flow.reason
+    is_held_for_it = hold is not None and step.flow.status is Status.HELD and step.refusal.reason is step.flow.reason
     return is_held_for_it or (hold.count if hold else 0) < step.quiet_tries
 
 
@@ -111,9 +111,14 @@ def resume(flow: Flow, now: datetime) -> Forward:
         proposal, flow = None, replace(flow, rule=None)
     flow = replace(flow, deliberation=replace(flow.deliberation, inquiry=None))
     if flow.reason is Reason.BREAKER_OPEN and resume_at is Stage.ROUTER:
-        so_far = flow.deliberation
-        # A round's number of its own keeps every earlier sample from being used again. Their cost still counts.
-        fresh = so_far.rounds + bool(so_far.samples)
-        anew = Deliberation(rounds=fresh, forgiven=fresh, calls=so_far.calls, samples=so_far.samples)
-        flow = replace(flow, deliberation=anew)
+        flow = afresh(flow)
     return Forward(replace(flow, proposal=proposal, grant=None), resume_at)
+
+
+def afresh(flow: Flow) -> Flow:
+    """Discard what models have said. Its cost still counts."""
+    so_far = flow.deliberation
+    # A round's number of its own keeps every earlier sample from being used again.
+    fresh = so_far.rounds + bool(so_far.samples)
+    anew = Deliberation(rounds=fresh, forgiven=fresh, calls=so_far.calls, samples=so_far.samples)
+    return replace(flow, deliberation=anew)

@@ -27,6 +27,8 @@ def grant_or_refuse(case: Case, approval: Proposal | None, facts: Facts, keyring
         return Stop(flow, Refusal(Reason.APPROVAL_REQUIRED, "It claims a person's approval, and the store has none."))
     verdict = judge(flow, case.tenant, agent, facts, is_approved=approval is not None)
     refusal = verdict.refusal or changed_since(approval, verdict.proposal) or unseen_by(approval, verdict, agent)
+    if verdict.scope and flow.proposal and agent.monitors:
+        verdict.scope.activation(agent.monitored_facts[flow.proposal.action])  # monitors find them on the trail
     note = "Refused." if refusal else f"The check {verdict.inquiry} needs a witness." if verdict.inquiry else "Granted."
     flow = flow.noting(Entry(Stage.GATE, now, note, revision, verdict.facts, verdict.checks), proposal=verdict.proposal)
     if refusal:

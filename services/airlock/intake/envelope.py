@@ -12,6 +12,7 @@ from airlock.contract.spec import PROPOSAL
 from airlock.flow.flow import Event, Moment
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Reason, Refusal
+from airlock.flow.tracing import TRACEPARENT, traceparent_in
 from airlock.flow.values import MAX_DEPTH, UnsafeValue, guarded, read_json, repeats_a_key
 
 MAX_EVENT_BYTES = 256 * 1024
@@ -36,7 +37,8 @@ def read_event(raw: bytes, agent_for: Callable[[str], Agent | None] = lambda _: 
             data = _with_proposal(data, envelope)
         spelled = canonical(data)
         if max(len(raw), len(spelled)) <= MAX_EVENT_BYTES:
-            return Event(data=data, digest=digest(spelled), time=time, **attributes), None
+            trace = traceparent_in(envelope.get(TRACEPARENT))
+            return Event(data=data, digest=digest(spelled), time=time, traceparent=trace, **attributes), None
         reason = Reason.TOO_LARGE
     except UnsafeValue as fault:
         detail = f"The event cannot be read: {fault}."

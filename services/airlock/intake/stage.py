@@ -54,7 +54,7 @@ class Intake:
     def admit(self, records: Sequence[Message]) -> tuple[list[Receipt], list[Step]]:
         """Give a receipt for each record, and a step for each that has no status yet."""
         now = self.clock()
-        arrivals = [arrive(self.catalog.tenant(each.tenant), each.payload(), now, each.timestamp) for each in records]
+        arrivals = [arrive(self.catalog.tenant(each.tenant), each, now) for each in records]
         with self.store.transaction() as transaction:
             dead = flows.look_up(transaction, (arrival.dead_dfid for arrival in arrivals))
             alive = [arrival for arrival in arrivals if arrival.dead_dfid not in dead]
@@ -76,12 +76,15 @@ class Intake:
         return receipts, list(steps.values())
 
 
-def arrive(tenant: Tenant, raw: bytes, now: datetime, timestamp: int | None = None, to: Agent | None = None) -> Arrival:
+def arrive(tenant: Tenant, record: Message, now: datetime, to: Agent | None = None) -> Arrival:
     """`to` is the agent, where the event's type is not to choose it."""
+    raw, timestamp = record.payload(), record.timestamp
     event, refusal = read_event(raw, (lambda _: to) if to else tenant.handlers.get)
     agent = to or tenant.handlers.get(event.type)
     if agent and agent.needs_time and event.time is None and timestamp and timestamp > 0:
         event = replace(event, time=from_micros(min(1_000 * timestamp, to_micros(now))))
+    if record.traceparent:
+        event = replace(event, traceparent=record.traceparent)
     if not refusal and not agent:
         refusal = Refusal(Reason.UNKNOWN_TYPE, f"No agent handles it: {unknown('type', event.type, tenant.handlers)}")
     if not refusal and agent and (fault := agent.event.fault(event.data)):

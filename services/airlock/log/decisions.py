@@ -2,29 +2,16 @@
 
 import threading
 from collections.abc import Callable, Collection, Sequence
-from datetime import datetime
 from typing import Any
 
 import msgspec
 from clickhouse_connect.driver import Client
 
-from airlock.flow.clock import to_micros
-from airlock.flow.message import encode
 from airlock.flow.record import Record
 from airlock.log.connection import outages
+from airlock.log.rows import COLUMNS, Row
 
-COLUMNS = {
-    **dict.fromkeys(("tenant", "agent"), "LowCardinality(String)"),
-    "at": "DateTime64(6, 'UTC')",
-    "dfid": "String",
-    "seq": "UInt32",
-    **dict.fromkeys(("status", "reason", "decided_by", "rule", "action"), "LowCardinality(String)"),
-    "params": "String",
-    **dict.fromkeys(("revision", "model_calls", "tokens"), "UInt32"),
-    "cost_usd": "Float64",
-    "record": "String",
-}
-_RECORD = msgspec.json.Decoder(Record)
+RECORD = msgspec.json.Decoder(Record)
 
 
 class DecisionLog:
@@ -39,20 +26,12 @@ class DecisionLog:
             self._client = self._client or self._connect()
             return self._client
 
-    def append(self, records: Sequence[tuple[Record, bytes]]) -> None:
-        """Insert records, each with its published bytes. They are on disk when this returns."""
-        rows = [
-            (
-                *(r.tenant, r.agent or "", to_micros(r.at), r.dfid, r.seq, r.status.value),
-                *(str(r.reason or ""), str(r.decided_by or ""), r.rule or "", r.action or ""),
-                *(encode(r.params or {}), r.revision, r.model_calls, r.tokens, r.cost_usd, published),
-            )
-            for r, published in records
-        ]
+    def append(self, rows: Sequence[Row]) -> None:
+        """They are on disk when this returns. A row that is there already is replaced."""
         with outages():
             self.open().insert(
                 "decisions",
-                list(zip(*rows, strict=True)),
+                list(zip(*map(Row.cells, rows), strict=True)),
                 column_names=list(COLUMNS),
                 column_type_names=list(COLUMNS.values()),
                 column_oriented=True,
@@ -60,7 +39,7 @@ class DecisionLog:
 
     def history(self, dfid: str, tenant: str | None) -> list[Record]:
         """Each record of one flow, oldest first."""
-        rows = self._query(
+        rows = self.query(
             """
             SELECT record FROM decisions WHERE dfid = {dfid:String} AND ({tenant:String} IN ('', tenant))
             ORDER BY seq LIMIT 1 BY seq
@@ -68,11 +47,11 @@ class DecisionLog:
             dfid=dfid,
             tenant=tenant or "",
         )
-        return [_RECORD.decode(record) for (record,) in rows]
+        return [RECORD.decode(record) for (record,) in rows]
 
     def latest(self, tenant: str, dfids: Collection[str], between: tuple[int, int]) -> dict[str, Record]:
         """The latest record of each flow, among those whose time is within the given microseconds."""
-        rows = self._query(
+        rows = self.query(
             """
             SELECT dfid, record FROM decisions
             WHERE tenant = {tenant:String} AND dfid IN {dfids:Array(String)}
@@ -84,32 +63,14 @@ class DecisionLog:
             first=between[0],
             last=between[1],
         )
-        return {dfid: _RECORD.decode(record) for dfid, record in rows}
+        return {dfid: RECORD.decode(record) for dfid, record in rows}
 
-    def average(
-        self, tenant: str, agent: str, actions: Sequence[str], param: str, since: datetime
-    ) -> tuple[float | None, int]:
-        """The mean of a parameter over the decisions executed since then, and how many there were."""
-        ((total, count),) = self._query(
-            """
-            SELECT sumKahan(JSONExtractFloat(params, {param:String})), count() FROM decisions FINAL
-            WHERE tenant = {tenant:String} AND agent = {agent:String}
-                AND at >= fromUnixTimestamp64Micro({since:Int64})
-                AND status = 'executed' AND action IN {actions:Array(String)}
-                AND JSONType(params, {param:String}) IN ('Int64', 'UInt64', 'Double')
-            """,
-            tenant=tenant,
-            agent=agent,
-            actions=list(actions),
-            param=param,
-            since=to_micros(since),
-        )
-        # Rounding error must not lift a thousand times 0.1 above a threshold of 0.1.
-        return (float(f"{total / count:.13g}") if count else None), count
+    def ping(self) -> None:
+        self.query("EXISTS TABLE decisions")
 
-    def _query(self, sql: str, **parameters: Any) -> Sequence[Any]:
+    def query(self, sql: str, settings: dict[str, Any] | None = None, /, **parameters: Any) -> Sequence[Any]:
         with outages():
-            return self.open().query(sql, parameters=parameters).result_rows
+            return self.open().query(sql, parameters=parameters, settings=settings).result_rows
 
     def close(self) -> None:
         if self._client:

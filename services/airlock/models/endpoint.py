@@ -56,7 +56,7 @@ class Endpoint:
         self._caution = Caution()
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[Callable[[Prompt, float], Awaitable[Exchange]]]:
+    async def turn(self) -> AsyncIterator[Callable[[Prompt, float, Callable[[], bool]], Awaitable[Exchange]]]:
         """Wait for leave to make one call, or raise Down.
 
         More turns are given than calls may be out, so that the next are booked by the time that one comes back.
@@ -67,8 +67,12 @@ class Endpoint:
             await self._keep_pace()
             yield partial(self._exchange, provider, time.monotonic())
 
-    async def _exchange(self, provider: Provider, admitted: float, prompt: Prompt, seconds: float) -> Exchange:
+    async def _exchange(
+        self, provider: Provider, admitted: float, prompt: Prompt, seconds: float, is_called_off: Callable[[], bool]
+    ) -> Exchange:
         async with self._calls:
+            if is_called_off():
+                return Exchange(NoReply(Outcome.UNSENT, "its agent was stopped"), 0)
             if self._caution.failed_at > admitted:
                 return Exchange(NoReply(Outcome.UNSENT, self._caution.cause), 0)
             started, is_timed_out = time.monotonic(), False

@@ -1,40 +1,29 @@
-"""Log first, then look at the totals. Both happen before the batch's offsets are committed."""
+"""Log the records, and note which agents are owed an evaluation. Both happen before the offsets are committed."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import structlog
-
-from airlock.contract.agent import Monitor
-from airlock.flow.clock import Clock, format_duration
+from airlock.contract.agent import Agent
+from airlock.flow.clock import Clock
 from airlock.flow.message import Message
 from airlock.flow.record import Record
-from airlock.flow.status import Stage, Status
+from airlock.flow.status import Stage
 from airlock.log.decisions import DecisionLog
+from airlock.log.rows import Row
+from airlock.monitor.heartbeat import Heartbeat
+from airlock.monitor.marks import marks_of
+from airlock.monitor.pacing import Pacer
+from airlock.monitor.watcher import Watcher
 from airlock.runner.catalog import Catalog
+from airlock.runner.metrics import Metrics
 from airlock.runner.service import Chore, Service
-from airlock.store import answers, breakers, flows
-from airlock.store.breakers import Breaker
+from airlock.store import answers, flows, watches
 from airlock.store.database import Store
 from airlock.store.journal import Result
+from airlock.store.watches import AgentKey
 
-log = structlog.get_logger()
-
-
-_Newest = dict[tuple[str | None, str | None], datetime]
-"""Agent and action -> the time of the latest execution in a batch."""
-
-
-def breach(monitor: Monitor, value: float | None, count: int) -> tuple[str, float] | None:
-    """The side and the threshold that a window's value is past, if it is past one."""
-    if value is None or count < monitor.min_decisions:
-        return None
-    if monitor.above is not None and value > monitor.above:
-        return "above", monitor.above
-    if monitor.below is not None and value < monitor.below:
-        return "below", monitor.below
-    return None
+_EVALUATE_IN_LINE_FOR = 0.25
+_WATCHERS = 3
 
 
 @dataclass(frozen=True)
@@ -42,66 +31,45 @@ class DriftMonitor:
     store: Store
     catalog: Catalog
     decisions: DecisionLog
+    watcher: Watcher
+    heartbeat: Heartbeat
+    metrics: Metrics
     clock: Clock
     remember: timedelta
 
     def service(self) -> Service:
+        chores = [
+            Chore(1, self.watcher.take_turn, is_carried=True),
+            *[Chore(2, self.watcher.take_turn, only_when_serving=True)] * (_WATCHERS - 1),
+            Chore(1, Pacer(self.store, self.catalog, self.clock).take_turn, is_carried=True),
+            Chore(1, self.heartbeat.beat, only_when_serving=True),
+            Chore(60, self._forget_old_flows),
+        ]
         # Each insert makes a part that ClickHouse must merge, so small batches are worth a short wait.
-        return Service(Stage.MONITOR, self._handle, chores=[Chore(60, self._forget_old_flows)], linger=0.2)
+        return Service(Stage.MONITOR, self._handle, chores=chores, linger=0.2)
 
     def _handle(self, messages: list[Message]) -> Result:
-        records = [(_record_in(message), message.payload()) for message in messages]
-        self.decisions.append(records)
-        executed: dict[str, _Newest] = defaultdict(dict)
-        for record in sorted((each for each, _ in records if each.status is Status.EXECUTED), key=lambda r: r.at):
-            executed[record.tenant][record.agent, record.action] = record.at
-        for tenant, actions in executed.items():
-            self._watch(tenant, actions)
+        rows: list[Row] = []
+        owed: dict[AgentKey, tuple[datetime, datetime]] = {}
+        for message in messages:
+            record = _record_in(message)
+            if (agent := self._agent_of(record)) and any(monitor.counts(record) for monitor in agent.monitors):
+                oldest, newest = owed.get(key := (record.tenant, agent.name), (record.at, record.at))
+                owed[key] = min(oldest, record.at), max(newest, record.at)
+                rows.append(Row(record, message.payload(), marks_of(record, agent)))
+            else:
+                rows.append(Row(record, message.payload()))
+        self.decisions.append(rows)
+        if owed:
+            with self.store.transaction() as transaction:
+                watches.owe(transaction, owed)
+        self.metrics.count_logged([row.record for row in rows], self.clock())
+        if owed:
+            self.watcher.catch_up(_EVALUATE_IN_LINE_FOR)
         return Result()
 
-    def _watch(self, tenant: str, executed: _Newest) -> None:
-        """Evaluate only the monitors that this batch added to, so that idle agents cost no queries."""
-        agents = self.catalog.tenant(tenant).agents
-        touched = {
-            name: monitors
-            for name, agent in agents.items()
-            if (monitors := [each for each in agent.monitors if any((name, a) in executed for a in each.actions)])
-        }
-        if not touched:
-            return
-        with self.store.reading() as transaction:
-            closed = [each for each in breakers.listing(transaction, tenant) if each.state == "closed"]
-        for breaker in closed:
-            for monitor in touched.get(breaker.agent, ()):
-                # The window ends at the newest decision, so a monitor that is far behind still sees a drift.
-                end = max(executed[key] for action in monitor.actions if (key := (breaker.agent, action)) in executed)
-                if tripped := self._evaluate(breaker, monitor, end):
-                    self._trip(breaker, tripped)
-                    break
-
-    def _evaluate(self, breaker: Breaker, monitor: Monitor, end: datetime) -> Breaker | None:
-        # After a reset the window starts afresh, or the same rows would trip it again.
-        since = max(end - monitor.window, breaker.since or end - monitor.window)
-        value, count = self.decisions.average(breaker.tenant, breaker.agent, monitor.actions, monitor.average, since)
-        if (past := breach(monitor, value, count)) is None:
-            return None
-        side, threshold = past
-        return Breaker(
-            tenant=breaker.tenant,
-            agent=breaker.agent,
-            state="open",
-            monitor=monitor.name,
-            value=value,
-            threshold=threshold,
-            detail=f"{monitor.name} found {monitor.average} averaging {value:g}, {side} {threshold:g}, "
-            f"over {count:,} decisions within {format_duration(monitor.window)}.",
-        )
-
-    def _trip(self, seen: Breaker, tripped: Breaker) -> None:
-        with self.store.transaction() as transaction:
-            has_tripped = breakers.change(transaction, seen, tripped, self.clock())
-        if has_tripped:
-            log.warning("A breaker tripped", tenant=seen.tenant, agent=seen.agent, detail=tripped.detail)
+    def _agent_of(self, record: Record) -> Agent | None:
+        return self.catalog.tenant(record.tenant, record.revision).agents.get(record.agent or "")
 
     def _forget_old_flows(self) -> None:
         self.store.sweep(lambda transaction, limit: flows.forget(transaction, self.clock() - self.remember, limit))

@@ -127,9 +127,11 @@ class PaidHearing(Hearing):
             number = self.deliberation.calls
             self.update(calls=number + 1)
             await self._book(Reservation(dfid, number, tenant, self.agent.name, self._owner, most))
-            reply, seconds, is_timed_out = await call(prompt, allowed)
+            with self._switchboard.trips.watching((tenant, self.agent.name)) as has_tripped:
+                reply, seconds, is_timed_out = await call(prompt, allowed, has_tripped)
         sample = replace(calls.settled(most, reply, model, prompt), seconds=round(seconds, 3))
         await self._book(Settlement(dfid, number, tenant, sample))
+        self._switchboard.metrics.count_call(tenant, sample)
         self.flow = with_calls(self.flow, [(number, sample)])
         if sample.tokens > most.tokens:
             detail = (

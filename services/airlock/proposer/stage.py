@@ -19,6 +19,7 @@ from airlock.proposer.paid import LeaseLost, PaidHearing, with_calls
 from airlock.proposer.purse import Interrupted
 from airlock.proposer.switchboard import Switchboard
 from airlock.runner.catalog import Catalog
+from airlock.runner.metrics import Metrics
 from airlock.runner.service import Chore, Job, Service, SlowWorker, on_flows
 from airlock.store import spending
 from airlock.store.database import Store
@@ -27,13 +28,15 @@ _CLASSIFIED_AT_ONCE = 200
 
 
 class Proposer:
-    def __init__(self, store: Store, catalog: Catalog, sources: Sources, library: Library, clock: Clock) -> None:
+    def __init__(
+        self, store: Store, catalog: Catalog, sources: Sources, library: Library, metrics: Metrics, clock: Clock
+    ) -> None:
         self._store = store
         self._catalog = catalog
         self._sources = sources
         self._clock = clock
         self._briefs = Briefs()
-        self._switchboard = Switchboard(store, catalog, library, clock)
+        self._switchboard = Switchboard(store, catalog, library, metrics, clock)
 
     def service(self) -> Service:
         worker = SlowWorker(Queue.MODEL, self._capacity, self._prepare, self._switchboard.close)

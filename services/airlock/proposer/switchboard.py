@@ -4,23 +4,24 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
-from uuid import uuid4
 
 import structlog
 
 from airlock.contract.evidence import MeaningClassifier, WordingClassifier
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.secrets import Address
+from airlock.flow.alert import Alert, AlertKind
 from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable
-from airlock.flow.record import Alert, AlertKind
 from airlock.flow.status import Refusal
 from airlock.models.endpoint import Endpoint
 from airlock.models.library import Library, Loading, User
 from airlock.models.opinion import Opinion, Opinions
 from airlock.proposer.sharing import SharedRounds
+from airlock.proposer.trips import Trips
 from airlock.runner.catalog import Catalog
 from airlock.runner.gathering import Gathering
+from airlock.runner.metrics import Metrics
 from airlock.store import alerts, spending
 from airlock.store.database import Store
 from airlock.store.spending import Booking, Reservation, Settlement
@@ -37,7 +38,9 @@ async def _loaded(loading: Loading[_Model]) -> _Model:
 
 
 class Switchboard:
-    def __init__(self, store: Store, catalog: Catalog, library: Library, clock: Clock) -> None:
+    def __init__(self, store: Store, catalog: Catalog, library: Library, metrics: Metrics, clock: Clock) -> None:
+        self.metrics = metrics
+        self.trips = Trips(store)
         self.clock = clock
         self.shared = SharedRounds(clock)
         self._store = store
@@ -79,12 +82,13 @@ class Switchboard:
         if kind not in endpoint.alerted:
             endpoint.alerted.add(kind)
             log.warning(kind, tenant=tenant, model=endpoint.model.name)
-            alert = Alert(id=uuid4().hex, kind=kind, at=self.clock(), tenant=tenant, detail=detail)
+            alert = Alert(kind=kind, at=self.clock(), tenant=tenant, detail=detail)
             await asyncio.to_thread(alerts.sound_alone, self._store, alert)
 
     async def close(self) -> None:
         for endpoint in (*self._retired, *self._endpoints.values()):
             await endpoint.close()
+        self.trips.close()
         self._inference.shutdown(wait=False)
 
     async def _book_all(self, entries: list[Reservation | Settlement]) -> list[Booking | Refusal]:

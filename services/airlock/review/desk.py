@@ -43,7 +43,7 @@ class Desk:
     def page(self, tenant: str | None, agent: str | None, after: int) -> Page:
         """The longest waiting first."""
         with self.store.reading() as transaction:
-            rows = waiting.listing(transaction, Queue.REVIEW, tenant, agent, after, PAGE)
+            rows = waiting.listing(transaction, [Queue.REVIEW], tenant, agent, after, PAGE)
         if not rows and (tenant or agent):
             known = [
                 a

@@ -1,6 +1,7 @@
 """The order in which a batch becomes durable, and what happens while something is down."""
 
 import asyncio
+import logging
 import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,7 +13,9 @@ import structlog
 from airlock.bus.base import Bus
 from airlock.flow.errors import Unavailable
 from airlock.flow.message import Message
-from airlock.flow.status import Stage
+from airlock.flow.record import Record
+from airlock.flow.status import Stage, Status
+from airlock.flow.tracing import TRACEPARENT
 from airlock.runner.health import Health
 from airlock.runner.isolation import give_up, isolating
 from airlock.runner.metrics import Metrics
@@ -66,8 +69,19 @@ class Batches:
     async def commit(self, result: Result) -> None:
         """First the store, then the bus, then the outbox row. Only after all three may an offset be committed."""
         dispatch = await self.blocking(self._journal.record, self._stage, result)
-        self._metrics.count(dispatch.records)
+        self.tell_of(dispatch.records)
         await self.deliver(dispatch)
+
+    def tell_of(self, stored: list[Record]) -> None:
+        """Nothing that an event or a model wrote goes to the service's log. The DFID leads to the rest."""
+        self._metrics.count(stored)
+        is_verbose = log.is_enabled_for(logging.DEBUG)
+        for r in stored if log.is_enabled_for(logging.INFO) else ():
+            if is_verbose or r.status is not Status.EXECUTED:
+                trace = {TRACEPARENT: r.traceparent} if r.traceparent else {}
+                log.info(
+                    f"flow.{r.status}", dfid=r.dfid, tenant=r.tenant, agent=r.agent, reason=r.reason, seq=r.seq, **trace
+                )
 
     async def deliver(self, dispatch: Dispatch) -> None:
         await self._patiently(partial(self._bus.send, dispatch.messages))

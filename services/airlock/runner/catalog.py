@@ -2,7 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,12 +12,15 @@ from msgspec.structs import replace
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.loader import load_bundle
 from airlock.contract.problems import ContractError, unknown
+from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable, UnknownTenant
 from airlock.flow.flow import Flow
 from airlock.flow.status import Reason, Refusal
 from airlock.flow.steps import Step, Stop
-from airlock.store import breakers, registry
+from airlock.store import blind_spots, breakers, registry
 from airlock.store.database import Store
+from airlock.store.watches import AgentKey
+from airlock.store.watermarks import EVERY_AGENT
 
 _FRESH_FOR = 1.0
 
@@ -29,7 +34,11 @@ class Case(Struct, frozen=True, gc=False):
 
 
 class Catalog:
-    def __init__(self, store: Store, on_compile: Callable[[Tenant], None]) -> None:
+    def __init__(
+        self, store: Store, on_compile: Callable[[Tenant], None], clock: Clock, monitor_timeout: timedelta
+    ) -> None:
+        self._clock = clock
+        self._monitor_timeout = monitor_timeout
         self._store = store
         self._on_compile = on_compile
         self._revisions: dict[str, int] = {}
@@ -53,6 +62,12 @@ class Catalog:
         compiled = self._compiled.get(name)
         return compiled if compiled and compiled.revision >= number else self._compile(name, number)
 
+    def tenants(self) -> Iterator[Tenant]:
+        """All that this release can run."""
+        for name in self.revisions():
+            with suppress(Unavailable):
+                yield self.tenant(name)
+
     def compiled(self, name: str) -> Tenant:
         """The revision that was last used. Once there is one, this never blocks."""
         return self._compiled.get(name) or self.tenant(name)
@@ -66,9 +81,25 @@ class Catalog:
         """Hold the flows of agents whose breakers are open. This saves work; the claim is what enforces it."""
         with self._store.reading() as transaction:
             stopped = breakers.refusals(transaction, ((c.tenant.name, c.agent.name) for c in cases), lock=False)
-        refusals = [stopped.get((case.tenant.name, case.agent.name)) for case in cases]
-        free = [case for case, refusal in zip(cases, refusals, strict=True) if not refusal]
-        return free, [Stop(case.flow, refusal) for case, refusal in zip(cases, refusals, strict=True) if refusal]
+        return _holding(cases, self._unwatched(cases) | stopped)
+
+    def watched(self, cases: list[Case]) -> tuple[list[Case], list[Step]]:
+        """Hold the flows of agents whose monitors have not been evaluated for too long."""
+        return _holding(cases, self._unwatched(cases))
+
+    def blind_spots(self, tenants: Collection[str]) -> dict[AgentKey, str]:
+        with self._store.reading() as transaction:
+            return blind_spots.find(transaction, tenants, self._clock() - self._monitor_timeout)
+
+    def _unwatched(self, cases: list[Case]) -> dict[AgentKey, Refusal]:
+        if not (monitored := {(case.tenant.name, case.agent.name) for case in cases if case.agent.monitors}):
+            return {}
+        blind = self.blind_spots({tenant for tenant, _ in monitored})
+        return {
+            key: Refusal(Reason.MONITOR_UNAVAILABLE, why)
+            for key in monitored
+            if (why := blind.get(key) or blind.get((key[0], EVERY_AGENT)))
+        }
 
     def _case(self, flow: Flow, may_change_agent: bool) -> Case | Stop:
         tenant = self.tenant(flow.tenant, flow.revision)
@@ -94,3 +125,10 @@ class Catalog:
                     raise Unavailable(f"this release cannot run revision {number} of {name}: {error}") from None
                 self._on_compile(self._compiled[name])
             return self._compiled[name]
+
+
+def _holding(cases: list[Case], refusals: Mapping[AgentKey, Refusal]) -> tuple[list[Case], list[Step]]:
+    if not refusals:
+        return cases, []
+    found = [(case, refusals.get((case.tenant.name, case.agent.name))) for case in cases]
+    return [case for case, refusal in found if not refusal], [Stop(c.flow, refusal) for c, refusal in found if refusal]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 import structlog
 
-from airlock.flow.errors import Unavailable, UnknownTenant, first_line
+from airlock.flow.errors import Unavailable, UnknownTenant, first_line, without_data
 from airlock.flow.message import Channel, Message
 from airlock.flow.status import Reason, Refusal, Stage
 from airlock.flow.steps import Stop
@@ -37,7 +37,7 @@ def give_up(stage: Stage, message: Message, error: Exception) -> Result:
         flow = None
     # An unknown tenant has no topic on which a dead letter could be published.
     if flow is None or isinstance(error, UnknownTenant):
-        log.error("message.unreadable", stage=stage, error=cause)
+        log.error("message.unreadable", stage=stage, error=without_data(error))
         return Result(unreadable=[message])
     log.error("flow.failed", stage=stage, dfid=flow.dfid, exc_info=error)
     reason = Reason.OUTCOME_UNKNOWN if flow.claim else Reason.INVALID_EVENT

@@ -1,6 +1,7 @@
 """Runs services: their consumers, their workers and their chores."""
 
 import asyncio
+import inspect
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -45,7 +46,7 @@ class Runner:
         self._is_serving = serve
         self._shifts.append(Shift(self.batches("outbox", Stage.MONITOR), self._journal, None))
         for service in services:
-            self._chores += service.chores
+            self._chores += (chore for chore in service.chores if serve or not chore.only_when_serving)
             for worker in service.workers:
                 batches = self.batches(f"{service.stage}.{worker.queue}", service.stage)
                 if isinstance(worker, SlowWorker):
@@ -63,22 +64,27 @@ class Runner:
 
     async def deliver(self, dispatch: Dispatch) -> None:
         """Send what a caller has stored. If that fails, the outbox still has it."""
-        self._metrics.count(dispatch.records)
+        batches = self._for_a_caller(Stage.GATE)
+        batches.tell_of(dispatch.records)
         with suppress(Unavailable):
-            await self._for_a_caller(Stage.GATE).deliver(dispatch)
+            await batches.deliver(dispatch)
 
     async def carry(self) -> None:
         """Move on whatever waiting work is due. With no server to do it, return only when none is."""
         if self._is_serving:
             self._wake()
             return
-        while (turns := {await shift.take_turn() for shift in self._shifts}) != {Turn.IDLE}:
+        while True:
+            turns = {Turn.WORKED for chore in self._chores if chore.is_carried and await _do(chore)}
+            turns |= {await shift.take_turn() for shift in self._shifts}
+            if turns == {Turn.IDLE}:
+                return
             if Turn.WORKED not in turns:
                 await asyncio.sleep(_POLL_WHILE_BUSY)
 
     async def do_chores(self) -> None:
         for chore in self._chores:
-            await asyncio.to_thread(chore.run)
+            await _do(chore)
 
     async def stop(self) -> None:
         """Finish what is in hand. What cannot be finished is left uncommitted, for whoever comes next."""
@@ -132,8 +138,15 @@ class Runner:
     async def _keep_doing(self, chore: Chore) -> None:
         while not self._stopping.is_set():
             try:
-                await asyncio.to_thread(chore.run)
+                if await _do(chore):
+                    continue
             except Unavailable as outage:
                 log.warning("chore.failed", error=str(outage))
+            except Exception:
+                log.exception("chore.failed")
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), chore.every)
+
+
+async def _do(chore: Chore) -> bool:
+    return await (chore.run() if inspect.iscoroutinefunction(chore.run) else asyncio.to_thread(chore.run)) is True

@@ -45,6 +45,10 @@ class SlowWorker:
 class Chore:
     every: float
     run: Callable[[], object]
+    """It may be a coroutine function. If it returns True there is more to do, and it is run again at once."""
+    is_carried: bool = False
+    """Flows or people wait for it, so a command does it too when there is no server."""
+    only_when_serving: bool = False
 
 
 @dataclass(frozen=True)

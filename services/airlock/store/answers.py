@@ -1,17 +1,17 @@
 """Each flow's latest answer from a person. The gate believes this table, and no message."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 from sqlalchemy import delete, exists, insert, select
 
-from airlock.flow.clock import to_micros
 from airlock.flow.flow import Flow, Proposal, Review
 from airlock.flow.identity import canonical, digest
 from airlock.flow.message import encode
 from airlock.flow.steps import Queue
+from airlock.store import audit
 from airlock.store.database import Transaction
-from airlock.store.tables import answers, audit, flows
+from airlock.store.tables import answers, flows
 
 
 def record(transaction: Transaction, flow: Flow, approval: Proposal | None) -> None:
@@ -20,9 +20,13 @@ def record(transaction: Transaction, flow: Flow, approval: Proposal | None) -> N
     connection.execute(delete(answers).where(answers.c.dfid == flow.dfid))
     row = {"dfid": flow.dfid, "tenant": flow.tenant, "digest": flow.event.digest, "review": encode(review).decode()}
     connection.execute(insert(answers), row | {"approval": approval and encode(approval).decode()})
-    entry = encode({"dfid": flow.dfid, "agent": flow.agent, "review": review, "approval": approval}).decode()
-    kind = f"review.{review.verdict}"
-    connection.execute(insert(audit), {"tenant": flow.tenant, "at": to_micros(review.at), "kind": kind, "entry": entry})
+    entry = {"dfid": flow.dfid, "agent": flow.agent, "review": review, "approval": approval}
+    audit.note(transaction, flow.tenant, f"review.{review.verdict}", review.at, entry)
+
+
+def withdraw(transaction: Transaction, dfids: Collection[str]) -> None:
+    """For flows that leave the queue with no answer: an earlier approval must not come back to life."""
+    transaction.connection.execute(delete(answers).where(answers.c.dfid.in_(dfids)))
 
 
 def approvals(transaction: Transaction, claimed: Sequence[Flow]) -> dict[str, Proposal]:

@@ -3,44 +3,46 @@
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal
-from uuid import uuid4
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from sqlalchemy import insert, select, update
 
 from airlock.contract.agent import Tenant
+from airlock.flow.alert import Alert, AlertKind, Breach
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.identity import canonical
-from airlock.flow.record import Alert
+from airlock.flow.message import encode
 from airlock.flow.status import Reason, Refusal
-from airlock.flow.steps import Queue
-from airlock.store import alerts, waiting
+from airlock.store import alerts, releases
 from airlock.store.database import Transaction
 from airlock.store.tables import breakers
-
-AgentKey = tuple[str, str]
-"""Tenant and agent."""
+from airlock.store.watches import AgentKey, Observation
 
 
-class Breaker(Struct, frozen=True, kw_only=True):
+class Breaker(Breach, frozen=True, kw_only=True):
     tenant: str
     agent: str
     state: Literal["open", "closed"]
-    monitor: str | None = None
-    value: float | None = None
-    threshold: float | None = None
     since: datetime | None = None
     """When it last opened or closed. A closed breaker's monitors count only from here."""
     by: str | None = None
     detail: str | None = None
+    trip: str | None = None
+    """While it is open, the id of the trip."""
     held: int = 0
+    observations: dict[str, Observation] = field(default_factory=dict)
+    """Each monitor's latest value."""
 
 
 def listing(transaction: Transaction, tenant: str | None = None) -> list[Breaker]:
     rows = select(breakers).order_by(breakers.c.tenant, breakers.c.agent)
     rows = rows.where(breakers.c.tenant == tenant) if tenant else rows
     return [_breaker(row) for row in transaction.connection.execute(rows)]
+
+
+def of(transaction: Transaction, agent: AgentKey) -> Breaker:
+    return _breaker(transaction.connection.execute(select(breakers).filter_by(tenant=agent[0], agent=agent[1])).one())
 
 
 def refusals(transaction: Transaction, agents: Iterable[AgentKey], *, lock: bool) -> dict[AgentKey, Refusal]:
@@ -63,26 +65,32 @@ def refusals(transaction: Transaction, agents: Iterable[AgentKey], *, lock: bool
     }
 
 
-def change(transaction: Transaction, seen: Breaker, new: Breaker, now: datetime) -> bool:
+def change(transaction: Transaction, seen: Breaker, new: Breaker, now: datetime, key: str | None = None) -> bool:
     """Open or close a breaker, unless it has changed since it was seen. Of several who try, one succeeds.
 
-    The audit entry and the alert are written with it. Closing it releases the flows that it held.
+    The audit entry and the alert are written with it. Whoever closes it must see to the flows that it held.
     """
-    unchanged = update(breakers).where(
-        breakers.c.tenant == seen.tenant,
-        breakers.c.agent == seen.agent,
-        breakers.c.state == seen.state,
-        breakers.c.changed_at == (seen.since and to_micros(seen.since)),
+    kind: AlertKind = "breaker.tripped" if new.state == "open" else "breaker.reset"
+    named: dict[str, Any] = {"tenant": new.tenant, "agent": new.agent, "by": new.by, "detail": new.detail or ""}
+    alert = Alert(kind=kind, at=now, key=key, **named, **new.breach())
+    unchanged = update(breakers).filter_by(
+        tenant=seen.tenant, agent=seen.agent, state=seen.state, changed_at=seen.since and to_micros(seen.since)
     )
-    cause = {"detail": new.detail, "monitor": new.monitor, "value": new.value, "threshold": new.threshold}
-    changed = unchanged.values(state=new.state, changed_at=to_micros(now), changed_by=new.by, **cause)
+    changed = unchanged.values(
+        state=new.state,
+        changed_at=to_micros(now),
+        changed_by=new.by,
+        detail=new.detail,
+        monitor=new.monitor,
+        value=new.value,
+        threshold=new.threshold,
+        trip=alert.id if new.state == "open" else None,
+        breach=encode(new.breach()).decode() if new.monitor else None,
+    )
     if not transaction.connection.execute(changed).rowcount:
         return False
-    kind: Any = "breaker.tripped" if new.state == "open" else "breaker.reset"
-    fields: dict[str, Any] = {"tenant": new.tenant, "agent": new.agent, "by": new.by, **cause}
-    alerts.sound(transaction, Alert(id=uuid4().hex, kind=kind, at=now, **fields))
-    if new.state == "closed":
-        waiting.release(transaction, Queue.BREAKER, new.tenant, new.agent, now)
+    alerts.sound(transaction, alert)
+    releases.end(transaction, new.tenant, new.agent)
     return True
 
 
@@ -103,10 +111,11 @@ def provide(transaction: Transaction, tenant: Tenant, now: datetime) -> None:
         has = tenant.inlets_of(name) if name in tenant.agents else set()
         seen = _breaker(rows[name]) if name in rows else Breaker(tenant=tenant.name, agent=name, state="closed")
         handles = _Handles(has, (had.now | had.lost) - has if seen.state == "open" else set())
-        values = {"tenant": tenant.name, "agent": name, "handles": canonical(handles).decode()}
+        owner = tenant.agents[name].owner if name in tenant.agents else rows[name].owner
+        values = {"tenant": tenant.name, "agent": name, "handles": canonical(handles).decode(), "owner": owner}
         if name not in rows:
             connection.execute(insert(breakers).values(state="closed", **values))
-        elif handles != had:
+        elif handles != had or owner != rows[name].owner:
             connection.execute(update(breakers).where(mine, breakers.c.agent == name).values(**values))
         if seen.state == "closed" and (inherited := sorted((has - had.now).intersection(stopped))):
             detail = f"it took over {inherited[0]} from {stopped[inherited[0]]}, whose breaker is open."
@@ -121,14 +130,14 @@ class _Handles(Struct):
 
 
 def _breaker(row: Any) -> Breaker:
+    breach = msgspec.json.decode(row.breach, type=Breach) if row.breach and row.monitor else Breach()
     return Breaker(
+        **breach.breach() | {"monitor": row.monitor, "value": row.value, "threshold": row.threshold},
         tenant=row.tenant,
         agent=row.agent,
         state=row.state,
-        monitor=row.monitor,
-        value=row.value,
-        threshold=row.threshold,
         since=row.changed_at and from_micros(row.changed_at),
         by=row.changed_by,
         detail=row.detail,
+        trip=row.trip,
     )

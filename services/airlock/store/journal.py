@@ -62,7 +62,9 @@ class Journal:
         """Apply steps that start in the store. All that they send is kept in the outbox until it is sent."""
         now = self._clock()
         records = _apply(transaction, stage, steps, now)
-        owed = [Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r)) for r in records] + _forwards(steps)
+        owed = [
+            Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r), None, r.traceparent) for r in records
+        ] + _forwards(steps)
         outbox = waiting.keep(transaction, Queue.OUTBOX, owed, now, now + self.lease_time) if owed else None
         return Dispatch(owed, outbox, records)
 
@@ -85,7 +87,8 @@ class Journal:
 
 
 def _forwards(steps: Sequence[Step]) -> list[Message]:
-    return [Message(INBOX[s.to], s.flow.tenant, s.flow.dfid, s.flow) for s in steps if type(s) is Forward]
+    forwards = ((step.to, step.flow) for step in steps if type(step) is Forward)
+    return [Message(INBOX[to], flow.tenant, flow.dfid, flow, None, flow.event.traceparent) for to, flow in forwards]
 
 
 def _apply(transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[Step], now: datetime) -> list[Record]:

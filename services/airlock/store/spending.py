@@ -7,16 +7,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from enum import Enum, auto
-from uuid import uuid4
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import delete, exists, func, select, update
 
 from airlock.contract.prices import NANO
+from airlock.flow.alert import Alert
 from airlock.flow.deliberation import Sample
 from airlock.flow.message import encode
-from airlock.flow.record import Alert
 from airlock.flow.status import Reason, Refusal
 from airlock.store import alerts, breakers, tables, waiting
 from airlock.store.database import Transaction
@@ -86,6 +85,12 @@ def recover(transaction: Transaction, firsts: Mapping[str, int], now: datetime) 
     for row in rows:
         found[row.dfid].append((row.number, _SAMPLE.decode(row.sample)))
     return found
+
+
+def today(transaction: Transaction, now: datetime) -> dict[str, int]:
+    """What each tenant has been charged, in nano-dollars."""
+    rows = select(spending.c.tenant, spending.c.nano_usd).filter_by(day=_day(now))
+    return dict(transaction.connection.execute(rows).all())
 
 
 def forget(transaction: Transaction, now: datetime, limit: int) -> int:
@@ -178,7 +183,6 @@ def _exhaust(transaction: Transaction, tenant: str, spent: int, cost: int, limit
         alerts.sound(
             transaction,
             Alert(
-                id=uuid4().hex,
                 kind="budget.exhausted",
                 at=now,
                 tenant=tenant,

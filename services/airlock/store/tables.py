@@ -18,6 +18,8 @@ revisions = Table(
     Column("digest", Text, nullable=False),
     Column("bundle", LargeBinary, nullable=False),
     Column("applied_at", BigInteger, nullable=False),
+    Column("applied_by", Text),
+    Column("note", Text),
 )
 
 flows = Table(
@@ -80,6 +82,49 @@ breakers = Table(
     Column("monitor", Text),
     Column("value", Double),
     Column("threshold", Double),
+    Column("trip", Text),  # while it is open, the id of that alert
+    Column("breach", Text),  # JSON
+    Column("owner", Text),
+)
+
+watches = Table(
+    "watches",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("agent", Text, primary_key=True),
+    Column("newest", BigInteger, nullable=False),  # of the logged records that its monitors count
+    Column("owed_since", BigInteger),  # the oldest of those that no evaluation has taken up
+    Column("taken_since", BigInteger),  # the oldest that one has taken up, and not finished with
+    Column("recheck_at", BigInteger),  # when to evaluate even with no new record
+    Column("not_before", BigInteger, nullable=False),  # the end of a lease, or of the pause after a fault
+    Column("slack", BigInteger, nullable=False),  # for how long agents nearer to a threshold may go first
+    Column("seconds", Double, nullable=False),  # that the last evaluation took
+    Column("observations", Text, nullable=False),  # JSON
+    Column("fault", Text),
+)
+
+watermarks = Table(
+    "watermarks",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("part", Integer, primary_key=True),  # of its decisions topic
+    Column("at", BigInteger, nullable=False),
+)
+
+blind_spots = Table(  # those that an alert has told of
+    "blind_spots",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("agent", Text, primary_key=True),  # empty for all of the tenant's
+)
+
+releases = Table(
+    "releases",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("agent", Text, primary_key=True),
+    Column("wave", Text, nullable=False),  # JSON: the DFIDs that were last let go
+    Column("at", BigInteger, nullable=False),
 )
 
 audit = Table(
@@ -90,6 +135,7 @@ audit = Table(
     Column("at", BigInteger, nullable=False),
     Column("kind", Text, nullable=False),
     Column("entry", Text, nullable=False),  # JSON
+    Index("audit_by_time", "at"),
 )
 
 spending = Table(

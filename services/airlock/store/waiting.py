@@ -20,7 +20,7 @@ from airlock.store.tables import waiting
 
 _FORMAT = b"\x01"
 _PACKED = msgspec.msgpack.Decoder(list[tuple[Channel, str, str, bytes]])
-_BACKLOG = (Queue.MODEL, Queue.ACTION, Queue.REVIEW, Queue.HELD, Queue.BREAKER)
+BACKLOG = (Queue.MODEL, Queue.ACTION, Queue.REVIEW, Queue.HELD, Queue.BREAKER)
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Parked(NamedTuple):
     id: int
     since: datetime
     flow: Flow
+    queue: Queue
 
 
 def park(transaction: Transaction, flows: Sequence[tuple[Flow, Queue, datetime | None]], now: datetime) -> None:
@@ -55,7 +56,8 @@ def park(transaction: Transaction, flows: Sequence[tuple[Flow, Queue, datetime |
             "line": f"{flow.tenant}/{flow.agent}/{flow.proposal.action}"
             if queue is Queue.ACTION and flow.proposal
             else None,
-            "since": to_micros(now),
+            # A hold is as old as its first try, where its trail ends.
+            "since": to_micros(flow.trail[-1].at if queue is Queue.HELD and flow.trail else now),
             "due_at": due and to_micros(due),
             "body": _pack_one(flow),
         }
@@ -71,10 +73,11 @@ def keep(
     now: datetime,
     until: datetime | None,
     owner: str | None = None,
+    tenant: str = "",
 ) -> Lease:
     """One row for a whole batch, already leased to the caller. Others may take it from `until`."""
     owner = owner or uuid4().hex
-    row = {"queue": queue, "tenant": "", "since": to_micros(now), "due_at": until and to_micros(until)}
+    row = {"queue": queue, "tenant": tenant, "since": to_micros(now), "due_at": until and to_micros(until)}
     statement = insert(waiting).returning(waiting.c.id)
     kept = transaction.connection.execute(statement, row | {"owner": owner, "body": _pack(messages)})
     return Lease(owner, {kept.scalar_one(): list(messages)})
@@ -118,9 +121,9 @@ def finish(transaction: Transaction, held: Lease) -> set[str]:
 
 
 def listing(
-    transaction: Transaction, queue: Queue, tenant: str | None, agent: str | None, after: int, limit: int
+    transaction: Transaction, queues: Collection[Queue], tenant: str | None, agent: str | None, after: int, limit: int
 ) -> list[Parked]:
-    rows = select(waiting).where(waiting.c.queue == queue, waiting.c.id > after).order_by(waiting.c.id).limit(limit)
+    rows = select(waiting).where(waiting.c.queue.in_(queues), waiting.c.id > after).order_by(waiting.c.id).limit(limit)
     rows = rows.filter_by(**{name: value for name, value in (("tenant", tenant), ("agent", agent)) if value})
     return list(map(_parked, transaction.connection.execute(rows)))
 
@@ -131,15 +134,18 @@ def take(transaction: Transaction, queue: Queue, dfid: str) -> Parked | None:
     return max(map(_parked, transaction.connection.execute(rows)), default=None)
 
 
-def release(transaction: Transaction, queue: Queue, tenant: str, agent: str, now: datetime) -> int:
-    """Make an agent's rows that had no due time due now."""
-    rows = update(waiting).where(
-        waiting.c.queue == queue,
-        waiting.c.tenant == tenant,
-        waiting.c.agent == agent,
-        waiting.c.due_at.is_(None),
-    )
-    return transaction.connection.execute(rows.values(due_at=to_micros(now))).rowcount
+def take_all(transaction: Transaction, rows: Sequence[Parked]) -> list[Parked]:
+    """Delete those that are still there, and return them. A worker who has leased one finds that it has lost it."""
+    free = select(waiting.c.id).where(waiting.c.id.in_(row.id for row in rows)).with_for_update(skip_locked=True)
+    taken = set(transaction.connection.scalars(delete(waiting).where(waiting.c.id.in_(free)).returning(waiting.c.id)))
+    return [row for row in rows if row.id in taken]
+
+
+def release(transaction: Transaction, tenant: str, agent: str, now: datetime, limit: int | None = None) -> list[str]:
+    """Make the oldest flows that wait behind an agent's breaker due, and return their DFIDs."""
+    behind = select(waiting.c.id).filter_by(queue=Queue.BREAKER, tenant=tenant, agent=agent, due_at=None)
+    rows = update(waiting).where(waiting.c.id.in_(behind.order_by(waiting.c.id).limit(limit)))
+    return list(transaction.connection.scalars(rows.values(due_at=to_micros(now)).returning(waiting.c.dfid)))
 
 
 def hasten(transaction: Transaction, tenant: str, now: datetime) -> None:
@@ -176,15 +182,21 @@ def end_leases(transaction: Transaction, now: datetime) -> None:
     )
 
 
-def count(transaction: Transaction, queues: Collection[Queue] = _BACKLOG) -> dict[tuple[str, str], int]:
+def count(transaction: Transaction, queues: Collection[Queue] = BACKLOG) -> dict[tuple[str, str], int]:
     """How many flows wait, by tenant and agent."""
     counts = select(waiting.c.tenant, waiting.c.agent, func.count()).where(waiting.c.queue.in_(queues))
     rows = transaction.connection.execute(counts.group_by(waiting.c.tenant, waiting.c.agent))
     return {(tenant, agent): number for tenant, agent, number in rows}
 
 
+def census(transaction: Transaction) -> Sequence[Any]:
+    """Queue, tenant, agent, the number of rows, and since when the oldest has waited."""
+    keys = (waiting.c.queue, waiting.c.tenant, waiting.c.agent)
+    return transaction.connection.execute(select(*keys, func.count(), func.min(waiting.c.since)).group_by(*keys)).all()
+
+
 def _parked(row: Any) -> Parked:
-    return Parked(row.id, from_micros(row.since), _unpack(row.body)[0].flow())
+    return Parked(row.id, from_micros(row.since), _unpack(row.body)[0].flow(), Queue(row.queue))
 
 
 def _pack_one(flow: Flow) -> bytes:

@@ -1,18 +1,19 @@
 """The Kafka bus."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
-from airlock.bus.base import NotSent, Subscription
+from airlock.bus.base import NotSent, Position, Subscription
 from airlock.bus.kafka import topics
 from airlock.bus.kafka.consumer import Consumer
 from airlock.bus.kafka.producer import Producer
 from airlock.flow.errors import Unavailable, first_line
 from airlock.flow.message import Channel, Message
+from airlock.flow.status import Stage
 
 _FINISH_BATCH_WITHIN = 15
 _STOP_DEADLINE = 20
@@ -26,6 +27,7 @@ class KafkaBus:
         self._producer = Producer(bootstrap, lambda message: self._topics.name(message.channel, message.tenant))
         self._outlets: dict[str, Producer] = {}
         self._broker: KafkaBroker | None = None
+        self._consumers: dict[Stage, Consumer] = {}
         self._watchers: list[asyncio.Task[None]] = []
 
     async def start(self, subscriptions: Sequence[Subscription]) -> None:
@@ -41,12 +43,12 @@ class KafkaBus:
             apply_types=False,
             logger=None,
         )
-        consumers = [Consumer(self._broker, self._topics, each) for each in subscriptions]
+        self._consumers = {each.stage: Consumer(self._broker, self._topics, each) for each in subscriptions}
         try:
             await self._broker.start()
         except KafkaError as error:
             raise Unavailable(f"Kafka at {self._bootstrap} failed: {first_line(error)}") from error
-        self._watchers = [asyncio.create_task(consumer.watch()) for consumer in consumers]
+        self._watchers = [asyncio.create_task(consumer.watch()) for consumer in self._consumers.values()]
 
     async def send(self, messages: Sequence[Message]) -> None:
         if messages:
@@ -62,6 +64,9 @@ class KafkaBus:
 
     async def provide(self, tenants: Iterable[str]) -> list[str]:
         return await topics.create(self._bootstrap, self._topics.needed(tenants), self._partitions)
+
+    async def positions(self, stage: Stage, tenants: Collection[str]) -> list[Position]:
+        return await self._consumers[stage].positions(tenants) if stage in self._consumers else []
 
     async def stop(self) -> None:
         for watcher in self._watchers:

@@ -12,10 +12,12 @@ from faststream import AckPolicy
 from faststream.kafka import KafkaBroker
 from faststream.message import StreamMessage
 
-from airlock.bus.base import MAX_BATCH, Subscription
+from airlock.bus.base import MAX_BATCH, Position, Subscription
+from airlock.bus.kafka.progress import Progress, first_offsets
 from airlock.bus.kafka.topics import MAX_RECORD, PER_TENANT, Topics
-from airlock.flow.errors import Unavailable, first_line
-from airlock.flow.message import INBOX, Message
+from airlock.flow.errors import Unavailable, first_line, without_data
+from airlock.flow.message import INBOX, Channel, Message
+from airlock.flow.tracing import TRACEPARENT, traceparent_in
 
 log = structlog.get_logger()
 
@@ -32,6 +34,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._subscription = subscription
         self._channel = channel = INBOX[subscription.stage]
         self._in_hand = asyncio.Lock()
+        self._progress = Progress()
         self._subscriber = broker.subscriber(
             *([] if channel in PER_TENANT else [topics.name(channel)]),
             pattern=topics.pattern(channel) if channel in PER_TENANT else None,
@@ -55,7 +58,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         @self._subscriber
         async def on_batch(records: Any) -> None:
             async with self._in_hand:
-                await self._take(list(records))
+                self._progress.in_hand = taken = list(records)
+                await self._take(taken)
+                self._progress.in_hand = ()
 
     @property
     def _client(self) -> AIOKafkaConsumer:
@@ -69,16 +74,18 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 records = await self._without_turned_away(records)
             await self._subscription.handle([self._message(record) for record in records])
         except Exception as error:
-            log.warning("batch.rewound", stage=self._subscription.stage, error=first_line(error))
+            log.warning("batch.rewound", stage=self._subscription.stage, error=without_data(error))
             self._rewind(records)
             await asyncio.sleep(1)
             return
+        self._progress.finished(records)
         await self._commit(records)
         if len(records) < MAX_BATCH // 2:
             await asyncio.sleep(self._subscription.linger)
 
     def _message(self, record: ConsumerRecord) -> Message:
-        return Message(self._channel, self._topics.tenant_of(record.topic), "", record.value, record.timestamp)
+        trace = traceparent_in(dict(record.headers).get(TRACEPARENT)) if self._channel is Channel.EVENTS else None
+        return Message(self._channel, self._topics.tenant_of(record.topic), "", record.value, record.timestamp, trace)
 
     async def _add_other_tenants(self, records: list[ConsumerRecord]) -> None:
         """A poll empties one partition before it turns to the next. Give every other tenant its share too."""
@@ -102,7 +109,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         return {self._topics.name(self._channel, tenant) for tenant in refused}
 
     def _rewind(self, records: Sequence[ConsumerRecord]) -> set[TopicPartition]:
-        first = {TopicPartition(r.topic, r.partition): r.offset for r in reversed(records)}
+        first = first_offsets(records)
         ours: set[TopicPartition] = first.keys() & self._client.assignment()
         for partition in ours:
             self._client.seek(partition, first[partition])
@@ -117,6 +124,10 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             except (KafkaError, TimeoutError) as error:
                 # Another consumer will be offered them again, and will find that they are copies.
                 log.warning("commit.failed", stage=self._subscription.stage, error=first_line(error))
+
+    async def positions(self, tenants: Collection[str]) -> list[Position]:
+        topics = {self._topics.name(self._channel, t): t for t in (tenants if self._channel in PER_TENANT else [""])}
+        return await self._progress.positions(self._client, topics) if self._client else []
 
     async def watch(self) -> None:
         """Resume tenants that are welcome again, and beat while there is nothing to do."""

@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
 from airlock.bus.base import NotSent
 from airlock.flow.errors import Unavailable, first_line
 from airlock.flow.message import Channel, Message
+from airlock.flow.tracing import TRACEPARENT
 
 # With the broker down, an idempotent send and stop() would wait for ever.
 _SEND_DEADLINE = 30
@@ -78,6 +79,7 @@ async def _enqueue(client: AIOKafkaProducer, topic: str, messages: list[Message]
     for message in messages:
         key = message.key.encode()
         headers = [] if message.channel is Channel.ALERTS else [("dfid", key)]
+        headers += [(TRACEPARENT, message.traceparent.encode())] if message.traceparent else []
         record = {"key": key, "value": message.payload(), "headers": headers, "timestamp": None}
         by_partition[partitions[crc32(key) % len(partitions)]].append(record)
     deliveries = []

@@ -1,13 +1,10 @@
 """Webhooks and HTTP calls: exactly one request a try, and no redirect followed."""
 
 import asyncio
-import binascii
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
 import aiohttp
-from standardwebhooks import Webhook
-from standardwebhooks.webhooks import EmptyWebhookSecretError
 from yarl import URL
 
 from airlock.contract.cel.scope import Unreachable
@@ -24,11 +21,13 @@ from airlock.executor.targets.results import (
     body_of,
 )
 from airlock.facts.credentials import Access, Credentials, http_url
+from airlock.facts.signatures import webhook_headers
 from airlock.flow.claim import Request, Target
-from airlock.flow.clock import retry_after, system_clock
+from airlock.flow.clock import retry_after
 from airlock.flow.errors import UsageError
 from airlock.flow.flow import Flow, Json
 from airlock.flow.message import encode
+from airlock.flow.tracing import TRACEPARENT
 from airlock.flow.values import read_json
 
 _CONNECT_WITHIN = 5
@@ -43,12 +42,10 @@ class Web:
         self._credentials = Credentials()
 
     async def webhook(self, flow: Flow, target: Target) -> Result:
-        body, now = body_of(flow), system_clock()  # the receiver compares this with its own clock
-        headers = _JSON | {"webhook-id": flow.dfid, "webhook-timestamp": str(int(now.timestamp()))}
+        body = body_of(flow)
         try:
             url, secret = _url(Address(target.address).resolve()), Address(target.secret or "").resolve()
-            if secret:
-                headers["webhook-signature"] = _signer(secret).sign(flow.dfid, now, body)
+            headers = webhook_headers(flow.dfid, body, secret)
         except UsageError as error:
             return NotTaken(str(error))
         access = Access(str(url), {}, secret)
@@ -95,7 +92,8 @@ class Web:
         body: bytes | None,
     ) -> tuple[int | None, Result]:
         timeout = aiohttp.ClientTimeout(total=target.timeout, connect=min(_CONNECT_WITHIN, target.timeout / 2))
-        headers = headers | {"Idempotency-Key": flow.dfid}
+        trace = flow.event.traceparent
+        headers = headers | {"Idempotency-Key": flow.dfid} | ({TRACEPARENT: trace} if trace else {})
         try:
             async with self._session.request(
                 method, url, headers=headers, data=body, timeout=timeout, allow_redirects=False
@@ -168,11 +166,3 @@ def _kept(text: str) -> Json | None:
 @lru_cache(maxsize=1024)
 def _url(written: str) -> URL:
     return URL(http_url(Address(written)), encoded=True)
-
-
-@lru_cache(maxsize=1024)
-def _signer(secret: str) -> Webhook:
-    try:
-        return Webhook(secret.strip())
-    except (binascii.Error, ValueError, EmptyWebhookSecretError):
-        raise UsageError("its secret is not base64, as in whsec_...") from None

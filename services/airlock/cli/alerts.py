@@ -1,0 +1,94 @@
+"""`airlock breaker history` and `airlock breaker watch`."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing
+from datetime import datetime, timedelta
+
+from sqlalchemy import URL
+
+from airlock.app import STORE_FILE, store_url
+from airlock.cli.connection import connect
+from airlock.cli.output import json_lines, notice, say, time_of
+from airlock.contract.problems import unknown
+from airlock.flow.alert import Alert
+from airlock.flow.errors import Unavailable, UnknownTenant, UsageError
+from airlock.settings import Settings
+from airlock.store import alerts, migrate, registry
+from airlock.store.alerts import AlertPage
+from airlock.store.database import Store
+
+_POLL = 1
+_OVERLAP = timedelta(minutes=1)
+"""An alert can be committed after a later one, so each poll looks back a little."""
+
+_Ask = Callable[[str | None, datetime, int], Awaitable[AlertPage]]
+
+
+async def show_alerts(settings: Settings, since: datetime, *, follow: bool, as_json: bool) -> None:
+    seen: dict[str, datetime] = {}
+    outage = None
+    async with _source(settings) as ask:
+        if follow:
+            notice("Following alerts. Ctrl-C ends it.")
+        while True:
+            try:
+                async for alert in _all(ask, settings.tenant, since):
+                    if alert.id not in seen:
+                        seen[alert.id] = alert.at
+                        _show(alert, as_json)
+                outage = None
+            except Unavailable as error:
+                if not follow:
+                    raise
+                if outage != (outage := str(error)):
+                    notice(f"Cannot read alerts, and will keep trying: {outage}")
+            if not follow:
+                break
+            since = max([since, *(at - _OVERLAP for at in seen.values())])
+            seen = {key: at for key, at in seen.items() if at >= since}
+            await asyncio.sleep(_POLL)
+    if not (seen or as_json):
+        say(f"No alerts since {time_of(since)}.")
+
+
+async def _all(ask: _Ask, tenant: str | None, since: datetime) -> AsyncIterator[Alert]:
+    after: int | None = 0
+    while after is not None:
+        page = await ask(tenant, since, after)
+        after = page.next
+        for alert in page.alerts:
+            yield alert
+
+
+def _show(alert: Alert, as_json: bool) -> None:
+    if as_json:
+        json_lines([alert])
+    else:
+        by = f"  by {alert.by}" if alert.by else ""
+        trip = f"  trip {alert.id}" if alert.kind == "breaker.tripped" else ""
+        lines = (alert.detail, *alert.grounds())
+        say(f"{time_of(alert.at)}  {alert.kind}  {alert.subject}{by}{trip}", *(f"    {line}" for line in lines))
+    sys.stdout.flush()
+
+
+@asynccontextmanager
+async def _source(settings: Settings) -> AsyncIterator[_Ask]:
+    """It only reads, so it takes no lock: other commands, and a server, come and go meanwhile."""
+    if settings.url:
+        async with connect(settings) as api:
+            yield api.alerts
+        return
+    if not (url := store_url(settings)) and not (settings.state / STORE_FILE).exists():
+        raise UsageError(f"nothing has run with the state folder {settings.state} yet; name another with --state")
+    with closing(Store(url or URL.create("sqlite", database=str(settings.state / STORE_FILE)))) as store:
+        migrate.require_migrated(store)
+
+        async def ask(tenant: str | None, since: datetime, after: int) -> AlertPage:
+            with store.reading() as transaction:
+                if tenant and tenant not in (known := registry.current(transaction)):
+                    raise UnknownTenant(unknown("tenant", tenant, known))
+                return alerts.page(transaction, tenant, since, after)
+
+        yield ask

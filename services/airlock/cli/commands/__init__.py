@@ -1,0 +1,125 @@
+"""Every command, with its arguments and its help."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airlock.cli.commands.arguments import By, Dfid, File, Folder, Type
+from airlock.cli.commands.breaker import breaker
+from airlock.cli.commands.decisions import decisions
+from airlock.cli.commands.review import review
+from airlock.cli.commands.revisions import revisions
+from airlock.cli.options import Json, with_settings
+from airlock.settings import Settings
+
+cli = typer.Typer(
+    help="Rules decide first, models only propose, and doubt goes to a person. Start with `airlock demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for name, commands in {"review": review, "breaker": breaker, "decisions": decisions, "revisions": revisions}.items():
+    cli.add_typer(commands, name=name)
+
+
+@cli.command()
+@with_settings
+def demo(settings: Settings) -> None:
+    """Show the whole story on the shipped example."""
+    from airlock.cli.demo import show_demo
+
+    asyncio.run(show_demo())
+
+
+@cli.command()
+@with_settings
+def init(settings: Settings, folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
+    """Write a starter tenant into a contracts folder."""
+    from airlock.cli.starter import write_starter
+
+    write_starter(folder, settings.tenant, as_json)
+
+
+@cli.command()
+@with_settings
+def check(settings: Settings, folder: Folder = None, as_json: Json = False) -> None:
+    """Validate contracts, and list every path through them."""
+    from airlock.cli.check import check_contracts
+
+    check_contracts(folder or settings.contracts, settings.tenant, as_json)
+
+
+@cli.command("test")
+@with_settings
+def cases(
+    settings: Settings,
+    folder: Folder = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Also fail when anything has no case.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run the contracts' cases, with no side effect, and list what none covers."""
+    from airlock.cli.cases import run_cases
+
+    asyncio.run(run_cases(folder or settings.contracts, settings.tenant, strict=strict, as_json=as_json))
+
+
+@cli.command()
+@with_settings
+def apply(settings: Settings, folder: Folder = None, by: By = "", as_json: Json = False) -> None:
+    """Store changed contracts as new revisions."""
+    from airlock.cli.registry import apply_contracts
+
+    asyncio.run(apply_contracts(settings, folder or settings.contracts, by, as_json))
+
+
+@cli.command()
+@with_settings
+def run(settings: Settings, file: File, event_type: Type = None, as_json: Json = False) -> None:
+    """Decide a file of events."""
+    from airlock.cli.run import run_file
+
+    asyncio.run(run_file(settings, file, event_type, as_json))
+
+
+@cli.command()
+@with_settings
+def serve(
+    settings: Settings, services: Annotated[list[str] | None, typer.Argument(metavar="[SERVICE]...")] = None
+) -> None:
+    """Run the named services, or all of them.
+
+    They are intake, router, proposer, gate, executor, monitor and console.
+    """
+    from airlock.cli.serve import serve_until_stopped
+
+    asyncio.run(serve_until_stopped(settings, services or []))
+
+
+@cli.command()
+@with_settings
+def publish(settings: Settings, file: File, event_type: Type = None, as_json: Json = False) -> None:
+    """Send a file of events to a running pipeline."""
+    from airlock.cli.publish import publish_file
+
+    asyncio.run(publish_file(settings, file, event_type, as_json))
+
+
+@cli.command()
+@with_settings
+def trace(settings: Settings, dfid: Dfid, as_json: Json = False) -> None:
+    """Tell one decision's whole story."""
+    from airlock.cli.trace import trace_decision
+
+    asyncio.run(trace_decision(settings, dfid, as_json))
+
+
+@cli.command()
+@with_settings
+def migrate(settings: Settings, as_json: Json = False) -> None:
+    """Create or upgrade tables and topics."""
+    from airlock.cli.registry import migrate_stores
+
+    asyncio.run(migrate_stores(settings, as_json))

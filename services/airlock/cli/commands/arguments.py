@@ -1,0 +1,37 @@
+"""The arguments that several commands take."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airlock.flow.clock import parse_duration, system_clock
+from airlock.flow.errors import UsageError
+
+Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The contracts, in place of --contracts.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="Events, as JSON Lines, JSON or CSV.")]
+Type = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="The type of events that name none.")]
+Agent = Annotated[str, typer.Argument(metavar="AGENT")]
+Dfid = Annotated[str, typer.Argument(metavar="DFID")]
+Note = Annotated[str, typer.Option("--note", "--reason", metavar="TEXT", help="Why, for the record.")]
+Seq = Annotated[int | None, typer.Option(metavar="N", help="Answer only if this is still the record's seq.")]
+By = Annotated[str, typer.Option("--as", metavar="NAME", help="Who does this, for the audit trail.")]
+Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why, for the audit trail.")]
+OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="From then: 2h ago is 2h, or 2026-01-31T09:30Z.")]
+
+
+def group(purpose: str) -> typer.Typer:
+    return typer.Typer(help=purpose, no_args_is_help=True, rich_markup_mode=None)
+
+
+def moment(flag: str, written: str) -> datetime:
+    """A time with no offset is in UTC, as every time that Airlock prints is."""
+    try:
+        if written[-1:].isalpha() and written[:-1].isdecimal():
+            return system_clock() - parse_duration(written)
+        time = datetime.fromisoformat(written)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise UsageError(f"{flag}: {written!r} is neither a time like 2026-01-31T09:30Z nor an age like 2h") from None

@@ -1,0 +1,104 @@
+"""`airlock decisions`."""
+
+import re
+
+from airlock.cli.commands.arguments import moment
+from airlock.cli.connection import connect, tenant_of
+from airlock.cli.output import columns, counted, json_lines, notice, say, time_of
+from airlock.console.api import MAX_EVENTS, PAGE
+from airlock.contract.problems import unknown
+from airlock.control.bulk import Deed, Order
+from airlock.flow.errors import UsageError
+from airlock.flow.message import encode
+from airlock.flow.record import Record
+from airlock.flow.selection import Selection
+from airlock.flow.status import Reason, Status
+from airlock.flow.values import signed
+from airlock.settings import Settings
+
+
+def selection_of(dfids: list[str] | None, *flags: str | None) -> Selection:
+    """A flag that is given empty, as an unset variable would leave it, must not widen the selection."""
+    names = ("agent", "status", "reason", "action", "rule", "model", "since", "until", "trip")
+    given = {
+        name: signed(f"value for --{name}", flag) for name, flag in zip(names, flags, strict=True) if flag is not None
+    }
+    status, reason, since, until, trip = (
+        given.pop(name, "") for name in ("status", "reason", "since", "until", "trip")
+    )
+    if status and status.lower() not in list(Status):
+        raise UsageError(unknown("status", status, list(map(str, Status))))
+    if reason and reason.upper() not in list(Reason):
+        raise UsageError(
+            f"--reason selects flows, and --note says why: {unknown('reason', reason, list(map(str, Reason)))}"
+        )
+    if len(dfids or ()) > MAX_EVENTS:
+        raise UsageError(f"name up to {MAX_EVENTS:,} DFIDs at once")
+    return Selection(
+        agent=given.get("agent"),
+        status=Status(status.lower()) if status else None,
+        reason=Reason[reason.upper()] if reason else None,
+        action=given.get("action"),
+        rule=given.get("rule"),
+        model=given.get("model"),
+        since=moment("--since", since) if since else None,
+        until=moment("--until", until) if until else None,
+        trip=_id("a trip's id", trip) if trip else None,
+        dfids=[_id("a DFID", dfid) for dfid in dfids or ()],
+    )
+
+
+def _id(what: str, written: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{32}", found := written.strip().lower()):
+        raise UsageError(f"{written!r:.80} is not {what}; one is 32 hexadecimal digits")
+    return found
+
+
+async def list_decisions(settings: Settings, selection: Selection, limit: int, as_json: bool) -> None:
+    rows: list[tuple[object, ...]] = []
+    count, after = 0, None
+    async with connect(settings) as api:
+        tenant = await tenant_of(api, settings)
+        while True:
+            found = await api.search(tenant, selection, after, min(limit - count, PAGE) if limit else PAGE)
+            count, after = count + len(found.records), found.next
+            if as_json:
+                json_lines(found.records)
+            else:
+                rows += map(_row, found.records)
+            if after is None or 0 < limit <= count:
+                break
+    if not as_json:
+        heading = ("DFID", "AT", "AGENT", "STATUS", "BY", "ACTION")
+        say(*columns([heading, *rows]) if rows else ["No decision fits."])
+    if after:
+        notice(f"These are the newest {count:,}. `--limit 0` shows all.")
+
+
+def _row(r: Record) -> tuple[object, ...]:
+    by = r.decided_by if r.decided_by in (None, "person") else f"{r.decided_by} {r.rule or r.model or ''}"
+    action = r.action and f"{r.action} {encode(r.params).decode():.60}"
+    return r.dfid, time_of(r.at), r.agent, " ".join(filter(None, (r.status, r.reason))), by, action
+
+
+async def give_order(settings: Settings, deed: Deed, order: Order, as_json: bool) -> None:
+    if not order.dry_run and not (order.by and order.note):
+        raise UsageError(f"to {deed} flows, sign with --as NAME --note TEXT; or try it first with --dry-run")
+    for what, text in (("name", order.by), ("note", order.note)):
+        signed(what, text or "-")
+    async with connect(settings) as api:
+        tally = await api.in_bulk(await tenant_of(api, settings), deed, order)
+        if not order.dry_run:
+            await api.carry()
+    if as_json:
+        json_lines([tally])
+        return
+    done = f"Would {deed}" if order.dry_run else {"retry": "Retried", "cancel": "Cancelled"}[deed]
+    say(
+        f"{done} {counted(tally.count, 'flow')}.",
+        *columns(((f"{n:,}", why) for why, n in tally.by_reason.items()), "  "),
+    )
+    if tally.examples:
+        say("Among them:", *(f"  {dfid}" for dfid in tally.examples))
+    for why, number in tally.passed_over.items():
+        say(f"Passed over {counted(number, 'flow')}: {why}.")

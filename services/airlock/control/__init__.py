@@ -1,0 +1,1 @@
+"""What operators do in an incident: breakers, revisions, and waiting flows in bulk. Touches the store."""

@@ -1,0 +1,91 @@
+"""What operators are told."""
+
+from typing import Literal
+from uuid import uuid4
+
+from msgspec import Struct, field
+
+from airlock.flow.flow import FORMAT, Json, Moment
+
+AlertKind = Literal[
+    "breaker.tripped",
+    "breaker.reset",
+    "monitor.warned",
+    "monitor.cleared",
+    "monitor.unavailable",
+    "monitor.recovered",
+    "budget.exhausted",
+    "budget.overrun",
+    "model.unavailable",
+    "target.unavailable",
+]
+
+
+class Part(Struct, frozen=True):
+    """A monitor's value over the decisions of one rule, of one model, or of people."""
+
+    decider: str
+    value: float | None
+    decisions: int
+
+
+class Breach(Struct, frozen=True, kw_only=True):
+    """What a monitor found past its threshold, with the first things that a person who is paged would look up."""
+
+    monitor: str | None = None
+    value: float | None = None
+    threshold: float | None = None
+    window: str | None = None
+    window_start: Moment | None = None
+    window_end: Moment | None = None
+    decisions: int | None = None
+    group: Json | None = None
+    """Each expression of its `by`, with the value for which it crossed."""
+    sample_dfids: tuple[str, ...] = ()
+    split: tuple[Part, ...] = ()
+    changes: tuple[str, ...] = ()
+
+    def breach(self) -> Json:
+        return {name: getattr(self, name) for name in Breach.__struct_fields__}
+
+    def grounds(self) -> list[str]:
+        """All that its one sentence leaves out, as lines of text."""
+        parts = (
+            f"{p.decider}: {'no value' if p.value is None else f'{p.value:g}'} over {p.decisions:,}" for p in self.split
+        )
+        sections = {"By decider": list(parts), "Recent changes": self.changes, "Samples": self.sample_dfids}
+        return [
+            line for title, lines in sections.items() if lines for line in (f"{title}:", *(f"  {x}" for x in lines))
+        ]
+
+
+class Alert(Breach, frozen=True, kw_only=True):
+    v: int = FORMAT
+    id: str = field(default_factory=lambda: uuid4().hex)
+    """The same for every delivery of one alert."""
+    kind: AlertKind
+    at: Moment
+    tenant: str
+    agent: str | None = None
+    owner: str | None = None
+    detail: str
+    by: str | None = None
+    key: str | None = None
+    """The name of the API key that a person's change came with."""
+    runbook: str | None = None
+
+    @property
+    def subject(self) -> str:
+        return f"{self.tenant}/{self.agent}" if self.agent else self.tenant
+
+
+RUNBOOKS: dict[AlertKind, str] = {
+    "breaker.tripped": "a-breaker-is-open",
+    "monitor.warned": "a-monitor-warns",
+    "monitor.unavailable": "monitors-cannot-be-evaluated",
+    "budget.exhausted": "a-budget-is-spent",
+    "budget.overrun": "a-budget-is-spent",
+    "model.unavailable": "flows-are-held",
+    "target.unavailable": "flows-are-held",
+}
+"""Headings in docs/runbooks.md, for the alerts that ask something of a person."""

@@ -1,0 +1,39 @@
+"""Which of a tenant's decisions an operator means."""
+
+from datetime import datetime
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
+
+from airlock.flow.flow import Digest, Moment
+from airlock.flow.status import Reason, Status
+
+
+class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """All that are given must hold of a flow's current record."""
+
+    agent: str | None = None
+    status: Status | None = None
+    reason: Reason | None = None
+    action: str | None = None
+    rule: str | None = None
+    model: str | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+    trip: Digest | None = None
+    """The id of a trip: the flows that were held while it lasted."""
+    dfids: Annotated[list[Digest], Meta(max_length=2_000)] = []
+
+    @property
+    def equalities(self) -> dict[str, str]:
+        """Field of the record -> its value."""
+        names = ("agent", "status", "reason", "action", "rule", "model")
+        return {name: str(value) for name in names if (value := getattr(self, name)) is not None}
+
+
+class Stoppage(NamedTuple):
+    """From one trip of an agent until its next."""
+
+    agent: str
+    since: datetime
+    until: datetime

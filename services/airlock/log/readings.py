@@ -1,0 +1,172 @@
+"""Evaluates monitors over the log, and looks up what lies behind a value."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import msgspec
+from clickhouse_connect.driver.binding import quote_identifier
+
+from airlock.contract.monitors import Monitor, Query, Total
+from airlock.flow.alert import Part
+from airlock.flow.clock import from_micros
+from airlock.flow.errors import Unavailable
+from airlock.flow.flow import Json
+from airlock.log.connection import outages
+from airlock.log.decisions import RECORD, DecisionLog
+from airlock.log.measures import DECIDER, decisions_in, formula, own_query
+from airlock.log.rows import Row
+from airlock.log.windows import MARK, Window
+
+_SAMPLES = 5
+_DECIDERS = 10
+_MOST_GROUPS = 100_000
+_EVALUATING = {"max_execution_time": 30, "do_not_merge_across_partitions_select_final": 1}
+_EXPLAINING = _EVALUATING | {"max_execution_time": 2}
+
+
+class Reading(NamedTuple):
+    value: float
+    decisions: int
+    group: Json | None = None
+    mark: str = ""
+
+
+@dataclass(frozen=True)
+class Readings:
+    log: DecisionLog
+
+    def worst(self, window: Window) -> Reading | None:
+        """Of the groups that have enough decisions, the one furthest past a threshold, or else nearest to one."""
+        monitor = window.monitor
+        if isinstance(monitor.measure, Query):
+            return self._of_own_query(window, monitor.measure, _EVALUATING)
+        of = formula(window)
+        past = [f"value - {monitor.above!r}"] * (monitor.above is not None)
+        past += [f"{monitor.below!r} - value"] * (monitor.below is not None)
+        rows = self._ask(
+            window,
+            f"""
+            SELECT toFloat64({of.value}) AS value, {of.decisions} AS n, grp FROM ({decisions_in(window)}) GROUP BY grp
+            HAVING isFinite(value) ORDER BY n >= {monitor.min_decisions} DESC, greatest({", ".join(past)}) DESC LIMIT 1
+            """,
+        )
+        if not rows:
+            return Reading(0, 0) if isinstance(monitor.measure, Total) and not monitor.by else None
+        ((value, count, mark),) = rows
+        names = [expression.text for expression in monitor.by]
+        group = dict(zip(names, msgspec.json.decode(mark), strict=True)) if names else None
+        return Reading(_rounded(value), count, group, mark)
+
+    def has_run_since(self, window: Window) -> bool:
+        """Whether the agent was deciding before the window began."""
+        sql = """
+            SELECT 1 FROM decisions WHERE tenant = {tenant:String} AND agent = {agent:String}
+            AND at <= fromUnixTimestamp64Micro({start:Int64}) LIMIT 1
+        """
+        return bool(self._ask(window, sql))
+
+    def unmarked(self, window: Window, limit: int) -> list[Row]:
+        """The newest records that were logged before the monitor had its present `where` and `by`."""
+        lacks = f"{window.candidates} AND {MARK} = ''"
+        newest = f"SELECT at, dfid FROM decisions FINAL WHERE {lacks} ORDER BY at DESC LIMIT {limit}"
+        if not self._ask(window, f"SELECT 1 FROM decisions FINAL WHERE {lacks} LIMIT 1"):
+            return []
+        rows = self._ask(
+            window, f"SELECT record, marks FROM decisions FINAL WHERE {lacks} AND (at, dfid) IN ({newest})"
+        )
+        return [Row(RECORD.decode(record), record.encode(), marks) for record, marks in rows]
+
+    def split(self, window: Window, reading: Reading, deadline: float = math.inf) -> tuple[Part, ...]:
+        """The same measure for each rule and model, those with the most decisions first."""
+        of, measure = formula(window), window.monitor.measure
+        sql = f"""
+            SELECT decider, toFloat64({of.value}), countIf(last >= fromUnixTimestamp64Micro({{start:Int64}})) AS n
+            FROM ({decisions_in(window)}) WHERE grp = {{mark:String}} GROUP BY decider HAVING n > 0
+            ORDER BY n DESC, decider LIMIT {_DECIDERS}
+        """
+        parts = []
+        for decider, value, count in self._ask(window, sql, _EXPLAINING, mark=reading.mark):
+            if isinstance(measure, Query):
+                has_time = time.monotonic() < deadline
+                alone = has_time and self._of_own_query(window, measure, _EXPLAINING, decider, reading)
+                value = alone.value if alone else math.nan
+            parts.append(Part(decider or "no rule or model", _rounded(value) if math.isfinite(value) else None, count))
+        return tuple(parts)
+
+    def samples(self, window: Window, reading: Reading, side: str) -> tuple[str, ...]:
+        """The decisions that pull hardest towards that side, and among equals the newest."""
+        pull = "" if formula(window).decisions != "count()" else "x DESC," if side == "above" else "x,"
+        sql = f"""
+            SELECT dfid FROM ({decisions_in(window)}) WHERE grp = {{mark:String}}
+            ORDER BY {pull} last DESC, dfid LIMIT {_SAMPLES}
+        """
+        return tuple(dict.fromkeys(dfid for (dfid,) in self._ask(window, sql, _EXPLAINING, mark=reading.mark)))
+
+    def new_model_versions(self, window: Window, since: int) -> list[str]:
+        """A provider can change what answers to a model's name, with no change to any contract."""
+        sql = """
+            SELECT model, model_version, toUnixTimestamp64Micro(min(at)) AS began FROM decisions
+            WHERE tenant = {tenant:String} AND agent = {agent:String} AND model_version != ''
+                AND at >= fromUnixTimestamp64Micro({since:Int64})
+            GROUP BY model, model_version ORDER BY began LIMIT 100
+        """
+        latest: dict[str, str] = {}
+        said = []
+        for model, version, began in self._ask(window, sql, _EXPLAINING, since=since):
+            if model in latest:
+                said.append(f"{from_micros(began):%Y-%m-%d %H:%M:%S}Z model {model}: {version} (was {latest[model]})")
+            latest[model] = version
+        return said
+
+    def _of_own_query(
+        self, window: Window, query: Query, limits: Json, decider: str | None = None, like: Reading | None = None
+    ) -> Reading | None:
+        narrowed = "" if decider is None else f"AND {DECIDER} = {{decider:String}}"
+        # The parser has let no other table through. Had it missed a way to this one, the filter would still hold.
+        own_rows = f"tenant = \\'{window.tenant}\\'"
+        with outages():
+            client = self.log.open()
+            database = client.database or "default"
+            result = client.query(
+                f"{own_query(window, query, quote_identifier(database), narrowed)} LIMIT {_MOST_GROUPS + 1}",
+                window.parameters | {"decider": decider or ""},
+                limits | {"max_memory_usage": 2**30, "additional_table_filters": f"{{'decisions': '{own_rows}'}}"},
+            )
+        if len(result.result_rows) > _MOST_GROUPS:
+            raise Unavailable(f"its query gives more than {_MOST_GROUPS:,} rows")
+        ((count,),) = self._ask(window, f"SELECT count() FROM decisions FINAL WHERE {window.counted}")
+        mark = "[]" if window.monitor.selection else ""
+        readings = [
+            Reading(
+                _rounded(value), count, dict(zip(result.column_names[1:], map(str, group), strict=True)) or None, mark
+            )
+            for first, *group in result.result_rows
+            if math.isfinite(value := _number(first))
+        ]
+        return _furthest(window.monitor, (each for each in readings if like is None or each.group == like.group))
+
+    def _ask(self, window: Window, sql: str, limits: Json = _EVALUATING, **more: Any) -> list[Any]:
+        return list(self.log.query(sql, limits, **window.parameters, **formula(window).parameters, **more))
+
+
+def _number(cell: object) -> float:
+    if cell is None or isinstance(cell, int | float | Decimal):
+        return math.nan if cell is None else float(cell)
+    raise Unavailable("the first column of its query is not a number")
+
+
+def _furthest(monitor: Monitor, readings: Iterable[Reading]) -> Reading | None:
+    def past(reading: Reading) -> float:
+        above = -math.inf if monitor.above is None else reading.value - monitor.above
+        return max(above, -math.inf if monitor.below is None else monitor.below - reading.value)
+
+    return max(readings, key=past, default=None)
+
+
+def _rounded(value: float) -> float:
+    """Rounding error must not lift a thousand times 0.1 above a threshold of 0.1."""
+    return float(f"{value:.13g}")

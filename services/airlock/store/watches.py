@@ -1,0 +1,137 @@
+"""The evaluations that are owed. An agent with no new decisions is owed none, and so costs no query."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import case, func, or_, select, tuple_, update
+
+from airlock.flow.clock import from_micros, to_micros
+from airlock.flow.flow import Json
+from airlock.flow.message import encode
+from airlock.store.database import Transaction
+from airlock.store.tables import watches
+
+AgentKey = tuple[str, str]
+"""Tenant and agent."""
+
+_ROW = watches.c
+_LEASE = 4
+_PAUSE_AFTER_A_FAULT = timedelta(seconds=5)
+
+
+class Observation(Struct, frozen=True, omit_defaults=True):
+    """A monitor's latest value."""
+
+    at: datetime
+    value: float | None
+    decisions: int
+    group: Json | None = None
+    crossed_at: datetime | None = None
+    """For a monitor that is warning: when it was last past its threshold."""
+    warned_of: tuple[Json | None, ...] = ()
+
+
+_OBSERVATIONS = msgspec.json.Decoder(dict[str, Observation])
+
+
+class Watch(NamedTuple):
+    tenant: str
+    agent: str
+    newest: datetime
+    lease: int
+    observations: Mapping[str, Observation]
+
+
+class Outcome(NamedTuple):
+    observations: Mapping[str, Observation]
+    fault: str | None
+    seconds: float
+    slack: timedelta
+    recheck_at: datetime | None
+
+
+def owe(transaction: Transaction, logged: Mapping[AgentKey, tuple[datetime, datetime]]) -> None:
+    """Given the times of each agent's oldest and newest record among those that were just logged."""
+    transaction.over(
+        ((*key, to_micros(oldest), to_micros(newest)) for key, (oldest, newest) in logged.items()),
+        "tenant agent oldest:int newest:int",
+        """
+        INSERT INTO watches (tenant, agent, newest, owed_since, not_before, slack, seconds, observations)
+        SELECT tenant, agent, newest, oldest, 0, 0, 0, '{}' FROM batch WHERE true
+        ON CONFLICT (tenant, agent) DO UPDATE SET
+            newest = CASE WHEN watches.newest > excluded.newest THEN watches.newest ELSE excluded.newest END,
+            owed_since = CASE WHEN watches.owed_since < excluded.owed_since
+                THEN watches.owed_since ELSE excluded.owed_since END
+        """,
+    )
+
+
+UNSEEN_SINCE = case(
+    (_ROW.owed_since < _ROW.taken_since, _ROW.owed_since), else_=func.coalesce(_ROW.taken_since, _ROW.owed_since)
+)
+
+
+def most_urgent(
+    transaction: Transaction, now: datetime, passing_over: Collection[AgentKey], within: float | None
+) -> AgentKey | None:
+    """The earliest deadline first. `within` leaves out the agents whose evaluations take more seconds than that."""
+    is_due = or_(UNSEEN_SINCE.is_not(None), _ROW.recheck_at <= to_micros(now)), _ROW.not_before <= to_micros(now)
+    due = select(_ROW.tenant, _ROW.agent).where(*is_due, tuple_(_ROW.tenant, _ROW.agent).not_in(passing_over))
+    due = due if within is None else due.where(_ROW.seconds <= within)
+    row = transaction.connection.execute(
+        due.order_by(func.coalesce(UNSEEN_SINCE, _ROW.recheck_at) + _ROW.slack).limit(1)
+    ).first()
+    return row and (row.tenant, row.agent)
+
+
+def take(transaction: Transaction, key: AgentKey, now: datetime) -> Watch | None:
+    """None if another replica was quicker. The lease is short, since a second evaluation does no harm."""
+    free = select(watches).filter_by(tenant=key[0], agent=key[1]).where(_ROW.not_before <= to_micros(now))
+    if (row := transaction.connection.execute(free.with_for_update()).first()) is None:
+        return None
+    lease = to_micros(now + timedelta(seconds=_LEASE + 2 * row.seconds))
+    mine = update(watches).filter_by(tenant=row.tenant, agent=row.agent)
+    transaction.connection.execute(mine.values(taken_since=UNSEEN_SINCE, owed_since=None, not_before=lease))
+    return Watch(row.tenant, row.agent, from_micros(row.newest), lease, _OBSERVATIONS.decode(row.observations))
+
+
+def observations(transaction: Transaction) -> dict[AgentKey, dict[str, Observation]]:
+    rows = transaction.connection.execute(select(_ROW.tenant, _ROW.agent, _ROW.observations))
+    return {(tenant, agent): _OBSERVATIONS.decode(stored) for tenant, agent, stored in rows}
+
+
+def locked_observations(transaction: Transaction, key: AgentKey) -> dict[str, Observation]:
+    mine = select(_ROW.observations).filter_by(tenant=key[0], agent=key[1]).with_for_update()
+    return _OBSERVATIONS.decode(transaction.connection.execute(mine).scalar_one())
+
+
+def settle(transaction: Transaction, watch: Watch, outcome: Outcome, now: datetime) -> None:
+    """After a fault the evaluation stays owed, and grows older until one succeeds."""
+    mine = update(watches).filter_by(tenant=watch.tenant, agent=watch.agent)
+    found = {"observations": encode(outcome.observations).decode(), "fault": outcome.fault, "seconds": outcome.seconds}
+    transaction.connection.execute(mine.values(slack=outcome.slack // timedelta(microseconds=1), **found))
+    recheck_at = outcome.recheck_at and to_micros(outcome.recheck_at)
+    ended = (
+        {
+            "not_before": to_micros(now + _PAUSE_AFTER_A_FAULT),
+            "taken_since": func.coalesce(_ROW.taken_since, to_micros(now)),
+        }
+        if outcome.fault
+        else {"not_before": 0, "taken_since": None, "recheck_at": recheck_at}
+    )
+    transaction.connection.execute(mine.filter_by(not_before=watch.lease).values(ended))
+
+
+def hasten(transaction: Transaction, tenant: str) -> None:
+    """A new revision may have mended a monitor."""
+    transaction.connection.execute(
+        update(watches).filter_by(tenant=tenant).where(_ROW.fault.is_not(None)).values(not_before=0)
+    )
+
+
+def end_leases(transaction: Transaction) -> None:
+    """Only for a process that has the store to itself."""
+    transaction.connection.execute(update(watches).where(_ROW.not_before > 0).values(not_before=0))

@@ -1,0 +1,66 @@
+"""How far the monitors have got: up to when each partition of a tenant's decisions has been logged and evaluated."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import delete, func, literal, null, select
+
+from airlock.flow.clock import from_micros, to_micros
+from airlock.store.database import Transaction
+from airlock.store.tables import watches, watermarks
+from airlock.store.watches import UNSEEN_SINCE, AgentKey
+
+EVERY_AGENT = ""
+_AWAITED = -1
+"""Stands for all of a tenant's partitions until a monitor has reported on any."""
+
+
+class Behind(NamedTuple):
+    since: datetime
+    fault: str | None
+
+
+def expect(transaction: Transaction, tenants: Collection[str], now: datetime) -> None:
+    """Start the clock for the tenants that have monitors, so that a monitor that never runs is missed too."""
+    transaction.connection.execute(delete(watermarks).where(watermarks.c.tenant.not_in(tenants)))
+    transaction.over(
+        ((tenant,) for tenant in tenants),
+        "tenant",
+        f"""
+        INSERT INTO watermarks (tenant, part, at) SELECT tenant, {_AWAITED}, :now FROM batch
+        WHERE tenant NOT IN (SELECT tenant FROM watermarks) ON CONFLICT DO NOTHING
+        """,
+        now=to_micros(now),
+    )
+
+
+def expected(transaction: Transaction) -> set[str]:
+    return set(transaction.connection.scalars(select(watermarks.c.tenant).distinct()))
+
+
+def report(transaction: Transaction, reached: Iterable[tuple[str, int, datetime | None]], now: datetime) -> None:
+    """Tenant, partition and how far it has got, which is None for one that is another replica's to report."""
+    rows = [(tenant, part, to_micros(at or now), int(at is not None)) for tenant, part, at in reached]
+    columns = "tenant part:int at:int is_news:int"
+    insert = "INSERT INTO watermarks (tenant, part, at) SELECT tenant, part, at FROM batch WHERE"
+    transaction.over(rows, columns, f"{insert} true ON CONFLICT DO NOTHING")
+    transaction.over(
+        rows,
+        columns,
+        f"""{insert} is_news = 1
+        ON CONFLICT (tenant, part) DO UPDATE SET at = excluded.at WHERE watermarks.at < excluded.at""",
+    )
+    reported = watermarks.c.tenant.in_({tenant for tenant, *_ in rows})
+    transaction.connection.execute(delete(watermarks).where(watermarks.c.part == _AWAITED, reported))
+
+
+def behind(transaction: Transaction, tenants: Collection[str], moment: datetime) -> dict[AgentKey, Behind]:
+    """Where decisions from up to this moment may not have been evaluated: for one agent, or for EVERY_AGENT."""
+    oldest = func.min(watermarks.c.at)
+    of_agents = select(watches.c.tenant, watches.c.agent, UNSEEN_SINCE, watches.c.fault)
+    of_tenants = select(watermarks.c.tenant, literal(EVERY_AGENT), oldest, null()).group_by(watermarks.c.tenant)
+    rows = of_agents.where(watches.c.tenant.in_(tenants), to_micros(moment) >= UNSEEN_SINCE).union_all(
+        of_tenants.where(watermarks.c.tenant.in_(tenants)).having(oldest < to_micros(moment))
+    )
+    return {(t, a): Behind(from_micros(since), fault) for t, a, since, fault in transaction.connection.execute(rows)}

@@ -1,0 +1,91 @@
+"""Agents that have monitors do not run unwatched for long."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from airlock.flow.errors import Unavailable
+from airlock.flow.status import Stage
+from airlock.log.decisions import DecisionLog
+from tests.support.pipeline import outcomes
+from tests.support.shop import CREEP, claim
+from tests.testbed.waiting import wait_until
+
+BROKEN = {"name": "broken", "sql": "SELECT noSuchFunction(tokens) FROM decisions", "above": 1, "window": "1h"}
+
+
+def reasons(pipeline, dfids, tenant="acme"):
+    """From the store, since the log is not being written."""
+
+    def decided():
+        progress = pipeline.call(pipeline.app.operations.progress, tenant, dfids)
+        return all(each.status for each in progress) and [each.reason or each.status for each in progress]
+
+    return wait_until(decided, "a status")
+
+
+def test_a_monitor_that_keeps_failing_holds_its_own_agent_alone_until_it_is_mended(bench):
+    bench.apply("acme", monitors=[BROKEN, CREEP])
+    bench.apply("other", monitors=[CREEP])
+    assert outcomes(bench.decide(claim())) == ["executed"]
+    granted = bench.granted(claim())
+
+    bench.pass_time(minutes=3)
+
+    held = bench.finish(Stage.EXECUTOR, granted) + bench.decide(claim())
+    assert outcomes(held) == ["MONITOR_UNAVAILABLE"] * 2
+    assert "broken failed" in held[0].detail
+    assert outcomes(bench.decide(claim(), tenant="other")) == ["executed"]
+    assert bench.metric("airlock_monitor_unavailable", tenant="acme", agent="support") == 1
+
+    bench.apply("acme", monitors=[CREEP])
+    assert outcomes(bench.moved_on(*held)) == ["executed"] * 2
+    assert bench.alerts() == ["monitor.unavailable", "monitor.recovered"]
+
+
+def test_one_monitor_that_fails_does_not_keep_another_from_tripping(embedded):
+    embedded.apply(monitors=[BROKEN, CREEP])
+
+    embedded.decide(claim(900), claim(900), claim(900))
+
+    assert embedded.breaker().monitor == "creep"
+
+
+def test_an_embedded_set_up_that_was_switched_off_has_missed_nothing(embedded):
+    embedded.apply(monitors=[CREEP])
+    embedded.decide(claim())
+
+    embedded.pass_time(days=3)
+    embedded.restart()
+
+    assert (outcomes(embedded.decide(claim())), embedded.alerts()) == (["executed"], [])
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("cause", ["the monitor never ran", "the log is down", "one partition is stuck"])
+def test_agents_with_monitors_are_held_while_nothing_is_logged_and_others_go_on(cluster, cause, monkeypatch):
+    def fail(*_):
+        raise Unavailable("the decision log failed")
+
+    cluster.settings = replace(cluster.settings, monitor_timeout=timedelta(seconds=6))
+    with monkeypatch.context() as patch:
+        if cause == "the monitor never ran":
+            cluster.stages.remove(Stage.MONITOR)
+        else:
+            patch.setattr(DecisionLog, "ping" if cause == "the log is down" else "append", fail)
+        cluster.apply("acme", monitors=[CREEP])
+        cluster.apply("unmonitored")
+        early = cluster.submit(claim())
+        wait_until(lambda: cluster.alerts() == ["monitor.unavailable"], "the alert", 60)
+
+        held = cluster.submit(claim())
+        assert reasons(cluster, held) == ["MONITOR_UNAVAILABLE"]
+        assert reasons(cluster, cluster.submit(claim(), tenant="unmonitored"), "unmonitored") == ["executed"]
+
+    if Stage.MONITOR not in cluster.stages:
+        cluster.stages.append(Stage.MONITOR)
+        cluster.restart()
+    cluster.records(early + held, until=lambda record: record.status == "executed")
+    wait_until(lambda: cluster.alerts()[:2] == ["monitor.unavailable", "monitor.recovered"], "the recovery")
+    assert len(cluster.crm.refunds()) == 3

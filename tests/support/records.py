@@ -1,0 +1,28 @@
+"""Made-up rows of the log."""
+
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from airlock.flow.flow import Event, Flow, Proposal
+from airlock.flow.message import encode
+from airlock.flow.record import record_of
+from airlock.flow.status import Decider, Status
+from airlock.log.rows import Row
+
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+
+
+def dfid(number):
+    return f"{number:032x}"
+
+
+def entry(number, value=1, *, at=NOON, param="pct", **fields):
+    """By default, rule r of acme/a has had `give` executed."""
+    proposal = Proposal("give", {param: value}, Decider.RULE, at, "r")
+    event = Event("e", "m", {}, "0" * 32)
+    flow = Flow(1, dfid(number), "acme", "a", 1, event, seq=1, status=Status.EXECUTED, proposal=proposal)
+    if reason := fields.get("reason"):
+        fields["status"] = reason.status
+    record = replace(record_of(flow, at, "Why."), **fields)
+    return Row(record, encode(record))
