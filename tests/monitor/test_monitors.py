@@ -28,7 +28,7 @@ def test_by_gives_each_group_its_own_total(bench):
     (last,) = bench.decide(claim(700, customer="c2"))
     breaker = bench.breaker()
     assert (breaker.value, breaker.group, breaker.decisions) == (1600, {"event.customer": "c2"}, 2)
-    assert 'cents adding up to 1,600 for event.customer = "c2", above 1,500' in breaker.detail
+    assert "cents adding up to 1,600 for one event.customer, above 1,500" in breaker.detail
     assert (len(breaker.sample_dfids), breaker.sample_dfids[1]) == (2, last.dfid)
 
 
@@ -125,15 +125,18 @@ def test_an_evaluation_that_a_crash_left_owed_is_made_once_by_the_replicas_that_
     assert bench.alerts() == ["breaker.tripped"]
 
 
-def test_when_evaluations_queue_up_the_agent_nearest_its_threshold_goes_first(embedded, evaluated, monkeypatch):
-    for tenant, cents in (("far", 100), ("near", 799)):
+def test_when_evaluations_queue_up_the_agents_that_seem_nearest_to_a_threshold_go_first(
+    embedded, evaluated, monkeypatch
+):
+    amounts = {"far": (100, 100), "leaping": (100, 1000), "near": (799, 799)}
+    for tenant, (cents, _) in amounts.items():
         embedded.apply(tenant, monitors=[CREEP])
         embedded.decide(claim(cents), tenant=tenant)
     evaluated.clear()
     monkeypatch.setattr(Watcher, "catch_up", lambda *_: None)
-    for tenant in ("far", "near"):
-        embedded.submit(claim(), tenant=tenant)
+    for tenant, (_, cents) in amounts.items():
+        embedded.submit(claim(cents), tenant=tenant)
 
     embedded.carry()
 
-    assert evaluated == ["near", "far"]
+    assert evaluated == ["leaping", "near", "far"]

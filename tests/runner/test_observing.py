@@ -95,9 +95,9 @@ def test_a_server_logs_json_with_dfids_and_no_payload_or_secret_and_hands_on_a_t
     server = airlock.serve("--contracts", "c").wait_until_ready()
     api.answers(lambda request: Reply(status=500 if "slack" in request.path else 200))
     events = [
+        event(text=private),
         claim(text=private),
         claim(text=private) | {"traceparent": TRACE},
-        event(text=private),
         event(text=[private]),
     ]
 

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from collections import defaultdict
 
 import pytest
 from ruamel.yaml import YAML
@@ -81,7 +82,9 @@ def test_a_trip_pages_through_prometheus_and_alertmanager_and_the_reset_resolves
     wait_until(lambda: any(request.path == "/slack" for request in api.requests), "Airlock's own alert")
 
     queries = [rule["expr"] for rule in RULES] + [target["expr"] for panel in PANELS for target in panel["targets"]]
-    series = {each["metric"]["__name__"]: each["metric"] for each in answer('{__name__=~"airlock_.*"}')}
+    series = defaultdict(set)
+    for each in answer('{__name__=~"airlock_.*"}'):
+        series[each["metric"]["__name__"]].update(each["metric"])
     for query in queries:
         answer(query)
         named = re.findall(r"airlock_\w+", query)

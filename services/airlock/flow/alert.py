@@ -4,6 +4,7 @@ from typing import Literal
 from uuid import uuid4
 
 from msgspec import Struct, field
+from msgspec.json import encode
 
 from airlock.flow.flow import FORMAT, Json, Moment
 
@@ -53,7 +54,13 @@ class Breach(Struct, frozen=True, kw_only=True):
         parts = (
             f"{p.decider}: {'no value' if p.value is None else f'{p.value:g}'} over {p.decisions:,}" for p in self.split
         )
-        sections = {"By decider": list(parts), "Recent changes": self.changes, "Samples": self.sample_dfids}
+        group = [f"{name} = {encode(value).decode()}" for name, value in (self.group or {}).items()]
+        sections = {
+            "Group": group,
+            "By decider": list(parts),
+            "Recent changes": self.changes,
+            "Samples": self.sample_dfids,
+        }
         return [
             line for title, lines in sections.items() if lines for line in (f"{title}:", *(f"  {x}" for x in lines))
         ]

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from airlock.flow.alert import Breach
 from airlock.flow.clock import format_duration, to_micros
 from airlock.flow.errors import AirlockError
-from airlock.flow.message import encode
 from airlock.log.readings import Reading, Readings
 from airlock.log.windows import Window
 from airlock.store import registry
@@ -23,9 +22,10 @@ _LONGEST_LINE = 400
 
 
 def sentence(window: Window, reading: Reading) -> str:
+    """It goes into the record of every flow that is held, so it does not give the group's value away."""
     monitor = window.monitor
     side, threshold = monitor.crossed_by(reading.value) or ("within", 0)
-    group = "".join(f" for {name} = {encode(value).decode()}" for name, value in (reading.group or {}).items())
+    group = f" for one {' and '.join(reading.group)}" if reading.group else ""
     return (
         f"{monitor.name} found {monitor.found(reading.value)}{group}, {side} {threshold:,.12g}, "
         f"over {reading.decisions:,} decisions within {format_duration(monitor.window)}."

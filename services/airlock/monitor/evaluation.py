@@ -1,18 +1,14 @@
 """Evaluates one agent's monitors over the log."""
 
 from dataclasses import dataclass, field
-from datetime import timedelta
 
 from airlock.contract.agent import Agent
-from airlock.contract.monitors import Monitor
 from airlock.flow.errors import Unavailable
 from airlock.log.readings import Reading, Readings
 from airlock.log.windows import Window
 from airlock.monitor.marks import marks_of
 
 _MARKED_AT_ONCE = 2_000
-_MOST_SLACK = 15
-_SLACK_A_MARGIN = 60
 
 
 @dataclass
@@ -22,12 +18,6 @@ class Evaluation:
     fault: str | None = None
     is_partial: bool = False
     """Some older records are still to be marked."""
-
-    @property
-    def slack(self) -> timedelta:
-        """When evaluations queue up, the agents that are nearest to a threshold go first."""
-        margins = [_margin(window.monitor, reading.value) for window, reading in self.readings.values() if reading]
-        return timedelta(seconds=min(_MOST_SLACK, _SLACK_A_MARGIN * min(margins, default=0)))
 
 
 def evaluate(log: Readings, agent: Agent, windows: list[Window]) -> Evaluation:
@@ -65,9 +55,3 @@ def _mark_older_records(log: Readings, agent: Agent, window: Window) -> bool:
     if rows := log.unmarked(window, _MARKED_AT_ONCE):
         log.log.append([row._replace(marks={**row.marks, **marks_of(row.record, agent)}) for row in rows])
     return len(rows) < _MARKED_AT_ONCE
-
-
-def _margin(monitor: Monitor, value: float) -> float:
-    if monitor.crossed_by(value):
-        return 0
-    return min(abs(at - value) / (abs(at) or 1) for at in (monitor.above, monitor.below) if at is not None)

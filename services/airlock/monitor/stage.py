@@ -1,7 +1,7 @@
 """Log the records, and note which agents are owed an evaluation. Both happen before the offsets are committed."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from airlock.contract.agent import Agent
 from airlock.flow.clock import Clock
@@ -10,6 +10,7 @@ from airlock.flow.record import Record
 from airlock.flow.status import Stage
 from airlock.log.decisions import DecisionLog
 from airlock.log.rows import Row
+from airlock.monitor import urgency
 from airlock.monitor.heartbeat import Heartbeat
 from airlock.monitor.marks import marks_of
 from airlock.monitor.pacing import Pacer
@@ -20,7 +21,7 @@ from airlock.runner.service import Chore, Service
 from airlock.store import answers, flows, watches
 from airlock.store.database import Store
 from airlock.store.journal import Result
-from airlock.store.watches import AgentKey
+from airlock.store.watches import AgentKey, Debt
 
 _EVALUATE_IN_LINE_FOR = 0.25
 _WATCHERS = 3
@@ -50,23 +51,29 @@ class DriftMonitor:
 
     def _handle(self, messages: list[Message]) -> Result:
         rows: list[Row] = []
-        owed: dict[AgentKey, tuple[datetime, datetime]] = {}
+        counted: dict[AgentKey, tuple[Agent, list[Record]]] = {}
         for message in messages:
-            record = _record_in(message)
+            record, marks = _record_in(message), {}
             if (agent := self._agent_of(record)) and any(monitor.counts(record) for monitor in agent.monitors):
-                oldest, newest = owed.get(key := (record.tenant, agent.name), (record.at, record.at))
-                owed[key] = min(oldest, record.at), max(newest, record.at)
-                rows.append(Row(record, message.payload(), marks_of(record, agent)))
-            else:
-                rows.append(Row(record, message.payload()))
+                counted.setdefault((record.tenant, agent.name), (agent, []))[1].append(record)
+                marks = marks_of(record, agent)
+            rows.append(Row(record, message.payload(), marks))
         self.decisions.append(rows)
-        if owed:
-            with self.store.transaction() as transaction:
-                watches.owe(transaction, owed)
-        self.metrics.count_logged([row.record for row in rows], self.clock())
-        if owed:
+        if counted:
+            self._owe(counted)
             self.watcher.catch_up(_EVALUATE_IN_LINE_FOR)
+        self.metrics.count_logged([row.record for row in rows], self.clock())
         return Result()
+
+    def _owe(self, counted: dict[AgentKey, tuple[Agent, list[Record]]]) -> None:
+        with self.store.transaction() as transaction:
+            observed, debts = watches.observations(transaction, {tenant for tenant, _ in counted}), {}
+            for key, (agent, records) in counted.items():
+                times = [record.at for record in records]
+                debts[key] = Debt(
+                    min(times), max(times), urgency.slack_used(agent.monitors, observed.get(key, {}), records)
+                )
+            watches.owe(transaction, debts)
 
     def _agent_of(self, record: Record) -> Agent | None:
         return self.catalog.tenant(record.tenant, record.revision).agents.get(record.agent or "")

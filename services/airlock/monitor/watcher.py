@@ -13,7 +13,7 @@ from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable
 from airlock.log.readings import Readings
 from airlock.log.windows import Window
-from airlock.monitor import observations
+from airlock.monitor import observations, urgency
 from airlock.monitor.breaches import Breaches, sentence
 from airlock.monitor.evaluation import Evaluation, evaluate
 from airlock.runner.catalog import Catalog
@@ -121,4 +121,6 @@ class Watcher:
                 )
                 alerts.sound(transaction, alert)
             again_at = now if found.is_partial else observations.next_look(monitors, kept, now)
-            watches.settle(transaction, watch, Outcome(kept, found.fault, seconds, found.slack, again_at), now)
+            watches.settle(
+                transaction, watch, Outcome(kept, found.fault, seconds, urgency.slack(monitors, kept), again_at), now
+            )

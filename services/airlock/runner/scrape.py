@@ -56,8 +56,11 @@ class Scrape:
 
     async def _lags(self) -> dict[tuple[str, ...], float]:
         lags: dict[tuple[str, ...], float] = defaultdict(float)
-        for stage in self._metrics.stages:
-            for position in await self._bus.positions(stage, [tenant.name for tenant in self._tenants]):
+        stages, tenants = self._metrics.stages, [tenant.name for tenant in self._tenants]
+        # Side by side, since each may have to wait for its consumer's long poll to end.
+        found = await asyncio.gather(*(self._bus.positions(stage, tenants) for stage in stages))
+        for stage, positions in zip(stages, found, strict=True):
+            for position in positions:
                 if position.lag is not None:
                     lags[stage, position.tenant] += position.lag
         return lags

@@ -98,6 +98,7 @@ watches = Table(
     Column("recheck_at", BigInteger),  # when to evaluate even with no new record
     Column("not_before", BigInteger, nullable=False),  # the end of a lease, or of the pause after a fault
     Column("slack", BigInteger, nullable=False),  # for how long agents nearer to a threshold may go first
+    Column("slack_used", BigInteger, nullable=False),  # by the records that are owed for
     Column("seconds", Double, nullable=False),  # that the last evaluation took
     Column("observations", Text, nullable=False),  # JSON
     Column("fault", Text),

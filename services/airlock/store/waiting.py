@@ -130,7 +130,7 @@ def listing(
 
 def take(transaction: Transaction, queue: Queue, dfid: str) -> Parked | None:
     """Delete a flow's row and return it. Of several who try at once, one gets it."""
-    rows = delete(waiting).where(waiting.c.queue == queue, waiting.c.dfid == dfid).returning(waiting)
+    rows = delete(waiting).where(_row_of(dfid, queue)).returning(waiting)
     return max(map(_parked, transaction.connection.execute(rows)), default=None)
 
 
@@ -165,7 +165,7 @@ def renew(transaction: Transaction, owner: str, rows: Collection[int], until: da
 def rewrite(transaction: Transaction, flows: Sequence[Flow]) -> None:
     """Replace the flows in their rows of the action queue, which the caller has leased."""
     if flows:
-        rows = update(waiting).where(waiting.c.dfid == bindparam("key"), waiting.c.queue == Queue.ACTION)
+        rows = update(waiting).where(_row_of(bindparam("key"), Queue.ACTION))
         transaction.connection.execute(rows, [{"key": flow.dfid, "body": _pack_one(flow)} for flow in flows])
 
 
@@ -193,6 +193,11 @@ def census(transaction: Transaction) -> Sequence[Any]:
     """Queue, tenant, agent, the number of rows, and since when the oldest has waited."""
     keys = (waiting.c.queue, waiting.c.tenant, waiting.c.agent)
     return transaction.connection.execute(select(*keys, func.count(), func.min(waiting.c.since)).group_by(*keys)).all()
+
+
+def _row_of(dfid: object, queue: Queue) -> ColumnElement[bool]:
+    """A backlog builds up faster than PostgreSQL's statistics, which would then have it walk the queue's index."""
+    return (waiting.c.dfid == dfid) & (waiting.c.queue.concat("") == queue)
 
 
 def _parked(row: Any) -> Parked:

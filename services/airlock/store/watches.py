@@ -19,6 +19,7 @@ AgentKey = tuple[str, str]
 
 _ROW = watches.c
 _LEASE = 4
+_MICROSECOND = timedelta(microseconds=1)
 _PAUSE_AFTER_A_FAULT = timedelta(seconds=5)
 
 
@@ -37,6 +38,14 @@ class Observation(Struct, frozen=True, omit_defaults=True):
 _OBSERVATIONS = msgspec.json.Decoder(dict[str, Observation])
 
 
+class Debt(NamedTuple):
+    """For an agent's records that have just been logged."""
+
+    oldest: datetime
+    newest: datetime
+    slack_used: timedelta
+
+
 class Watch(NamedTuple):
     tenant: str
     agent: str
@@ -53,15 +62,15 @@ class Outcome(NamedTuple):
     recheck_at: datetime | None
 
 
-def owe(transaction: Transaction, logged: Mapping[AgentKey, tuple[datetime, datetime]]) -> None:
-    """Given the times of each agent's oldest and newest record among those that were just logged."""
+def owe(transaction: Transaction, logged: Mapping[AgentKey, Debt]) -> None:
     transaction.over(
-        ((*key, to_micros(oldest), to_micros(newest)) for key, (oldest, newest) in logged.items()),
-        "tenant agent oldest:int newest:int",
+        ((*key, to_micros(d.oldest), to_micros(d.newest), d.slack_used // _MICROSECOND) for key, d in logged.items()),
+        "tenant agent oldest:int newest:int used:int",
         """
-        INSERT INTO watches (tenant, agent, newest, owed_since, not_before, slack, seconds, observations)
-        SELECT tenant, agent, newest, oldest, 0, 0, 0, '{}' FROM batch WHERE true
+        INSERT INTO watches (tenant, agent, newest, owed_since, not_before, slack, slack_used, seconds, observations)
+        SELECT tenant, agent, newest, oldest, 0, 0, used, 0, '{}' FROM batch WHERE true
         ON CONFLICT (tenant, agent) DO UPDATE SET
+            slack_used = watches.slack_used + excluded.slack_used,
             newest = CASE WHEN watches.newest > excluded.newest THEN watches.newest ELSE excluded.newest END,
             owed_since = CASE WHEN watches.owed_since < excluded.owed_since
                 THEN watches.owed_since ELSE excluded.owed_since END
@@ -69,6 +78,7 @@ def owe(transaction: Transaction, logged: Mapping[AgentKey, tuple[datetime, date
     )
 
 
+_SLACK_LEFT = case((_ROW.slack > _ROW.slack_used, _ROW.slack - _ROW.slack_used), else_=0)
 UNSEEN_SINCE = case(
     (_ROW.owed_since < _ROW.taken_since, _ROW.owed_since), else_=func.coalesce(_ROW.taken_since, _ROW.owed_since)
 )
@@ -82,7 +92,7 @@ def most_urgent(
     due = select(_ROW.tenant, _ROW.agent).where(*is_due, tuple_(_ROW.tenant, _ROW.agent).not_in(passing_over))
     due = due if within is None else due.where(_ROW.seconds <= within)
     row = transaction.connection.execute(
-        due.order_by(func.coalesce(UNSEEN_SINCE, _ROW.recheck_at) + _ROW.slack).limit(1)
+        due.order_by(func.coalesce(UNSEEN_SINCE, _ROW.recheck_at) + _SLACK_LEFT).limit(1)
     ).first()
     return row and (row.tenant, row.agent)
 
@@ -94,12 +104,17 @@ def take(transaction: Transaction, key: AgentKey, now: datetime) -> Watch | None
         return None
     lease = to_micros(now + timedelta(seconds=_LEASE + 2 * row.seconds))
     mine = update(watches).filter_by(tenant=row.tenant, agent=row.agent)
-    transaction.connection.execute(mine.values(taken_since=UNSEEN_SINCE, owed_since=None, not_before=lease))
+    transaction.connection.execute(
+        mine.values(taken_since=UNSEEN_SINCE, owed_since=None, slack_used=0, not_before=lease)
+    )
     return Watch(row.tenant, row.agent, from_micros(row.newest), lease, _OBSERVATIONS.decode(row.observations))
 
 
-def observations(transaction: Transaction) -> dict[AgentKey, dict[str, Observation]]:
-    rows = transaction.connection.execute(select(_ROW.tenant, _ROW.agent, _ROW.observations))
+def observations(
+    transaction: Transaction, tenants: Collection[str] | None = None
+) -> dict[AgentKey, dict[str, Observation]]:
+    query = select(_ROW.tenant, _ROW.agent, _ROW.observations)
+    rows = transaction.connection.execute(query if tenants is None else query.where(_ROW.tenant.in_(tenants)))
     return {(tenant, agent): _OBSERVATIONS.decode(stored) for tenant, agent, stored in rows}
 
 
@@ -112,7 +127,7 @@ def settle(transaction: Transaction, watch: Watch, outcome: Outcome, now: dateti
     """After a fault the evaluation stays owed, and grows older until one succeeds."""
     mine = update(watches).filter_by(tenant=watch.tenant, agent=watch.agent)
     found = {"observations": encode(outcome.observations).decode(), "fault": outcome.fault, "seconds": outcome.seconds}
-    transaction.connection.execute(mine.values(slack=outcome.slack // timedelta(microseconds=1), **found))
+    transaction.connection.execute(mine.values(slack=outcome.slack // _MICROSECOND, **found))
     recheck_at = outcome.recheck_at and to_micros(outcome.recheck_at)
     ended = (
         {

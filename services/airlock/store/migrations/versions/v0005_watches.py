@@ -23,6 +23,7 @@ def upgrade() -> None:
         Column("recheck_at", BigInteger),
         Column("not_before", BigInteger, nullable=False),
         Column("slack", BigInteger, nullable=False),
+        Column("slack_used", BigInteger, nullable=False),
         Column("seconds", Double, nullable=False),
         Column("observations", Text, nullable=False),
         Column("fault", Text),
