@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo servers test lint format bench pins
+.PHONY: install demo servers test lint format bench schemas pins
 
 install: .venv/.installed  ## Create .venv with the pinned versions
 
@@ -35,6 +35,9 @@ format: install
 bench: install  ## Decisions per CPU-second, beside DBOS
 	$(BIN)/python -m tests.testbed.fetch --local
 	$(BIN)/python -m benchmarks.rule_path $(ARGS)
+
+schemas: install  ## Write the published formats again
+	$(BIN)/python -m airlock.console.routes > schemas/openapi.json
 
 pins:  ## Pin versions again after a change to pyproject.toml; needs uv
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt

@@ -1,4 +1,5 @@
 mission: Answer customers' messages about their orders and accounts.
+owner: support
 handles: [support.message]
 
 event:
@@ -19,10 +20,21 @@ actions:
       cents: {type: integer, minimum: 1, maximum: 5000}
     needs_approval: params.cents > 1500
     once_per: event.order_id
+    owner: billing
+    undo: charge_fee
     run:
       database: shop
       sql: INSERT INTO refunds (dfid, order_id, cents) VALUES (:dfid, :order_id, :cents)
       with: {dfid: dfid, order_id: event.order_id, cents: params.cents}
+  charge_fee:
+    description: A fee that was paid back by mistake is charged again.
+    params:
+      cents: {type: integer, minimum: 1, maximum: 5000}
+    owner: billing
+    run:
+      database: shop
+      sql: INSERT INTO refunds (dfid, order_id, cents) VALUES (:dfid, :order_id, :cents)
+      with: {dfid: dfid, order_id: event.order_id, cents: -params.cents}
   cancel_order:
     description: The customer no longer wants an order that has not left yet.
     run:

@@ -2,5 +2,7 @@
 models:
   local: {provider: classifier, model: Xenova/all-MiniLM-L6-v2}
 
+reviews: {per_day: 50, usd_each: 0.8}
+
 databases:
   shop: sqlite:///shop.db

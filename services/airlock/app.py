@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from clickhouse_connect.driver import Client
 from sqlalchemy import URL
@@ -18,8 +18,11 @@ from airlock.console.operations import Operations
 from airlock.contract.destinations import Destination
 from airlock.contract.secrets import Address
 from airlock.contract.urls import database_url
+from airlock.control.access import Access
 from airlock.control.breakers import Panel
 from airlock.control.bulk import Bulk
+from airlock.control.erasure import Eraser
+from airlock.control.retention import Retention
 from airlock.control.revisions import Revisions
 from airlock.executor.acting import Actor
 from airlock.executor.clearance import Clearance
@@ -44,6 +47,9 @@ from airlock.monitor.stage import DriftMonitor
 from airlock.monitor.watcher import Watcher
 from airlock.proposer.stage import Proposer
 from airlock.review.desk import Desk
+from airlock.review.hindsight import Hindsight
+from airlock.review.queue import ReviewQueue
+from airlock.review.stakes import stakes_of
 from airlock.router.stage import Router
 from airlock.runner.catalog import Catalog
 from airlock.runner.metrics import Metrics
@@ -112,7 +118,7 @@ class App:
         self.bus = self._bus()
         self.catalog = Catalog(self.store, self.metrics.declare, clock, settings.monitor_timeout)
         self.scrape = Scrape(self.metrics, self.store, self.bus, self.catalog, clock, settings.max_waiting)
-        self.journal = Journal(self.store, clock, settings.lease)
+        self.journal = Journal(self.store, clock, settings.lease, partial(stakes_of, self.catalog))
         self.runner = Runner(self.bus, self.journal, self.metrics)
         self.intake = Intake(self.store, self.catalog, Backlog(self.store, self.catalog, settings.max_waiting), clock)
         shared = self.store, self.catalog, self.journal, clock
@@ -122,7 +128,11 @@ class App:
             bus=self.bus,
             catalog=self.catalog,
             intake=self.intake,
+            queue=ReviewQueue(self.store, self.catalog, clock),
             desk=Desk(*shared),
+            hindsight=Hindsight(*shared),
+            access=Access(self.store, clock),
+            eraser=Eraser(self.store, self.log, clock),
             panel=Panel(*shared),
             bulk=Bulk(*shared),
             registry=Revisions(self.store, self.catalog, clock),
@@ -135,7 +145,7 @@ class App:
     async def running(self, stages: Collection[Stage], *, serve: bool) -> AsyncIterator[Operations]:
         try:
             self.metrics.stages = stages
-            services = [replace(s, chores=[*s.chores, *self._alerting(s.stage)]) for s in map(self.service, stages)]
+            services = [replace(s, chores=[*s.chores, *self._beside(s.stage)]) for s in map(self.service, stages)]
             await asyncio.to_thread(self._prepare_store)
             await self.runner.start(services, serve=serve)
             yield self.operations
@@ -184,16 +194,24 @@ class App:
                 watcher = Watcher(store, catalog, Readings(self.log), self.metrics, clock)
                 heartbeat = Heartbeat(store, catalog, self.log, self.bus, clock, settings.monitor_timeout)
                 parts = watcher, heartbeat, self.metrics
-                return DriftMonitor(store, catalog, self.log, *parts, clock, settings.remember).service()
+                return DriftMonitor(store, catalog, self.log, *parts, clock).service()
 
-    def _alerting(self, stage: Stage) -> list[Chore]:
+    def _beside(self, stage: Stage) -> list[Chore]:
         """Two services look out, so that either can tell when the other is gone. The executor has the secrets."""
         lookout = Lookout(self.store, self.catalog, self.clock)
         chores = [Chore(2, lookout.expect_heartbeats, only_when_serving=True), Chore(2, lookout.look, is_carried=True)]
         if stage is Stage.EXECUTOR:
             courier = Courier(self.store, self.journal, self.catalog, _destinations(self.settings), self.clock)
-            chores.append(Chore(1, courier.take_turn, is_carried=True))
-        return chores if stage in (Stage.EXECUTOR, Stage.MONITOR) else []
+            return [*chores, Chore(1, courier.take_turn, is_carried=True)]
+        if stage is Stage.MONITOR:
+            retention = Retention(self.store, self.catalog, self.log, self.clock, self.settings.remember)
+            return [
+                *chores,
+                Chore(60, retention.sweep_the_store),
+                Chore(3_600, retention.sweep_the_log),
+                Chore(5, self.operations.queue.tell_of_overruns),
+            ]
+        return []
 
     def _prepare_store(self) -> None:
         # In a cluster only `migrate` changes tables, so that replicas of two releases do not fight over them.

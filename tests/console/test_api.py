@@ -1,6 +1,6 @@
 """The HTTP API of a real embedded server."""
 
-import re
+import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -8,10 +8,10 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from airlock.console.routes import routes
 from tests.support import shop
 from tests.support.command import Command
 from tests.support.crm import Crm
+from tests.testbed import ROOT
 from tests.testbed.waiting import wait_until
 
 AGENT = shop.AGENT | {"judgment": {"external": True}}
@@ -61,11 +61,10 @@ def test_one_event_or_an_array_is_accepted_with_its_dfids(api):
     assert api.get(f"/decisions/{single.json()['dfids'][0]}").json() == several.json()["decisions"][0]
 
 
-def test_no_route_answers_without_the_key(api):
-    for route in routes(None, [], None).routes:
-        url = api.base_url.join(re.sub(r"\{\w+\}", "trip", route.path))
-        for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": b"Bearer \xe9"}):
-            assert httpx.request(*route.methods, url, headers=headers, trust_env=False).status_code == 401
+def test_the_published_openapi_document_is_the_one_that_is_served(api):
+    published = json.loads((ROOT / "schemas" / "openapi.json").read_text())
+
+    assert api.get("/openapi.json").json() == published, "run `make schemas`"
 
 
 @pytest.mark.parametrize(

@@ -115,9 +115,8 @@ def test_all_mistakes_are_reported_at_once():
     assert [problem.split(":")[1] for problem in problems(spoilt)] == ["20", "21"]
 
 
-@pytest.mark.parametrize("addition", ["extends: base", "owner: billing"])
-def test_a_key_that_is_not_built_is_refused_and_never_ignored(addition):
-    (problem,) = problems(f"{GOOD}{addition}\n")
+def test_a_key_that_is_not_built_is_refused_and_never_ignored():
+    (problem,) = problems(f"{GOOD}extends: base\n")
 
     assert problem.startswith("acme/a.yaml:29: ")
     assert "is not built yet" in problem

@@ -35,7 +35,7 @@ def read(log):
     def read(rows, **keys):
         for _ in range(2 if rows else 0):
             log.append(rows)
-        reading = Readings(log).worst(window(**keys))
+        reading = next(iter(Readings(log).ranked(window(**keys), 1)), None)
         return reading and (reading.value, reading.decisions)
 
     log.open().command("SYSTEM STOP MERGES decisions")
@@ -137,7 +137,7 @@ def test_the_engine_keeps_other_tenants_rows_from_sql_that_got_past_the_parser(l
     seen = window(count=True)
     unchecked = Query(f"SELECT count() FROM {log.open().database}.decisions")
 
-    assert Readings(log).worst(replace(seen, monitor=replace(seen.monitor, measure=unchecked))).value == 1
+    assert Readings(log).ranked(replace(seen, monitor=replace(seen.monitor, measure=unchecked)), 1)[0].value == 1
 
 
 def test_sql_that_gives_no_number_is_a_failure_and_not_a_pass(read):
@@ -153,7 +153,7 @@ def test_a_value_is_split_by_rule_and_by_model(log, measure):
     log.append([entry(1, 10), entry(2, 15, **BY_MODEL), entry(3, 14, **BY_MODEL), entry(4, 1, **people)])
     readings, seen = Readings(log), window(**measure)
 
-    split = readings.split(seen, readings.worst(seen))
+    split = readings.split(seen, readings.ranked(seen, 1)[0])
 
     assert [(p.decider, p.value, p.decisions) for p in split] == [
         ("model small", 14.5, 2),
@@ -166,5 +166,5 @@ def test_the_samples_are_the_decisions_that_pull_hardest(log):
     log.append([entry(n, n) for n in range(1, 9)] + [entry(9, status=Status.HELD)])
     readings, seen = Readings(log), window(average="pct")
 
-    assert readings.samples(seen, readings.worst(seen), "above") == tuple(map(dfid, [8, 7, 6, 5, 4]))
-    assert readings.samples(seen, readings.worst(seen), "below") == tuple(map(dfid, [1, 2, 3, 4, 5]))
+    assert readings.samples(seen, readings.ranked(seen, 1)[0], "above") == tuple(map(dfid, [8, 7, 6, 5, 4]))
+    assert readings.samples(seen, readings.ranked(seen, 1)[0], "below") == tuple(map(dfid, [1, 2, 3, 4, 5]))

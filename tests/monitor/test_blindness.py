@@ -4,10 +4,13 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import text
 
+from airlock.flow.clock import system_clock
 from airlock.flow.errors import Unavailable
 from airlock.flow.status import Stage
 from airlock.log.decisions import DecisionLog
+from airlock.store import watches
 from tests.support.pipeline import outcomes
 from tests.support.shop import CREEP, claim
 from tests.testbed.waiting import wait_until
@@ -36,6 +39,7 @@ def test_a_monitor_that_keeps_failing_holds_its_own_agent_alone_until_it_is_mend
     held = bench.finish(Stage.EXECUTOR, granted) + bench.decide(claim())
     assert outcomes(held) == ["MONITOR_UNAVAILABLE"] * 2
     assert "broken failed" in held[0].detail
+    assert "UNKNOWN_FUNCTION" in held[0].detail
     assert outcomes(bench.decide(claim(), tenant="other")) == ["executed"]
     assert bench.metric("airlock_monitor_unavailable", tenant="acme", agent="support") == 1
 
@@ -50,6 +54,49 @@ def test_one_monitor_that_fails_does_not_keep_another_from_tripping(embedded):
     embedded.decide(claim(900), claim(900), claim(900))
 
     assert embedded.breaker().monitor == "creep"
+
+
+def test_a_failing_query_does_not_give_an_events_text_away(embedded):
+    sql = "SELECT sum(toInt64(JSONExtractString(event, 'text'))) FROM decisions"
+    embedded.apply(monitors=[BROKEN | {"sql": sql}])
+
+    embedded.decide(claim(text="a private matter"))
+
+    assert embedded.stored("SELECT fault FROM watches") == [
+        ("broken failed, as ClickHouse refused its query with error 6 CANNOT_PARSE_TEXT",)
+    ]
+
+
+def test_a_command_ends_though_monitors_fail_more_slowly_than_they_rest(embedded, monkeypatch):
+    def fail_slowly(*_):
+        embedded.pass_time(minutes=1)
+        raise Unavailable("it timed out")
+
+    monkeypatch.setattr("airlock.log.readings.Readings.ranked", fail_slowly)
+    for tenant in ("acme", "other"):
+        embedded.apply(tenant, monitors=[CREEP])
+        embedded.submit(claim(), tenant=tenant)
+
+    embedded.carry()
+
+    assert embedded.stored("SELECT count(*) FROM watches WHERE fault IS NOT NULL") == [(2,)]
+
+
+def test_neither_one_tenant_nor_failures_take_up_every_watcher(store):
+    now, agents = (
+        system_clock(),
+        [("slow", "a"), ("slow", "b"), ("slow", "c"), ("broken", "a"), ("broken", "b"), ("z", "a")],
+    )
+    with store.transaction() as transaction:
+        for number, key in enumerate(agents):
+            since = now - timedelta(minutes=9 - number)
+            watches.owe(transaction, {key: watches.Debt(since, since, timedelta())})
+        transaction.connection.execute(text("UPDATE watches SET fault = 'x' WHERE tenant = 'broken'"))
+        in_hand = []
+        while key := watches.most_urgent(transaction, now, in_hand, None, retrying=True):
+            in_hand.append(key)
+
+    assert [tenant for tenant, _ in in_hand] == ["broken", "slow", "slow", "z"]
 
 
 def test_an_embedded_set_up_that_was_switched_off_has_missed_nothing(embedded):

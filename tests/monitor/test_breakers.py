@@ -134,6 +134,31 @@ def test_a_drift_deep_in_a_backlog_is_stopped_within_one_wave_and_a_sound_backlo
     assert (bench.breaker().state, bench.breaker().held, len(bench.crm.refunds())) == ("closed", 0, 120)
 
 
+def test_an_outage_does_not_let_the_waves_pile_up(embedded):
+    embedded.apply(monitors=[CREEP])
+    embedded.trip()
+    embedded.decide(*(claim(900) for _ in range(20)))
+    embedded.apply(monitors=[CREEP], settings={"databases": {"crm": "${NOT_SET_YET}"}})
+
+    embedded.reset()
+    embedded.carry()
+    embedded.apply(monitors=[CREEP])
+    embedded.until(lambda: embedded.breaker().state == "open")
+
+    assert len(embedded.crm.refunds()) == 3
+
+
+def test_what_a_reset_sends_to_review_does_not_trip_the_breaker_again(embedded):
+    embedded.apply(monitors=[{"name": "doubt", "share": "escalated", "above": 0.5, "window": "1h"}])
+    embedded.trip()
+    held = embedded.decide(claim(), claim())
+
+    embedded.reset(to_review=True)
+    embedded.moved_on(*held)
+
+    assert embedded.breaker().state == "closed"
+
+
 def test_held_flows_can_be_sent_to_review_instead(bench, monkeypatch):
     monkeypatch.setattr("airlock.control.breakers._AT_ONCE", 2)
     bench.apply(monitors=[CREEP])

@@ -14,8 +14,10 @@ PER_CUSTOMER = {"name": "greedy", "sum": "cents", "by": "event.customer", "above
 @pytest.fixture
 def evaluated(monkeypatch):
     """The agent of each query for a monitor's value."""
-    agents, worst = [], Readings.worst
-    monkeypatch.setattr(Readings, "worst", lambda self, window: agents.append(window.tenant) or worst(self, window))
+    agents, ranked = [], Readings.ranked
+    monkeypatch.setattr(
+        Readings, "ranked", lambda self, window, n: agents.append(window.tenant) or ranked(self, window, n)
+    )
     return agents
 
 
@@ -140,3 +142,56 @@ def test_when_evaluations_queue_up_the_agents_that_seem_nearest_to_a_threshold_g
     embedded.carry()
 
     assert evaluated == ["leaping", "near", "far"]
+
+
+def test_a_window_that_is_only_partly_marked_trips_no_average(embedded, monkeypatch):
+    monkeypatch.setattr("airlock.monitor.evaluation._MARKED_AT_ONCE", 2)
+    embedded.apply()
+    embedded.decide(*(claim(100) for _ in range(6)))
+    embedded.decide(claim(900), claim(900))
+
+    embedded.apply(monitors=[CREEP | {"by": "event.customer"}])
+    embedded.decide(claim(900))
+
+    assert (embedded.breaker().state, embedded.breaker().observations["creep"].decisions) == ("closed", 9)
+
+
+def test_a_warning_tells_of_a_second_group_while_the_first_is_still_worse(embedded):
+    embedded.apply(monitors=[PER_CUSTOMER | {"then": "warn"}])
+
+    embedded.decide(claim(1000), claim(1000))
+    embedded.decide(claim(1600, customer="c2"))
+
+    assert [(a.group["event.customer"], a.value) for a in embedded.sounded()] == [("c1", 2000), ("c2", 1600)]
+
+
+def test_a_new_monitor_notices_an_agent_that_was_silent_already(embedded):
+    embedded.apply()
+    embedded.decide(claim())
+    embedded.pass_time(hours=2)
+
+    embedded.apply(monitors=[{"name": "silent", "count": True, "below": 1, "window": "1h"}])
+    embedded.carry()
+
+    assert embedded.breaker().monitor == "silent"
+
+
+def test_a_monitor_in_sql_trips_the_breaker(bench):
+    sql = "SELECT max(JSONExtractInt(params, 'cents')), rule FROM decisions GROUP BY rule"
+    bench.apply(monitors=[{"name": "own", "sql": sql, "above": 800, "window": "1h"}])
+
+    bench.decide(claim(900))
+
+    assert (bench.breaker().value, bench.breaker().group) == (900, {"rule": "claim"})
+
+
+def test_cancelling_a_backlog_does_not_water_a_share_down(embedded):
+    embedded.apply(monitors=[{"name": "lost", "share": "unrouted", "above": 0.9, "window": "1h", "min_decisions": 9}])
+    old = embedded.decide(event(), event())
+    embedded.pass_time(hours=2)
+
+    for record in old:
+        embedded.answer(record, "reject")
+    embedded.decide(event())
+
+    assert embedded.breaker().observations["lost"].value == 1

@@ -36,7 +36,8 @@ def test_an_approved_flow_runs_once_and_its_record_says_who_approved_what(pipeli
         "EVIDENCE_CONFLICT",
     )
     assert (review.proposal.by, review.waited >= 3 * 86_400) == ("rule", True)
-    assert (pipeline.crm.refunds(), pipeline.waiting(), pipeline.alerts()) == ([("o", 3000)], [], ["review.approve"])
+    assert (pipeline.crm.refunds(), pipeline.waiting()) == ([("o", 3000)], [])
+    assert [each["by"] for each in pipeline.audited() if each["kind"] == "review.approve"] == ["lead"]
     with pytest.raises(AirlockError, match="has been answered already: approve, by lead"):
         pipeline.answer(escalated, "approve")
 
@@ -62,7 +63,7 @@ def test_nobody_overrules_bounds_or_a_require(bench):
             bench.answer(over_bounds, verdict, **answer)
     refused = bench.answer(over_limit, "approve")
 
-    assert (refused.reason, bench.waiting(), bench.crm.refunds()) == ("FACT_VIOLATION", [over_bounds, refused], [])
+    assert (refused.reason, bench.waiting(), bench.crm.refunds()) == ("FACT_VIOLATION", [refused, over_bounds], [])
     changed = bench.answer(refused, "change", action="refund", params={"cents": 1000})
     assert (changed.status, changed.rule, len(changed.reviews), bench.crm.refunds()) == (
         "executed",
@@ -159,17 +160,6 @@ def test_an_answer_that_cannot_be_taken_says_why_and_leaves_the_flow_waiting(emb
             embedded.answer(record, verdict, **answer)
 
     assert (embedded.waiting("acme"), embedded.waiting("other")) == ([unrouted], [])
-
-
-def test_the_queue_comes_in_pages_the_oldest_first(embedded, monkeypatch):
-    monkeypatch.setattr("airlock.review.desk.PAGE", 2)
-    embedded.apply()
-    escalated = embedded.decide(event(), event(), event())
-
-    first = embedded.call(embedded.app.operations.reviews, None, "support")
-    second = embedded.call(embedded.app.operations.reviews, None, "support", first.next)
-
-    assert (first.records + second.records, second.next) == (escalated, None)
 
 
 def test_an_approval_does_not_overrule_what_has_turned_since_the_person_saw_it_pass(embedded):

@@ -8,7 +8,8 @@ from sqlalchemy import text
 
 from airlock.contract.urls import database_url
 from airlock.flow.errors import UsageError
-from airlock.store import migrate, tables
+from airlock.flow.flow import Event, Flow
+from airlock.store import escalations, migrate, tables, waiting
 from airlock.store.database import Store
 
 
@@ -49,3 +50,19 @@ def test_a_store_of_the_first_version_keeps_its_rows_through_every_migration(new
     with store.reading() as transaction:
         assert transaction.connection.execute(text("SELECT * FROM once_keys")).all() == [("key", "acme", "dfid", 1)]
         assert transaction.connection.execute(text("SELECT * FROM spending")).all() == []
+
+
+def test_a_flow_that_was_escalated_before_the_queue_had_an_order_is_still_offered(new_database):
+    store = Store(database_url(new_database()))
+    flow = Flow(1, "a" * 32, "acme", "a", 1, Event("e", "m", {}, "0" * 32))
+    with store.transaction() as transaction:
+        config = Config(attributes={"connection": transaction.connection})
+        config.set_main_option("script_location", str(migrate.SCRIPTS))
+        command.upgrade(config, "0002")
+        row = "INSERT INTO waiting (queue, tenant, agent, dfid, since, body) VALUES ('review', 'acme', 'a', :d, 1, :b)"
+        transaction.connection.execute(text(row), {"d": flow.dfid, "b": waiting._pack_one(flow)})
+
+    migrate.migrate(store)
+
+    with store.reading() as transaction:
+        assert [row.flow for _, row in escalations.listing(transaction, "acme", None, None, None, 9)] == [flow]

@@ -98,7 +98,7 @@ def test_old_rows_are_forgotten_unless_their_flows_still_wait(store, journal_at)
     journal_at(NOON + timedelta(days=2)).record(Stage.EXECUTOR, Result([Done(flow(3), "Done.")]))
 
     with store.transaction() as transaction:
-        flows.forget(transaction, before=NOON + timedelta(days=1), limit=10)
+        flows.forget(["acme"], NOON + timedelta(days=1), transaction, limit=10)
 
         assert set(flows.look_up(transaction, [flow(n).dfid for n in (1, 2, 3)])) == {flow(2).dfid, flow(3).dfid}
         assert waiting.count(transaction) == {("acme", "a"): 1}

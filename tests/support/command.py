@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from itertools import count
@@ -39,6 +40,11 @@ class Server:
         prefix = f'airlock_messages_total{{stage="{stage}"}} '
         lines = self.get("/metrics").text.splitlines()
         return next(float(line.removeprefix(prefix)) for line in lines if line.startswith(prefix))
+
+    def sign_in_link(self):
+        return wait_until(lambda: re.search(r"Sign in at (\S+)", self.log.with_suffix(".out").read_text()), "the link")[
+            1
+        ]
 
     def kill(self):
         self.process.kill()
@@ -83,9 +89,11 @@ class Command:
 
     def serve(self, *arguments):
         port, log = free_port(), self.folder / f"serve-{next(self._numbers)}.log"
-        with log.open("w") as output:
+        with log.open("w") as errors, log.with_suffix(".out").open("w") as output:
             command = [AIRLOCK, "serve", *map(str, arguments), "--port", str(port)]
-            process = subprocess.Popen(command, cwd=self.folder, env=os.environ | self.env, stderr=output)
+            process = subprocess.Popen(
+                command, cwd=self.folder, env=os.environ | self.env, stdout=output, stderr=errors
+            )
         self._servers.append(Server(process, port, log))
         return self._servers[-1]
 

@@ -14,6 +14,7 @@ from airlock.contract.loader import load_folder
 from airlock.flow.clock import system_clock
 from airlock.flow.message import Channel, Message
 from airlock.flow.status import Stage
+from airlock.review.queue import Whose
 from airlock.review.verdicts import Answer
 from tests.support import shop
 from tests.support.crm import Crm
@@ -50,6 +51,9 @@ class Pipeline:
 
     def start(self, function):
         return self._portal.start_task_soon(function)
+
+    def entered(self, context):
+        return self._portal.wrap_async_context_manager(context)
 
     def apply(self, tenant="acme", name="support", files=None, settings=None, **changes):
         """Apply the shop's agent with some of its keys replaced, starting the services if need be."""
@@ -104,7 +108,7 @@ class Pipeline:
             self.call(app.migrate)
             self.call(app.bus.provide, [first_tenant])
         running = app.running(self.stages, serve=not app.is_embedded)
-        self._running.enter_context(self._portal.wrap_async_context_manager(running))
+        self._running.enter_context(self.entered(running))
 
     def submit(self, *events, tenant="acme"):
         receipts = self.call(self.app.operations.submit, tenant, [shop.as_bytes(event) for event in events])
@@ -135,8 +139,14 @@ class Pipeline:
         self.call(self.app.operations.answer, record.tenant, record.dfid, verdict, Answer(by=by, **answer))
         return self.moved_on(record, tenant=record.tenant)[0]
 
-    def waiting(self, tenant=None):
-        return self.call(self.app.operations.reviews, tenant, None).records
+    def waiting(self, tenant=None, backlog=False, **whose):
+        return self.call(self.app.operations.reviews, tenant, Whose(**whose), backlog=backlog).records
+
+    def look_back(self, record, look, by="reviewer", **answer):
+        return self.call(self.app.operations.look_back, record.tenant, record.dfid, look, Answer(by=by, **answer))
+
+    def chores(self):
+        self.call(self.app.runner.do_chores)
 
     def breaker(self, agent="support", tenant="acme"):
         return next(each for each in self.call(self.app.operations.breakers, tenant) if each.agent == agent)

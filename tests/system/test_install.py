@@ -24,7 +24,7 @@ def test_the_demo_tells_the_whole_story_from_the_wheel_alone(airlock, tmp_path):
 
     for part in ("refund_fee, by rule", "send_reset_link, by model", "DISAGREEMENT", "FACT_VIOLATION", "BREAKER_OPEN"):
         assert part in told
-    suggested = told.split("What to try next")[1].strip().splitlines()
+    suggested = told.split("What to try next")[1].strip().split("\n\n")[0].splitlines()
     assert len(suggested) == 4
     for command in suggested:
         airlock("-c", command, program="/bin/sh")

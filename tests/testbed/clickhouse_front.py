@@ -33,7 +33,7 @@ def execute(folder, fields, body):
             engine.query("USE {name:Identifier}", params={"name": database})
         for name, value in fields.items():
             if name not in _NOT_SETTINGS and not name.startswith("param_"):
-                engine.query(f"SET {name} = {{value:String}}", params={"value": value})
+                engine.query(f"SET {name} = {{value:String}}", params={"value": value.replace("\\", "\\\\")})
         if insert := _INSERT.match(request):
             with engine.send_insert(insert[1].decode(), insert[2].decode()) as rows:
                 rows.append(request[insert.end() :])

@@ -94,7 +94,7 @@ class Courier:
                 if failure.is_the_alerts:
                     due[row] = self._clock() + timedelta(seconds=_LONGEST_PAUSE)
                     continue
-                pause = max(failure.retry_after or 0, min(2 ** min(failures, 10), _LONGEST_PAUSE))
+                pause = min(max(failure.retry_after or 0, 2 ** min(failures, 10)), _LONGEST_PAUSE)
                 due[row] = until = self._clock() + timedelta(seconds=pause)
                 failures += 1
         self._down[destination.key] = failures, until

@@ -62,9 +62,13 @@ def _refusing(record: Record) -> Iterator[str]:
 
 
 def _parts(agent: Agent) -> Iterator[str]:
-    yield from (f"action {name}" for name in agent.actions)
+    # A case is an event, and no event leads to an action that only reverses another.
+    proposed = {*(rule.action for rule in agent.rules), *(agent.judgment.actions if agent.judgment else ())}
+    reversing = {action.undo.action for action in agent.actions.values() if action.undo} - proposed
+    actions = [action for action in agent.actions.values() if action.name not in reversing]
+    yield from (f"action {action.name}" for action in actions)
     yield from (f"rule {rule.name}" for rule in agent.rules)
-    for action in agent.actions.values():
+    for action in actions:
         yield from (f"check {name}" for name in (*action.requires, *(signal.name for signal in action.signals)))
         if action.needs_approval and action.needs_approval.shape.const is not False:
             yield f"check needs_approval of {action.name}"

@@ -83,7 +83,11 @@ async def _source(settings: Settings) -> AsyncIterator[_Ask]:
     if not (url := store_url(settings)) and not (settings.state / STORE_FILE).exists():
         raise UsageError(f"nothing has run with the state folder {settings.state} yet; name another with --state")
     with closing(Store(url or URL.create("sqlite", database=str(settings.state / STORE_FILE)))) as store:
-        migrate.require_migrated(store)
+        try:
+            migrate.require_migrated(store)
+        except UsageError:
+            async with connect(settings):  # which upgrades an embedded store, as any other command does
+                migrate.require_migrated(store)
 
         async def ask(tenant: str | None, since: datetime, after: int) -> AlertPage:
             with store.reading() as transaction:

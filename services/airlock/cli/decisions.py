@@ -1,11 +1,13 @@
 """`airlock decisions`."""
 
 import re
+import sys
 
 from airlock.cli.commands.arguments import moment
 from airlock.cli.connection import connect, tenant_of
 from airlock.cli.output import columns, counted, json_lines, notice, say, time_of
 from airlock.console.api import MAX_EVENTS, PAGE
+from airlock.console.spreadsheet import HEADING, rows_of
 from airlock.contract.problems import unknown
 from airlock.control.bulk import Deed, Order
 from airlock.flow.errors import UsageError
@@ -19,7 +21,7 @@ from airlock.settings import Settings
 
 def selection_of(dfids: list[str] | None, *flags: str | None) -> Selection:
     """A flag that is given empty, as an unset variable would leave it, must not widen the selection."""
-    names = ("agent", "status", "reason", "action", "rule", "model", "since", "until", "trip")
+    names = ("agent", "status", "reason", "action", "rule", "model", "since", "until", "trip", "text")
     given = {
         name: signed(f"value for --{name}", flag) for name, flag in zip(names, flags, strict=True) if flag is not None
     }
@@ -41,6 +43,7 @@ def selection_of(dfids: list[str] | None, *flags: str | None) -> Selection:
         action=given.get("action"),
         rule=given.get("rule"),
         model=given.get("model"),
+        text=given.get("text"),
         since=moment("--since", since) if since else None,
         until=moment("--until", until) if until else None,
         trip=_id("a trip's id", trip) if trip else None,
@@ -54,21 +57,25 @@ def _id(what: str, written: str) -> str:
     return found
 
 
-async def list_decisions(settings: Settings, selection: Selection, limit: int, as_json: bool) -> None:
+async def list_decisions(settings: Settings, selection: Selection, limit: int, as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise UsageError("give one of --json and --csv")
     rows: list[tuple[object, ...]] = []
     count, after = 0, None
     async with connect(settings) as api:
         tenant = await tenant_of(api, settings)
         while True:
             found = await api.search(tenant, selection, after, min(limit - count, PAGE) if limit else PAGE)
-            count, after = count + len(found.records), found.next
             if as_json:
                 json_lines(found.records)
+            elif as_csv:
+                sys.stdout.buffer.write(HEADING * (after is None) + rows_of(found.records))
             else:
                 rows += map(_row, found.records)
+            count, after = count + len(found.records), found.next
             if after is None or 0 < limit <= count:
                 break
-    if not as_json:
+    if not (as_json or as_csv):
         heading = ("DFID", "AT", "AGENT", "STATUS", "BY", "ACTION")
         say(*columns([heading, *rows]) if rows else ["No decision fits."])
     if after:

@@ -14,6 +14,7 @@ from airlock.cli.connection import connect
 from airlock.cli.output import columns, say
 from airlock.cli.run import decide, records_of
 from airlock.cli.sending import open_events
+from airlock.cli.serve import serve_until_stopped
 from airlock.cli.starter import EXAMPLES
 from airlock.cli.trace import story
 from airlock.console.api import Api
@@ -25,7 +26,7 @@ from airlock.settings import Settings
 _TENANT = "shop"
 
 
-async def show_demo() -> None:
+async def show_demo(port: int | None) -> None:
     home = Path(tempfile.mkdtemp(prefix="airlock-demo-"))
     shop = shutil.copytree(EXAMPLES / _TENANT, home / "contracts" / _TENANT, copy_function=shutil.copyfile)
     with closing(sqlite3.connect(shop / "shop.db")) as database:
@@ -49,7 +50,7 @@ async def show_demo() -> None:
             _show(by_model)
 
         _heading("3. Each refund is allowed, but together they drift, and a monitor trips the breaker")
-        drift = await _decide(api, shop / "events" / "3-drift.jsonl")
+        drift = await _decide(api, shop / "events" / "3-drift.jsonl", one_by_one=True)
         say(f"   {sum(each.status == 'executed' for each in drift)} refunds near the limit were executed. Then:")
         say(*(f"   {line}" for line in table(await api.breakers(_TENANT))), "")
         _show(await _decide(api, shop / "events" / "4-held.jsonl"))
@@ -58,6 +59,10 @@ async def show_demo() -> None:
         refused = next(each for each in by_rule if each.reason is Reason.FACT_VIOLATION)
         say(*(f"   {line}".rstrip() for line in story(refused)))
 
+    if port is not None:
+        _heading("5. The console has it all, and flows that wait for you. Ctrl-C ends it")
+        await serve_until_stopped(Settings(state=home / "state", port=port, log_level="error"), [])
+        return
     command = "airlock" if shutil.which("airlock") else shlex.quote(_nearby(Path(sys.executable).with_name("airlock")))
     state, contracts = (shlex.quote(str(home / name)) for name in ("state", "contracts"))
     _heading("What to try next")
@@ -66,12 +71,15 @@ async def show_demo() -> None:
         f"   {command} breaker reset support --as you --reason 'Fees did go up' --state {state}",
         f"   {command} check --contracts {contracts}",
         f"   {command} init my-contracts",
+        "",
+        "   With --serve, the demo ends by opening the console on its data.",
     )
 
 
-async def _decide(api: Api, path: Path) -> list[Record]:
-    events = open_events(path, await api.event_types(_TENANT), None)
-    dfids = [receipt.dfid for receipt in await decide(api, _TENANT, events, events.count)]
+async def _decide(api: Api, path: Path, *, one_by_one: bool = False) -> list[Record]:
+    events = list(open_events(path, await api.event_types(_TENANT), None))
+    batches = [[event] for event in events] if one_by_one else [events]
+    dfids = [receipt.dfid for batch in batches for receipt in await decide(api, _TENANT, batch, len(batch))]
     return [record async for chunk in records_of(api, _TENANT, dfids) for record in chunk]
 
 

@@ -40,3 +40,7 @@ def counted(number: int, noun: str) -> str:
 
 def time_of(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}Z"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"

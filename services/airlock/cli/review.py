@@ -1,49 +1,22 @@
-"""`airlock review`."""
+"""The commands under `airlock review` that give a verdict."""
 
 import asyncio
-import textwrap
 import time
 
 from airlock.cli.connection import connect
-from airlock.cli.output import counted, json_lines, notice, say
+from airlock.cli.output import json_lines, notice, say
 from airlock.console.api import Api
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.flow import Json, Verdict
-from airlock.flow.message import encode
 from airlock.flow.record import Record
 from airlock.flow.status import Status
 from airlock.flow.values import UnsafeValue, guarded, read_json, signed
 from airlock.review.desk import Answered
+from airlock.review.hindsight import Look
 from airlock.review.verdicts import Answer
 from airlock.settings import Settings
 
 _WAIT_FOR_THE_OUTCOME = 30
-_WIDTH = 110
-
-
-async def list_waiting(settings: Settings, agent: str | None, as_json: bool) -> None:
-    count = 0
-    after: int | None = 0
-    async with connect(settings) as api:
-        while after is not None:
-            page = await api.reviews(settings.tenant, agent, after)
-            count, after = count + len(page.records), page.next
-            if as_json:
-                json_lines(page.records)
-            elif page.records:
-                say(*(line for record in page.records for line in _item(record)))
-    if not as_json:
-        hint = "Read one with `airlock trace DFID`; answer with `airlock review approve`, `change` or `reject`."
-        say(f"{counted(count, 'flow')} to review. {hint}" if count else "Nothing waits for a person.")
-
-
-def _item(record: Record) -> list[str]:
-    proposal = f"{record.action} {encode(record.params).decode()}, by {record.decided_by}" if record.action else "none"
-    parts = {"event": f"{record.event_id} {encode(record.event).decode()}", "proposal": proposal, "why": record.detail}
-    lines = [f"{record.dfid}  {record.tenant}/{record.agent}  {record.reason}  {record.at:%Y-%m-%d %H:%M:%S}Z"]
-    for name, text in parts.items():
-        lines += textwrap.wrap(text, _WIDTH, initial_indent=f"  {name:<10}", subsequent_indent=" " * 12, max_lines=4)
-    return [*lines, ""]
 
 
 def read_params(written: str) -> Json:
@@ -60,17 +33,41 @@ def read_params(written: str) -> Json:
 
 async def answer_flow(settings: Settings, dfid: str, verdict: Verdict, answer: Answer, as_json: bool) -> None:
     """Fails if the gate refuses the answer, which puts the flow back in the queue."""
-    for what, text in (("name", answer.by), ("note", answer.note.strip() or "-"), ("action", answer.action or "-")):
-        signed(what, text)  # a shell can pass bytes that no request could carry
+    _require_text(answer)
     async with connect(settings) as api:
-        record = await _outcome(api, await api.answer(settings.tenant, dfid.strip().lower(), verdict, answer))
+        answered = await api.answer(settings.tenant, dfid.strip().lower(), verdict, answer)
+        _tell(answered, await _outcome(api, answered), as_json, may_wait=verdict == "not-acted")
+
+
+async def look_back_on(settings: Settings, dfid: str, look: Look, answer: Answer, as_json: bool) -> None:
+    """A reversal is told of as any answer is, since it is a flow that the gate may refuse."""
+    _require_text(answer)
+    async with connect(settings) as api:
+        said = await api.look_back(settings.tenant, dfid.strip().lower(), look, answer)
+        if said.reversal:
+            notice(f"The reversal is the flow {said.reversal}.")
+            reversal = Answered(said.reversal, said.tenant, 0)
+            _tell(reversal, await _outcome(api, reversal), as_json, may_wait=False)
+        elif as_json:
+            json_lines([said])
+        else:
+            say(f"Marked {look}{', as a spot check' * (said.occasion == 'spot check')}. Nothing was run.")
+
+
+def _require_text(answer: Answer) -> None:
+    """A shell can pass bytes that no request could carry."""
+    for what, text in (("name", answer.by), ("note", answer.note.strip() or "-"), ("action", answer.action or "-")):
+        signed(what, text)
+
+
+def _tell(answered: Answered, record: Record | None, as_json: bool, *, may_wait: bool) -> None:
     if record is None:
-        notice(f"The answer is stored, and on its way. `airlock trace {dfid}` will show what came of it.")
+        notice(f"The answer is stored, and on its way. `airlock trace {answered.dfid}` will show what came of it.")
         return
     if as_json:
         json_lines([record])
     outcome = f"{' '.join(filter(None, (record.status, record.reason)))}: {record.detail}"
-    if record.status is Status.ESCALATED and verdict != "not-acted":
+    if record.status is Status.ESCALATED and not may_wait:
         raise AirlockError(f"It is back in the queue, {outcome}")
     if not as_json:
         say(outcome)

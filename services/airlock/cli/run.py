@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from airlock.cli.output import columns, counted, json_lines, notice, say
 from airlock.cli.sending import open_events, progress_bar, submit_all
 from airlock.console.api import MAX_EVENTS, Api, Progress
 from airlock.console.operations import Operations
+from airlock.console.wire import Forbidden
 from airlock.contract.agent import Tenant
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.runs import Sql
@@ -46,8 +48,8 @@ async def run_file(settings: Settings, path: Path, event_type: str | None, as_js
             async for chunk in records_of(api, tenant, dfids):
                 json_lines(chunk)
         if isinstance(api, Operations):
-            await api.carry()  # so that the last alerts are delivered
             await api.runner.do_chores()
+            await api.carry()  # so that the last alerts are delivered
         lines = _summary(receipts, outcomes, time.monotonic() - started)
         lines += await _next_steps(api, tenant, dfids, outcomes)
     for line in lines:
@@ -141,10 +143,9 @@ async def _next_steps(api: Api, tenant: str, dfids: list[str], outcomes: list[Pr
     examples: dict[str | None, str] = {}
     for dfid, outcome in zip(dfids, outcomes, strict=True):
         examples.setdefault(outcome.reason, dfid)
-    lines = [
-        f"The breaker of {b.agent} is open: {b.detail} See `airlock breaker show {b.agent}`."
-        for b in await api.breakers(tenant)
-        if b.state == "open"
-    ]
+    lines = []
+    with suppress(Forbidden):  # to a publisher
+        stopped = (each for each in await api.breakers(tenant) if each.state == "open")
+        lines = [f"The breaker of {b.agent} is open: {b.detail} See `airlock breaker show {b.agent}`." for b in stopped]
     rows = [(f"airlock trace {dfid}", f"# {reason or 'executed'}") for reason, dfid in examples.items()]
     return lines + ["To see why:"] * bool(rows) + columns(rows, indent="  ")

@@ -2,16 +2,17 @@
 
 import asyncio
 import gc
+import secrets
 import signal
 
 import prometheus_client
 import structlog
+from fastapi import FastAPI
 
 from airlock.app import CONSOLE, SERVICES, App, refuse_unsafe_mix
 from airlock.cli import logs
 from airlock.cli.connection import apply_loaded, named_contracts
 from airlock.console import server
-from airlock.console.routes import routes
 from airlock.contract.problems import unknown
 from airlock.flow.errors import UsageError
 from airlock.flow.status import Stage
@@ -45,13 +46,24 @@ async def serve_until_stopped(settings: Settings, named: list[str]) -> None:
                 await apply_loaded(operations, loaded)
             for tenant in (await operations.setup()).tenants:
                 await asyncio.to_thread(app.catalog.tenant, tenant)  # so that its counters start at zero
-            api = None
-            if CONSOLE in services:
-                keys = {"operator": app.state.key("operator")} | ({"AIRLOCK_KEY": settings.key} if settings.key else {})
-                api = routes(operations, keys, settings.tenant)
-                app.state.announce(url)
-            async with server.serving(server.http_app(app.runner.health, app.scrape, api), listener):
+            site = server.http_app(app.runner.health, app.scrape)
+            link = _open_the_console(app, site, url) if CONSOLE in services else None
+            async with server.serving(site, listener):
                 gc.freeze()  # what has been loaded by now stays, so collections need not walk it
                 log.info("serving", url=url, services=services)
+                if link:
+                    print(f"Sign in at {link}", flush=True)
                 await stop.wait()
     log.info("stopped")
+
+
+def _open_the_console(app: App, site: FastAPI, url: str) -> str | None:
+    """Returns a sign-in link that lasts as long as the process. A cluster's output is collected, so it gets none."""
+    from airlock.console.site import add_console  # the other services need no routes or templates
+
+    settings, token = app.settings, secrets.token_urlsafe(32) if app.is_embedded else None
+    own = {"operator": app.state.key("operator"), "AIRLOCK_KEY": settings.key, "sign-in link": token}
+    app.operations.access.trust({name: secret for name, secret in own.items() if secret})
+    add_console(site, app.operations, settings.tenant)
+    app.state.announce(url)
+    return token and f"{url}/sign-in?token={token}"

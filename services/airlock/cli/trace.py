@@ -4,24 +4,35 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 
 from airlock.cli.connection import connect
-from airlock.cli.output import columns, counted, json_lines, say
+from airlock.cli.output import columns, counted, json_lines, say, time_of
 from airlock.console.api import Api
+from airlock.console.wire import Forbidden
 from airlock.flow.deliberation import Sample
 from airlock.flow.errors import NotFound
 from airlock.flow.flow import Entry
 from airlock.flow.message import encode
 from airlock.flow.record import Record
 from airlock.settings import Settings
+from airlock.store.verdicts import Said
 
 
 async def trace_decision(settings: Settings, dfid: str, as_json: bool) -> None:
     async with connect(settings) as api:
         record = (await api.history(settings.tenant, dfid.strip().lower()))[-1]
         tree = [] if as_json or not (record.parent or record.children) else await family(api, record)
+        later = []
+        with suppress(Forbidden):  # to a publisher
+            later = [_verdict(s) for s in await api.verdicts(record.tenant, record.dfid) if s.occasion != "escalation"]
     if as_json:
         json_lines([record])
     else:
-        say(*story(record), *(["", *columns(tree)] if tree else []))
+        say(*story(record), *(line for rows in (later, tree) if rows for line in ("", *columns(rows))))
+
+
+def _verdict(said: Said) -> tuple[object, ...]:
+    right = f", in favour of {said.action} {_json(said.params or {})}" if said.action else ""
+    did = f"reversed it in {said.reversal}" if said.reversal else f"marked it {said.verdict}{right}"
+    return time_of(said.at), said.occasion, f"{said.by} {did}. {said.note}"
 
 
 async def family(api: Api, record: Record) -> list[tuple[object, ...]]:
@@ -60,6 +71,8 @@ def story(record: Record) -> list[str]:
         people = [each.by for each in record.reviews if each.verdict in ("approve", "change", "reject")]
         by = " ".join(filter(None, (record.decided_by, people[-1] if people else record.rule)))
         heading.append(("proposal", f"{record.action} {_json(record.params)} by {by}"))
+    if record.reverses:
+        heading.append(("reverses", record.reverses))
     if record.result:
         heading.append(("result", _json(record.result)))
     heading.append(

@@ -9,9 +9,11 @@ import httpx
 import msgspec
 
 from airlock.console.api import PAGE, Progress, Setup
-from airlock.console.wire import JSON_LINES, STATUS_CODES, Accepted, Dfids, Reset, Signature
+from airlock.console.wire import JSON_LINES, STATUS_CODES, Accepted, Dfids, KeyOrder, Reset, Revocation, Signature
 from airlock.contract.bundle import Bundle
+from airlock.control.access import NewKey
 from airlock.control.bulk import Deed, Order, Tally
+from airlock.control.erasure import Erased, Erasure
 from airlock.control.revisions import Comparison
 from airlock.flow.errors import AirlockError, Unavailable, UsageError, first_line
 from airlock.flow.flow import Verdict
@@ -21,11 +23,17 @@ from airlock.flow.selection import Selection
 from airlock.intake.cells import EventTypes
 from airlock.intake.stage import Receipt
 from airlock.log.search import Found
-from airlock.review.desk import Answered, Page
+from airlock.review.desk import Answered
+from airlock.review.hindsight import Look
+from airlock.review.queue import ANYONES, Page, Whose
+from airlock.review.statistics import Statistics
 from airlock.review.verdicts import Answer
 from airlock.store.alerts import AlertPage
+from airlock.store.audit import Trail
 from airlock.store.breakers import Breaker
+from airlock.store.keys import Key, Role
 from airlock.store.registry import Applied, Revision
+from airlock.store.verdicts import Said
 
 _T = TypeVar("_T")
 _ERRORS = {code: kind for kind, code in STATUS_CODES.items()}
@@ -80,8 +88,22 @@ class Client:
     async def in_bulk(self, tenant: str, deed: Deed, order: Order) -> Tally:
         return await self._ask(Tally, f"decisions/{deed}", tenant, encode(order))
 
-    async def reviews(self, tenant: str | None, agent: str | None, after: int = 0) -> Page:
-        return await self._ask(Page, "reviews", tenant, agent=agent, after=after)
+    async def reviews(
+        self, tenant: str | None, whose: Whose = ANYONES, *, backlog: bool = False, after: str | None = None
+    ) -> Page:
+        return await self._ask(Page, "reviews", tenant, backlog=backlog, after=after, **msgspec.to_builtins(whose))
+
+    async def spot_checks(self, tenant: str | None, whose: Whose = ANYONES) -> list[Record]:
+        return await self._ask(list[Record], "reviews/spot-checks", tenant, **msgspec.to_builtins(whose))
+
+    async def look_back(self, tenant: str | None, dfid: str, look: Look, answer: Answer) -> Said:
+        return await self._ask(Said, f"decisions/{_segment(dfid)}/{look}", tenant, encode(answer))
+
+    async def verdicts(self, tenant: str | None, dfid: str) -> list[Said]:
+        return await self._ask(list[Said], f"decisions/{_segment(dfid)}/verdicts", tenant)
+
+    async def statistics(self, tenant: str, since: datetime) -> Statistics:
+        return await self._ask(Statistics, "reviews/statistics", tenant, since=since.isoformat())
 
     async def answer(self, tenant: str | None, dfid: str, verdict: Verdict, answer: Answer) -> Answered:
         return await self._ask(Answered, f"reviews/{_segment(dfid)}/{verdict}", tenant, encode(answer))
@@ -98,6 +120,21 @@ class Client:
     async def alerts(self, tenant: str | None, since: datetime, after: int = 0) -> AlertPage:
         return await self._ask(AlertPage, "alerts", tenant, since=since.isoformat(), after=after)
 
+    async def create_key(self, tenant: str | None, name: str, role: Role, by: str = "") -> NewKey:
+        return await self._ask(NewKey, "keys", tenant, encode(KeyOrder(name, role, by)))
+
+    async def keys(self, tenant: str | None) -> list[Key]:
+        return await self._ask(list[Key], "keys", tenant)
+
+    async def revoke_key(self, tenant: str | None, key: str, by: str = "") -> Key:
+        return await self._ask(Key, "keys/revoke", tenant, encode(Revocation(key, by)))
+
+    async def audit(self, tenant: str | None, kind: str | None = None, before: int | None = None) -> Trail:
+        return await self._ask(Trail, "audit", tenant, kind=kind, before=before)
+
+    async def erase(self, tenant: str, order: Erasure) -> Erased:
+        return await self._ask(Erased, "erasures", tenant, encode(order))
+
     async def carry(self) -> None:
         """The server's own workers do this."""
 
@@ -105,6 +142,7 @@ class Client:
         self,
         kind: type[_T],
         path: str,
+        /,
         tenant: str | None = None,
         body: bytes | None = None,
         content_type: str = "application/json",

@@ -4,10 +4,11 @@ from typing import TypeVar
 
 import msgspec
 from fastapi import Request, Response
+from fastapi.datastructures import QueryParams
 from fastapi.exceptions import RequestValidationError
 
 from airlock.console.api import MAX_BODY_BYTES, MAX_EVENTS
-from airlock.console.wire import JSON_LINES, STATUS_CODES, TooLarge
+from airlock.console.wire import JSON_LINES, STATUS_CODES, Problem, TooLarge
 from airlock.flow.errors import UsageError
 from airlock.flow.message import encode
 from airlock.flow.selection import Selection
@@ -22,22 +23,31 @@ def answer(content: object, status: int = 200) -> Response:
     return Response(encode(content), status, _HEADERS.get(status), media_type="application/json")
 
 
+def status_of(error: Exception) -> int:
+    return next(code for kind, code in STATUS_CODES.items() if isinstance(error, kind))
+
+
 async def refuse(_: Request, error: Exception) -> Response:
-    status = next(code for kind, code in STATUS_CODES.items() if isinstance(error, kind))
-    return answer({"detail": str(error).encode(errors="replace").decode()}, status)
+    return answer(Problem(str(error).encode(errors="replace").decode()), status_of(error))
 
 
-async def misfit(request: Request, error: RequestValidationError) -> Response:
+def misfit(error: RequestValidationError) -> UsageError:
     fault = error.errors()[0]
-    return await refuse(request, UsageError(f"{fault['loc'][-1]}: {fault['msg']}"))
+    return UsageError(f"{fault['loc'][-1]}: {fault['msg']}")
 
 
-async def body_of(request: Request) -> bytes:
+def refuse_nul(request: Request) -> None:
+    """PostgreSQL cannot be asked about one."""
+    if "\0" in request.scope["path"] or any("\0" in value for _, value in request.query_params.multi_items()):
+        raise UsageError("the address holds a NUL character")
+
+
+async def body_of(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise TooLarge(f"the request is larger than {MAX_BODY_BYTES // 2**20} MiB")
+        if len(body) > limit:
+            raise TooLarge(f"the request is larger than {limit // 2**20} MiB")
     return bytes(body)
 
 
@@ -48,8 +58,7 @@ async def parsed(request: Request, kind: type[_T]) -> _T:
         raise UsageError(f"the request's body does not fit: {error}") from None
 
 
-def selection_in(request: Request) -> Selection:
-    query = request.query_params
+def selection_in(query: QueryParams) -> Selection:
     written = {name: value for name, value in query.items() if value and name not in ("tenant", "after", "limit")}
     try:
         return msgspec.convert(written | {"dfids": query.getlist("dfids")}, Selection)

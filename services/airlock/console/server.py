@@ -1,4 +1,4 @@
-"""Each service's HTTP port: health and metrics always, and the API where the console runs."""
+"""Each service's HTTP port: health and metrics."""
 
 import asyncio
 import socket
@@ -6,12 +6,11 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from airlock.console.requests import answer, misfit, refuse
-from airlock.flow.errors import AirlockError, UsageError
+from airlock.console.requests import answer
+from airlock.flow.errors import UsageError
 from airlock.runner.health import Health
 from airlock.runner.scrape import Scrape
 
@@ -19,10 +18,8 @@ HOST = "127.0.0.1"
 _FINISH_WITHIN = 5
 
 
-def http_app(health: Health, scrape: Scrape, api: APIRouter | None) -> FastAPI:
-    app = FastAPI(
-        title="Airlock", openapi_url=None, exception_handlers={AirlockError: refuse, RequestValidationError: misfit}
-    )
+def http_app(health: Health, scrape: Scrape) -> FastAPI:
+    app = FastAPI(title="Airlock", openapi_url=None)
 
     @app.get("/healthz")
     async def alive() -> Response:
@@ -39,8 +36,6 @@ def http_app(health: Health, scrape: Scrape, api: APIRouter | None) -> FastAPI:
     async def exposition() -> Response:
         return Response(await scrape.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    if api:
-        app.include_router(api)
     return app
 
 

@@ -7,11 +7,16 @@ from msgspec import Meta, Struct
 from airlock.console.api import MAX_EVENTS
 from airlock.flow.errors import AirlockError, NotFound, Overloaded, Unavailable, UsageError
 from airlock.flow.record import Record
+from airlock.store.keys import Role
 
 JSON_LINES = "application/x-ndjson"
 
 
 class Unauthorized(UsageError):
+    pass
+
+
+class Forbidden(UsageError):
     pass
 
 
@@ -21,6 +26,7 @@ class TooLarge(UsageError):
 
 STATUS_CODES: dict[type[AirlockError], int] = {
     Unauthorized: 401,
+    Forbidden: 403,
     TooLarge: 413,
     UsageError: 400,
     NotFound: 404,
@@ -48,3 +54,19 @@ class Signature(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Reset(Signature, frozen=True, omit_defaults=True):
     to_review: bool = False
+
+
+class KeyOrder(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    role: Role
+    by: str = ""
+
+
+class Revocation(Struct, frozen=True, forbid_unknown_fields=True):
+    key: str
+    """Its id or its name."""
+    by: str = ""
+
+
+class Problem(Struct, frozen=True):
+    detail: str

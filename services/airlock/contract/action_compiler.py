@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from airlock.contract.agent import Action, Fact
+from airlock.contract.agent import Action, Fact, Undo
 from airlock.contract.cel.expression import Expression
 from airlock.contract.document import Place
 from airlock.contract.evidence_compiler import Evidence
 from airlock.contract.fields import Schema
 from airlock.contract.run_spec import RunSpec
 from airlock.contract.runs import MAX_CHILDREN, METHODS, Cap, HandOver, HttpCall, Run, Send, Sql
-from airlock.contract.spec import ActionSpec, CapSpec
+from airlock.contract.spec import ActionSpec, CapSpec, UndoSpec
 from airlock.contract.statements import may_change
 from airlock.contract.vocabulary import Params, Vocabulary
 from airlock.flow.claim import Target
@@ -33,6 +33,11 @@ class ActionCompiler:
         return Action(
             name=name,
             description=spec.description,
+            owner=spec.owner,
+            stakes=None
+            if spec.stakes is None
+            else words.expression((*place, "stakes"), spec.stakes, spec.params, "number"),
+            undo=self._undo((*place, "undo"), spec.undo, spec.params) if spec.undo else None,
             params=Schema("params", spec.params),
             asked=Schema("params", spec.asked),
             computed=computed,
@@ -67,6 +72,20 @@ class ActionCompiler:
                 known[name] = field
                 private |= {name} if self._words.reveals(computed[name], private) else set()
         return computed, frozenset(private)
+
+    def _undo(self, place: Place, spec: UndoSpec, params: Params) -> Undo | None:
+        words = self._words
+        if not words.known(place, "action", spec.action, words.spec.actions):
+            return None
+        asked = words.spec.actions[spec.action].asked
+        given = {
+            name: words.expression((*place, "params", name), text, params, asked[name].type)
+            for name, text in spec.params.items()
+            if words.known((*place, "params", name), "parameter", name, asked)
+        }
+        for name in (name for name, field in asked.items() if not (field.optional or name in given or name in params)):
+            words.refuse(place, f"{spec.action} needs the parameter {name}; write undo: {{action: ..., params: ...}}")
+        return Undo(spec.action, given)
 
     def _run(self, place: Place, spec: RunSpec, params: Params) -> Run:
         words = self._words

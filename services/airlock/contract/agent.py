@@ -16,6 +16,7 @@ from airlock.contract.monitors import Monitor
 from airlock.contract.rules import Rulebook
 from airlock.contract.runs import Cap, HandOver, Run, Send, Sql
 from airlock.contract.secrets import Address
+from airlock.contract.tenant_spec import RetentionSpec, ReviewsSpec
 from airlock.flow.claim import Target
 from airlock.flow.flow import Json, Proposal
 from airlock.flow.identity import canonical, digest
@@ -41,9 +42,19 @@ class Fact:
 
 
 @dataclass(frozen=True)
+class Undo:
+    action: str
+    params: Mapping[str, Expression]
+    """Over the decision that is to be reversed. Any other parameter takes the value of its namesake there."""
+
+
+@dataclass(frozen=True)
 class Action:
     name: str
     description: str
+    owner: str | None
+    stakes: Expression | None
+    undo: Undo | None
     params: Schema
     asked: Schema
     """The parameters that are not computed."""
@@ -70,6 +81,7 @@ class Agent:
     name: str
     mission: str
     owner: str | None
+    stakes: Expression | None
     mode: str
     handles: tuple[str, ...]
     event: Schema
@@ -123,6 +135,9 @@ class Agent:
         others = (self.answerer, *(signal.model for signal in self.signals.values()))
         return [*(self.judgment.models if self.judgment else ()), *filter(None, others)]
 
+    def owner_of(self, action: str | None) -> str | None:
+        return (self.actions[action].owner if action and action in self.actions else None) or self.owner
+
     def shown(self, proposal: Proposal) -> Json:
         """The parameters that another model may see: none that is private, or was worked out from something private."""
         action = self.actions[proposal.action]
@@ -159,6 +174,12 @@ class Tenant:
     connections: Mapping[str, Connection]
     nano_usd_per_day: int | None
     destinations: tuple[Destination, ...]
+    reviews: ReviewsSpec
+    retention: RetentionSpec
+
+    @cached_property
+    def owners(self) -> list[str]:
+        return sorted({owner for a in self.agents.values() for owner in map(a.owner_of, (None, *a.actions)) if owner})
 
     @cached_property
     def handlers(self) -> Mapping[str, Agent]:

@@ -45,6 +45,7 @@ class AgentCompiler:
             name=name,
             mission=spec.mission,
             owner=spec.owner,
+            stakes=None if spec.stakes is None else self._words.expression(("stakes",), spec.stakes, {}, "number"),
             mode=spec.mode,
             handles=tuple(spec.handles),
             event=self._words.event,
@@ -131,7 +132,7 @@ class AgentCompiler:
         )
         conditions = (*spec.rules, *(each.conflicts_with for each in spec.evidence if each.conflicts_with))
         if not (is_modelled or any(each.says for each in conditions) or "text_field" in spec.model_fields_set):
-            return ()
+            return (("text",),) if "text" in spec.event and spec.event["text"].type == "string" else ()
         place = ("text_field",) if "text_field" in spec.model_fields_set else ("event",)
         paths = tuple((name,) if name in spec.event else tuple(name.split(".")) for name in spec.text_field)
         for name, path in zip(spec.text_field, paths, strict=True):

@@ -15,6 +15,7 @@ from airlock.contract.document import Document
 from airlock.contract.examples import Examples, read_examples
 from airlock.contract.families import family_problems
 from airlock.contract.findings import findings, warnings
+from airlock.contract.fit import misfits
 from airlock.contract.judgment import model_of
 from airlock.contract.prices import nano
 from airlock.contract.problems import ContractError, Problem, unknown
@@ -26,7 +27,6 @@ from airlock.flow.flow import NAME_PATTERN
 
 TENANT_FILE = "tenant.yaml"
 CASES = ".cases.yaml"
-_NO_BUDGET = "this release does not apply `reviews`: every escalation is put before people"
 _NAME_RULE = "use up to 63 letters, digits, - and _"
 
 
@@ -35,7 +35,6 @@ class Loaded:
     tenant: Tenant
     bundle: Bundle
     documents: dict[str, Document]
-    of_the_tenant: list[Problem]
 
     def findings(self) -> list[Problem]:
         agents = self.tenant.agents
@@ -43,7 +42,7 @@ class Loaded:
 
     def warnings(self) -> list[Problem]:
         agents = self.tenant.agents
-        return self.of_the_tenant + sorted(w for name in agents for w in warnings(agents[name], self.documents[name]))
+        return sorted(w for name in agents for w in warnings(agents[name], self.documents[name]))
 
 
 def tenant_folders(contracts: Path) -> dict[str, Path]:
@@ -99,16 +98,6 @@ def _reader(folder: Path) -> Callable[[str], str]:
     return read
 
 
-def _unknown_owners(document: Document, spec: TenantSpec, agents: dict[str, Agent]) -> list[Problem]:
-    owners = {agent.owner for agent in agents.values() if agent.owner}
-    return [
-        document.problem(("alerts", position, "owner"), unknown("owner", owner, owners))
-        for position, destination in enumerate(spec.alerts)
-        for owner in destination.owner
-        if owner not in owners
-    ]
-
-
 class _Loader:
     def __init__(self, tenant: str, read: Callable[[str], str], folder: str | None) -> None:
         self._tenant = tenant
@@ -130,17 +119,26 @@ class _Loader:
             self._problems.append(document.problem((), "the tenant has no agent; add a NAME.yaml beside this"))
         if not self._problems:
             self._problems += family_problems(agents, self._documents)
-            self._problems += _unknown_owners(document, spec, agents)
+            self._problems += misfits(document, spec, agents)
         if self._problems:
             raise ContractError(self._problems)
         bundle = Bundle(self._tenant, self._files, self._folder if self._needs_folder else None)
         per_day = nano(spec.budget.usd_per_day) if spec.budget else None
         connections = {name: connection_of(name, each) for name, each in spec.connections.items()}
         destinations = tuple(map(destination_of, spec.alerts))
-        tenant = Tenant(self._tenant, revision, agents, readable, writable, connections, per_day, destinations)
-        return Loaded(
-            tenant, bundle, self._documents, [document.problem(("reviews",), _NO_BUDGET)] if spec.reviews else []
+        tenant = Tenant(
+            self._tenant,
+            revision,
+            agents,
+            readable,
+            writable,
+            connections,
+            per_day,
+            destinations,
+            spec.reviews,
+            spec.retention,
         )
+        return Loaded(tenant, bundle, self._documents)
 
     def _path(self, name: str) -> str:
         return f"{self._tenant}/{name}"

@@ -38,6 +38,8 @@ def compile_monitor(words: Vocabulary, place: Place, spec: MonitorSpec) -> Monit
         words.refuse((*place, "share"), "no other action counts, so the share is always 1; see its `actions`")
     where = spec.where and words.shared_by((*place, "where"), spec.name, spec.where, actions or (), "boolean")
     by = tuple(words.shared_by((*place, "by"), spec.name, text, actions or ()) for text in spec.by)
+    if isinstance(measure, Share) and measure.column != "action" and any(e.facts for e in (where, *by) if e):
+        words.refuse(place, "flows that never reach the gate have no facts, which would skew this share; use `event`")
     # A total of no decisions is zero, and can be too low.
     is_lenient = isinstance(measure, Total) and "min_decisions" not in spec.model_fields_set
     least = 0 if is_lenient else spec.min_decisions

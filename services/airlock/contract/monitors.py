@@ -11,7 +11,8 @@ from airlock.flow.identity import canonical, digest
 from airlock.flow.record import Record
 from airlock.flow.status import Reason, Status
 
-_UNDECIDED = frozenset({Status.HELD, Status.DEAD})
+_DECIDED = frozenset({Status.EXECUTED, Status.ESCALATED, Status.SKIPPED})
+"""A rejected flow counts by its escalation. Cancelling an old backlog must not water a share down."""
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,13 @@ class Monitor:
             case Query():
                 return frozenset(Status)
             case Share("status", names):
-                return frozenset(Status) - _UNDECIDED | {Status(name) for name in names}
+                return _DECIDED | {Status(name) for name in names}
             case Share("reason", names):
-                return frozenset(Status) - _UNDECIDED | {Reason[name].status for name in names}
-            case Overridden() | Cost():
-                return frozenset(Status) - _UNDECIDED
+                return _DECIDED | {Reason[name].status for name in names}
+            case Overridden():
+                return _DECIDED | {Status.REJECTED}
+            case Cost():
+                return _DECIDED
         return frozenset({Status.EXECUTED})
 
     @cached_property

@@ -39,10 +39,21 @@ class FactSpec(SourceSpec):
         return self
 
 
-class ActionSpec(Keys):
-    not_built = ("undo", "owner")
+class UndoSpec(Keys):
+    action: str
+    params: dict[str, Cel] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, written: Any) -> Any:
+        return {"action": written} if isinstance(written, str) else written
+
+
+class ActionSpec(Keys):
     description: str = ""
+    owner: Label | None = None
+    stakes: Cel | None = None
+    undo: UndoSpec | None = None
     params: dict[str, Field] = {}
     needs_approval: Cel | None = None
     once_per: Cel | None = None
@@ -184,6 +195,7 @@ class AgentSpec(Keys):
 
     mission: str = ""
     owner: Label | None = None
+    stakes: Cel | None = None
     mode: Literal["live", "approve_all", "shadow"] = "live"
     handles: Names = []
     event: dict[str, Field] = {}

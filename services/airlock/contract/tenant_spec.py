@@ -54,6 +54,17 @@ class DayBudgetSpec(Keys):
 class ReviewsSpec(Keys):
     per_day: NonNegativeInt | None = None
     usd_each: Dollars | None = None
+    spot_checks: float | None = pydantic.Field(default=None, ge=0, le=1)
+
+    @property
+    def sampled(self) -> float:
+        """The share of automatic decisions that may be drawn for a spot check. They start with a budget."""
+        return self.spot_checks if self.spot_checks is not None else 0.01 if self.per_day else 0
+
+
+class RetentionSpec(Keys):
+    log: Duration | None = None
+    store: Duration | None = None
 
 
 class DatabaseSpec(Keys):
@@ -124,6 +135,7 @@ class TenantSpec(Keys):
     models: dict[Label, ModelSpec] = {}
     databases: dict[Label, DatabaseSpec] = {}
     connections: dict[Label, ConnectionSpec] = {}
-    reviews: ReviewsSpec | None = None
+    reviews: ReviewsSpec = ReviewsSpec()
+    retention: RetentionSpec = RetentionSpec()
     budget: DayBudgetSpec | None = None
     alerts: list[DestinationSpec] = []

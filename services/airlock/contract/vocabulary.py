@@ -43,7 +43,9 @@ class Vocabulary:
             "facts": Field.model_construct(type="object", properties={n: f.shape for n, f in self.facts.items()}),
             "params": Field.model_construct(type="object", properties=params),
             "dfid": Field(type="string"),
-        } | ({"result": Field(type="object")} if place[-1] == "verify" and len(place) == 3 else {})
+        } | (
+            {"result": Field(type="object")} if place[0] == "actions" and place[2:3] in (("verify",), ("undo",)) else {}
+        )
         try:
             expression = Expression(text, names, **reading)
         except BadExpression as error:

@@ -1,1 +1,1 @@
-"""What operators do in an incident: breakers, revisions, and waiting flows in bulk. Touches the store."""
+"""What operators do: breakers, revisions, flows in bulk, keys, retention and erasure. Touches the store and the log."""

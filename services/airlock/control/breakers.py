@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from airlock.contract.monitors import Monitor
 from airlock.contract.problems import unknown
-from airlock.flow.clock import Clock
+from airlock.flow.clock import Clock, format_duration
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.status import REVIEW, Reason, Refusal
 from airlock.flow.steps import Queue, Stop
@@ -16,8 +18,21 @@ from airlock.store.audit import Signed
 from airlock.store.breakers import Breaker
 from airlock.store.database import Store, Transaction
 from airlock.store.journal import Dispatch, Journal
+from airlock.store.watches import Curve
 
 _AT_ONCE = 500
+
+
+class Course(Struct, frozen=True):
+    """A monitor's values over time."""
+
+    monitor: str
+    window: str
+    above: float | None
+    below: float | None
+    min_decisions: int
+    trips: bool
+    points: Curve
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,13 @@ class Panel:
         if agent not in known:
             raise UsageError(unknown("agent", agent, known))
         return known[agent]
+
+    def courses(self, tenant: str) -> dict[str, list[Course]]:
+        """For each agent."""
+        agents = self.catalog.tenant(tenant).agents
+        with self.store.reading() as transaction:
+            curves = watches.curves(transaction, tenant)
+        return {name: [_course(each, curves.get(name, {})) for each in agents[name].monitors] for name in agents}
 
     def trip(self, seen: Breaker, by: Signed, reason: str) -> None:
         with self.store.transaction() as transaction:
@@ -79,6 +101,8 @@ class Panel:
                 answers.withdraw(transaction, [flow.dfid for flow in taken])
                 steps = [Stop(flow, Refusal(Reason.APPROVAL_REQUIRED, detail)) for flow in taken]
                 dispatch = self.journal.write(transaction, REVIEW, steps)
+                if is_done:  # or a monitor of the share that is escalated would trip on these
+                    breakers.count_from(transaction, (seen.tenant, seen.agent), self.clock())
             yield dispatch
 
     def _change(self, transaction: Transaction, seen: Breaker, by: Signed, reason: str) -> None:
@@ -91,6 +115,10 @@ class Panel:
         )
         if not breakers.change(transaction, seen, new, self.clock(), by.key):
             raise _changed(seen)
+
+
+def _course(m: Monitor, curves: dict[str, Curve]) -> Course:
+    return Course(m.name, format_duration(m.window), m.above, m.below, m.min_decisions, m.trips, curves.get(m.name, []))
 
 
 def _changed(seen: Breaker) -> AirlockError:

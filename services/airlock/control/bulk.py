@@ -13,6 +13,7 @@ from airlock.contract.problems import unknown
 from airlock.flow.clock import Clock
 from airlock.flow.errors import UsageError
 from airlock.flow.flow import Entry, Flow
+from airlock.flow.message import encode
 from airlock.flow.record import record_of
 from airlock.flow.selection import Selection, Stoppage
 from airlock.flow.status import REVIEW, Reason, Stage, Status
@@ -122,9 +123,14 @@ def _is_selected(row: Parked, selection: Selection, stoppage: Stoppage | None, b
         all(getattr(record, name) == value for name, value in selection.equalities.items())
         and (selection.since or at) <= at <= began
         and (selection.until is None or at < selection.until)
+        and (selection.text is None or _mentions(flow, selection.text))
         and (not selection.dfids or flow.dfid in selection.dfids)
         and (stoppage is None or _was_held_during(stoppage, flow))
     )
+
+
+def _mentions(flow: Flow, text: str) -> bool:
+    return text == flow.event.id or encode(text).decode()[1:-1].lower() in encode(flow.event.data).decode().lower()
 
 
 def _was_held_during(stoppage: Stoppage, flow: Flow) -> bool:
@@ -143,6 +149,8 @@ def _obstacle(deed: Deed, row: Parked) -> str | None:
         return "may have taken effect, which only an executor or `review settle` can say"
     if row.queue in (Queue.ACTION, Queue.CLAIM):
         return "on the way to an executor"
+    if deed == "retry" and row.flow.reverses and row.queue is Queue.REVIEW:
+        return "a reversal, which only a person can decide"
     if deed == "retry" and row.queue is Queue.BREAKER:
         return "behind a breaker, which only `breaker reset` lets go"
     return None

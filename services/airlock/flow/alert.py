@@ -19,6 +19,7 @@ AlertKind = Literal[
     "budget.overrun",
     "model.unavailable",
     "target.unavailable",
+    "reviews.overrun",
 ]
 
 
@@ -92,6 +93,7 @@ RUNBOOKS: dict[AlertKind, str] = {
     "monitor.unavailable": "monitors-cannot-be-evaluated",
     "budget.exhausted": "a-budget-is-spent",
     "budget.overrun": "a-budget-is-spent",
+    "reviews.overrun": "reviews-pile-up",
     "model.unavailable": "flows-are-held",
     "target.unavailable": "flows-are-held",
 }

@@ -70,6 +70,8 @@ class Review(Struct, frozen=True, omit_defaults=True, gc=False):
     note: str = ""
     relied_on: tuple[str, ...] = ()
     """The checks that they were shown as passed. Their approval does not overrule a later failure of these."""
+    seconds: float | None = None
+    """How long they took over it, where that is known."""
 
 
 class Grant(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -136,6 +138,8 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     """The rule that stopped it without proposing anything, or whose proposal a person approved."""
     reroutes: int = 0
     parent: Digest | None = None
+    reverses: Digest | None = None
+    """The decision that it undoes. It has that one's event, which must never be routed again."""
 
     @property
     def born(self) -> datetime:

@@ -29,3 +29,7 @@ def dead_dfid_of(dfid: str, data_digest: str) -> str:
 
 def child_dfid_of(parent: str, position: int) -> str:
     return digest(orjson.dumps(["child", parent, position]))
+
+
+def reversal_dfid_of(original: str, attempt: int) -> str:
+    return digest(orjson.dumps(["reversal", original, attempt]))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from airlock.flow.deliberation import Sample
 from airlock.flow.flow import FORMAT, Count, Digest, Entry, Flow, Json, Moment, Name, Review
@@ -44,6 +45,15 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     children: tuple[Digest, ...] = ()
     model: str | None = None
     traceparent: Traceparent | None = None
+    reverses: Digest | None = None
+    erased: bool = False
+
+    @property
+    def proposer(self) -> str | None:
+        """The rule or the model whose proposal this is, as people are told it."""
+        if self.decided_by is Decider.RULE:
+            return f"rule {self.rule}"
+        return f"model {self.model or 'external'}" if self.decided_by is Decider.MODEL else None
 
 
 def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, children: Iterable[Flow] = ()) -> Record:
@@ -78,5 +88,22 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
         parent=flow.parent,
         children=tuple(child.dfid for child in children),
         model=flow.model,
+        reverses=flow.reverses,
         traceparent=event.traceparent,
+    )
+
+
+def waiting_record(flow: Flow, at: Moment) -> Record:
+    """The current record of a flow that waits, from the flow alone."""
+    return record_of(flow, at, flow.trail[-1].note.removeprefix(f"{flow.status} {flow.reason}: "))
+
+
+def erased(record: Record) -> Record:
+    """What is left shows that a decision was made, of which kind and by whom, and nothing of its subject."""
+    reviews = tuple(
+        replace(each, note="", proposal=each.proposal and replace(each.proposal, params={})) for each in record.reviews
+    )
+    gone: Json = dict.fromkeys(("event_id", "source", "params", "result", "raw", "traceparent"))
+    return replace(
+        record, **gone, detail="Erased on request.", event={}, trail=(), samples=(), reviews=reviews, erased=True
     )

@@ -18,6 +18,8 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     action: str | None = None
     rule: str | None = None
     model: str | None = None
+    text: str | None = None
+    """The event's id, or something that its data holds, in any letter case."""
     since: Moment | None = None
     until: Moment | None = None
     trip: Digest | None = None

@@ -65,8 +65,7 @@ def decisions_in(window: Window) -> str:
 
 def own_query(window: Window, query: Query, database: str, narrowed: str = "") -> str:
     """A monitor's own SQL, with the two views that its names stand for."""
-    columns = ", ".join("JSONExtractRaw(record, 'event') AS event" if c == "event" else c for c in monitor_sql.COLUMNS)
-    view = f"SELECT {columns} FROM {database}.decisions FINAL WHERE"
+    view = f"SELECT {', '.join(monitor_sql.COLUMNS)} FROM {database}.decisions FINAL WHERE"
     return f"""
         WITH {monitor_sql.OWN} AS ({view} {window.counted} {narrowed}), {monitor_sql.TENANTS} AS ({view} {IN_TIME})
         SELECT * FROM ({query.sql})

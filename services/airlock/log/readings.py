@@ -1,14 +1,18 @@
 """Evaluates monitors over the log, and looks up what lies behind a value."""
 
 import math
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 from clickhouse_connect.driver.binding import quote_identifier
+from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from airlock.contract.monitors import Monitor, Query, Total
 from airlock.flow.alert import Part
@@ -39,11 +43,11 @@ class Reading(NamedTuple):
 class Readings:
     log: DecisionLog
 
-    def worst(self, window: Window) -> Reading | None:
-        """Of the groups that have enough decisions, the one furthest past a threshold, or else nearest to one."""
+    def ranked(self, window: Window, limit: int) -> list[Reading]:
+        """The groups that have enough decisions come first, and of those the ones furthest past a threshold."""
         monitor = window.monitor
         if isinstance(monitor.measure, Query):
-            return self._of_own_query(window, monitor.measure, _EVALUATING)
+            return self._of_own_query(window, monitor.measure, _EVALUATING)[:limit]
         of = formula(window)
         past = [f"value - {monitor.above!r}"] * (monitor.above is not None)
         past += [f"{monitor.below!r} - value"] * (monitor.below is not None)
@@ -51,15 +55,19 @@ class Readings:
             window,
             f"""
             SELECT toFloat64({of.value}) AS value, {of.decisions} AS n, grp FROM ({decisions_in(window)}) GROUP BY grp
-            HAVING isFinite(value) ORDER BY n >= {monitor.min_decisions} DESC, greatest({", ".join(past)}) DESC LIMIT 1
+            HAVING isFinite(value) ORDER BY n >= {monitor.min_decisions} DESC, greatest({", ".join(past)}) DESC
+            LIMIT {limit}
             """,
         )
         if not rows:
-            return Reading(0, 0) if isinstance(monitor.measure, Total) and not monitor.by else None
-        ((value, count, mark),) = rows
+            return [Reading(0, 0)] if isinstance(monitor.measure, Total) and not monitor.by else []
         names = [expression.text for expression in monitor.by]
-        group = dict(zip(names, msgspec.json.decode(mark), strict=True)) if names else None
-        return Reading(_rounded(value), count, group, mark)
+        return [
+            Reading(
+                _rounded(value), n, dict(zip(names, msgspec.json.decode(mark), strict=True)) if names else None, mark
+            )
+            for value, n, mark in rows
+        ]
 
     def has_run_since(self, window: Window) -> bool:
         """Whether the agent was deciding before the window began."""
@@ -91,9 +99,8 @@ class Readings:
         parts = []
         for decider, value, count in self._ask(window, sql, _EXPLAINING, mark=reading.mark):
             if isinstance(measure, Query):
-                has_time = time.monotonic() < deadline
-                alone = has_time and self._of_own_query(window, measure, _EXPLAINING, decider, reading)
-                value = alone.value if alone else math.nan
+                alone = self._of_own_query(window, measure, _EXPLAINING, decider) if time.monotonic() < deadline else []
+                value = next((each.value for each in alone if each.group == reading.group), math.nan)
             parts.append(Part(decider or "no rule or model", _rounded(value) if math.isfinite(value) else None, count))
         return tuple(parts)
 
@@ -122,13 +129,11 @@ class Readings:
             latest[model] = version
         return said
 
-    def _of_own_query(
-        self, window: Window, query: Query, limits: Json, decider: str | None = None, like: Reading | None = None
-    ) -> Reading | None:
+    def _of_own_query(self, window: Window, query: Query, limits: Json, decider: str | None = None) -> list[Reading]:
         narrowed = "" if decider is None else f"AND {DECIDER} = {{decider:String}}"
         # The parser has let no other table through. Had it missed a way to this one, the filter would still hold.
         own_rows = f"tenant = \\'{window.tenant}\\'"
-        with outages():
+        with outages(), _without_data():
             client = self.log.open()
             database = client.database or "default"
             result = client.query(
@@ -147,7 +152,7 @@ class Readings:
             for first, *group in result.result_rows
             if math.isfinite(value := _number(first))
         ]
-        return _furthest(window.monitor, (each for each in readings if like is None or each.group == like.group))
+        return sorted(readings, key=partial(_past, window.monitor), reverse=True)
 
     def _ask(self, window: Window, sql: str, limits: Json = _EVALUATING, **more: Any) -> list[Any]:
         return list(self.log.query(sql, limits, **window.parameters, **formula(window).parameters, **more))
@@ -159,12 +164,21 @@ def _number(cell: object) -> float:
     raise Unavailable("the first column of its query is not a number")
 
 
-def _furthest(monitor: Monitor, readings: Iterable[Reading]) -> Reading | None:
-    def past(reading: Reading) -> float:
-        above = -math.inf if monitor.above is None else reading.value - monitor.above
-        return max(above, -math.inf if monitor.below is None else monitor.below - reading.value)
+@contextmanager
+def _without_data() -> Iterator[None]:
+    """ClickHouse quotes the value that a query failed on, and this goes into alerts and other flows' records."""
+    try:
+        yield
+    except ClickHouseError as error:
+        if not (code := re.search(r"[Cc]ode:? (\d+)", str(error))):
+            raise
+        names = re.findall(r"\(([A-Z][A-Z0-9_]+)\)(?: \((?:version|for url) .*)?\.?\s*\Z", str(error))
+        raise Unavailable(" ".join(["ClickHouse refused its query with error", code[1], *names])) from None
 
-    return max(readings, key=past, default=None)
+
+def _past(monitor: Monitor, reading: Reading) -> float:
+    above = -math.inf if monitor.above is None else reading.value - monitor.above
+    return max(above, -math.inf if monitor.below is None else monitor.below - reading.value)
 
 
 def _rounded(value: float) -> float:

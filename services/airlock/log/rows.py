@@ -20,6 +20,7 @@ COLUMNS = {
     "record": "String",
     **dict.fromkeys(("model", "model_version", "review"), "LowCardinality(String)"),
     "marks": "Map(String, String)",
+    **dict.fromkeys(("event_id", "event"), "String"),
 }
 
 LEFT_OUT = "-"
@@ -39,6 +40,7 @@ class Row(NamedTuple):
             *(str(r.reason or ""), str(r.decided_by or ""), r.rule or "", r.action or ""),
             *(encode(r.params or {}), r.revision, r.model_calls, r.tokens, r.cost_usd, self.published),
             *(r.model or "", _model_version(r) if r.model else "", _review(r) if r.reviews else "", self.marks),
+            *(r.event_id or "", encode(r.event)),
         )
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from airlock.flow.clock import to_micros
 from airlock.flow.errors import UsageError
+from airlock.flow.message import encode
 from airlock.flow.record import Record
 from airlock.flow.selection import Selection, Stoppage
 from airlock.flow.status import Reason
@@ -30,6 +31,10 @@ def search(
     conditions.append(f"(dfid, seq + 1) NOT IN ({_later_records('at >= ' + _time('since'))})")
     if selection.dfids:
         conditions.append("dfid IN {dfids:Array(String)}")
+    if selection.text:
+        values |= {"text": selection.text, "spelled": encode(selection.text).decode()[1:-1].lower()}
+        folded = "lower" if selection.text.isascii() else "lowerUTF8"
+        conditions.append(f"(event_id = {{text:String}} OR position({folded}(event), {{spelled:String}}) > 0)")
     if stoppage:
         values |= {"tripped": to_micros(stoppage.since), "next_trip": to_micros(stoppage.until)}
         conditions.append(f"""dfid IN (

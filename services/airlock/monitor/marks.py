@@ -1,12 +1,12 @@
 """Applies monitors' `where` and `by` to records as they are logged, so that they mean what they mean in any rule."""
 
 from contextlib import suppress
-from functools import partial
 
 from airlock.contract.agent import Agent
 from airlock.contract.cel.expression import Expression
-from airlock.contract.cel.scope import Rows, Scope, Unknown
+from airlock.contract.cel.scope import Scope, Unknown
 from airlock.contract.monitors import Monitor
+from airlock.contract.recorded import scope_of
 from airlock.flow.identity import canonical, digest
 from airlock.flow.record import Record
 from airlock.log.rows import LEFT_OUT
@@ -17,11 +17,9 @@ _LONGEST = 200
 def marks_of(record: Record, agent: Agent) -> dict[str, str]:
     """A value that is missing is no way out of a monitor: such a record counts, in a group of its own."""
     selections = {m.selection: m for m in agent.monitors if m.selection and m.counts(record)}
-    if not selections:
-        return {}
-    action, params = agent.actions.get(record.action or ""), record.params or {}
-    event = agent.event.shape.view(record.event)
-    scope = Scope(record.dfid, event, action.params.shape.view(params) if action else params, partial(_fact, record))
+    if not selections or record.erased:
+        return dict.fromkeys(selections, LEFT_OUT)
+    scope = scope_of(record, agent)
     return {selection: _mark(monitor, scope) for selection, monitor in selections.items()}
 
 
@@ -39,12 +37,3 @@ def _key(expression: Expression, scope: Scope) -> object:
         return None
     spelled = canonical(value)
     return value if len(spelled) <= _LONGEST else f"{str(value)[:80]}... ({digest(spelled)})"
-
-
-def _fact(record: Record, name: str, _: Scope) -> Rows:
-    """As it was last read for this flow. The monitor itself reads no source."""
-    for entry in reversed(record.trail):
-        if entry.facts and name in entry.facts:
-            rows: Rows = entry.facts[name]
-            return rows
-    raise Unknown(f"facts.{name} was not read")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from airlock.flow.clock import Clock, from_micros
-from airlock.flow.status import Reason, Status
+from airlock.flow.status import Status
 from airlock.runner.catalog import Catalog
 from airlock.store import flows, releases, watermarks
 from airlock.store.database import Store
@@ -38,14 +38,17 @@ class Pacer:
         return has_moved
 
     def _decided(self, release: Release) -> int | None:
-        """How many of the last wave were decided, as against held for another reason. None until all are seen."""
+        """How many of the last wave were decided. None until all are, and have been seen.
+
+        Waves that an outage holds would otherwise pile up, and all run at once when it ends.
+        """
         with self.store.reading() as transaction:
             wave = flows.look_up(transaction, release.wave).values()
-            moved = [each for each in wave if each.reason != Reason.BREAKER_OPEN]
+            moved = [each for each in wave if each.status != Status.HELD]
             if len(moved) < len(wave) and self.clock() - release.at < _STRAGGLERS_GET:
                 return None
             last = from_micros(max((each.at or 0 for each in moved), default=0))
             behind = watermarks.behind(transaction, [release.tenant], last)
         if behind.keys() & {(release.tenant, release.agent), (release.tenant, watermarks.EVERY_AGENT)}:
             return None
-        return sum(each.status != Status.HELD for each in moved)
+        return len(moved)

@@ -1,7 +1,6 @@
 """Log the records, and note which agents are owed an evaluation. Both happen before the offsets are committed."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
 from airlock.contract.agent import Agent
 from airlock.flow.clock import Clock
@@ -11,6 +10,7 @@ from airlock.flow.status import Stage
 from airlock.log.decisions import DecisionLog
 from airlock.log.rows import Row
 from airlock.monitor import urgency
+from airlock.monitor.draws import draw
 from airlock.monitor.heartbeat import Heartbeat
 from airlock.monitor.marks import marks_of
 from airlock.monitor.pacing import Pacer
@@ -18,7 +18,7 @@ from airlock.monitor.watcher import Watcher
 from airlock.runner.catalog import Catalog
 from airlock.runner.metrics import Metrics
 from airlock.runner.service import Chore, Service
-from airlock.store import answers, flows, watches
+from airlock.store import spot_checks, watches
 from airlock.store.database import Store
 from airlock.store.journal import Result
 from airlock.store.watches import AgentKey, Debt
@@ -36,7 +36,6 @@ class DriftMonitor:
     heartbeat: Heartbeat
     metrics: Metrics
     clock: Clock
-    remember: timedelta
 
     def service(self) -> Service:
         chores = [
@@ -44,7 +43,6 @@ class DriftMonitor:
             *[Chore(2, self.watcher.take_turn, only_when_serving=True)] * (_WATCHERS - 1),
             Chore(1, Pacer(self.store, self.catalog, self.clock).take_turn, is_carried=True),
             Chore(1, self.heartbeat.beat, only_when_serving=True),
-            Chore(60, self._forget_old_flows),
         ]
         # Each insert makes a part that ClickHouse must merge, so small batches are worth a short wait.
         return Service(Stage.MONITOR, self._handle, chores=chores, linger=0.2)
@@ -59,6 +57,7 @@ class DriftMonitor:
                 marks = marks_of(record, agent)
             rows.append(Row(record, message.payload(), marks))
         self.decisions.append(rows)
+        self._draw_spot_checks([row.record for row in rows])
         if counted:
             self._owe(counted)
             self.watcher.catch_up(_EVALUATE_IN_LINE_FOR)
@@ -78,9 +77,11 @@ class DriftMonitor:
     def _agent_of(self, record: Record) -> Agent | None:
         return self.catalog.tenant(record.tenant, record.revision).agents.get(record.agent or "")
 
-    def _forget_old_flows(self) -> None:
-        self.store.sweep(lambda transaction, limit: flows.forget(transaction, self.clock() - self.remember, limit))
-        self.store.sweep(answers.forget)
+    def _draw_spot_checks(self, records: list[Record]) -> None:
+        shares = {name: self.catalog.tenant(name).reviews.sampled for name in {record.tenant for record in records}}
+        if drawn := [(r, number) for r in records if (number := draw(r, shares[r.tenant])) is not None]:
+            with self.store.transaction() as transaction:
+                spot_checks.add(transaction, drawn)
 
 
 def _record_in(message: Message) -> Record:

@@ -13,7 +13,7 @@ from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable
 from airlock.log.readings import Readings
 from airlock.log.windows import Window
-from airlock.monitor import observations, urgency
+from airlock.monitor import curves, observations, urgency
 from airlock.monitor.breaches import Breaches, sentence
 from airlock.monitor.evaluation import Evaluation, evaluate
 from airlock.runner.catalog import Catalog
@@ -43,11 +43,14 @@ class Watcher:
         while not self._in_hand and time.monotonic() < deadline and self.take_turn(seconds):
             pass
 
-    def take_turn(self, within: float | None = None) -> bool:
-        """Evaluate the agent that can least afford to wait. Returns whether there was one."""
+    def take_turn(self, within: float | None = None, *, retrying: bool = True) -> bool:
+        """Evaluate the agent that can least afford to wait. Returns whether that got anywhere.
+
+        A repeated failure does not count, or a command would wait for ever on monitors that take turns to fail.
+        """
         with self._choosing:
             with self._store.reading() as transaction:
-                key = watches.most_urgent(transaction, self._clock(), list(self._in_hand), within)
+                key = watches.most_urgent(transaction, self._clock(), list(self._in_hand), within, retrying=retrying)
             if key is None:
                 return False
             self._in_hand.add(key)
@@ -55,28 +58,28 @@ class Watcher:
             with self._store.transaction() as transaction:
                 watch = watches.take(transaction, key, self._clock())
                 breaker = breakers.of(transaction, key)
-            if watch:
-                self._watch(watch, breaker)
+            has_failed_again = bool(watch and self._watch(watch, breaker).fault and watch.fault)
         finally:
             self._in_hand.discard(key)
-        return True
+        return not has_failed_again or self.take_turn(within, retrying=False)
 
-    def _watch(self, watch: Watch, breaker: Breaker) -> None:
+    def _watch(self, watch: Watch, breaker: Breaker) -> Evaluation:
         started, agent, found = time.monotonic(), None, Evaluation()
         try:
             agent = self._catalog.tenant(watch.tenant).agents.get(watch.agent)
             if agent and breaker.state == "closed":
-                found = evaluate(self._readings, agent, self._windows(watch, agent, breaker))
+                found = evaluate(self._readings, agent, self._windows(watch, agent, breaker), watch.observations)
         except Unavailable as outage:
             found = Evaluation(fault=str(outage))
         seconds, monitors = time.monotonic() - started, agent.monitors if agent else ()
         if found.fault:
-            log.warning("monitor.failed", tenant=watch.tenant, agent=watch.agent)
+            log.warning("monitor.failed", tenant=watch.tenant, agent=watch.agent, error=found.fault)
         self._metrics.evaluations.labels("failed" if found.fault else "evaluated").inc()
         for monitor in monitors:
             if monitor.trips and monitor.name in found.crossed:
                 self._trip(breaker, found, monitor.name)
         self._settle(watch, monitors, found, seconds)
+        return found
 
     def _windows(self, watch: Watch, agent: Agent, breaker: Breaker) -> list[Window]:
         """A window ends at the newest decision, so that a monitor that is far behind still sees a drift.
@@ -122,5 +125,15 @@ class Watcher:
                 alerts.sound(transaction, alert)
             again_at = now if found.is_partial else observations.next_look(monitors, kept, now)
             watches.settle(
-                transaction, watch, Outcome(kept, found.fault, seconds, urgency.slack(monitors, kept), again_at), now
+                transaction,
+                watch,
+                Outcome(
+                    kept,
+                    curves.extended(monitors, watch.curves, kept),
+                    found.fault,
+                    seconds,
+                    urgency.slack(monitors, kept),
+                    again_at,
+                ),
+                now,
             )

@@ -1,29 +1,24 @@
-"""Lists what waits for a person, and takes each answer in one transaction."""
+"""Takes each answer to an escalation in one transaction."""
 
 from dataclasses import dataclass
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from airlock.contract.problems import unknown
 from airlock.flow.clock import Clock
-from airlock.flow.errors import AirlockError, NotFound, UsageError
-from airlock.flow.flow import Flow, Verdict
-from airlock.flow.record import Record, record_of
-from airlock.flow.status import REVIEW, Status
+from airlock.flow.errors import AirlockError, NotFound
+from airlock.flow.flow import Review, Verdict
+from airlock.flow.record import Record, waiting_record
+from airlock.flow.status import REVIEW
 from airlock.flow.steps import Forward, Queue
+from airlock.flow.values import signed
+from airlock.review.timing import seconds_taken
 from airlock.review.verdicts import Answer, review_of, step_after
 from airlock.runner.catalog import Catalog
-from airlock.store import answers, flows, waiting
+from airlock.store import answers, flows, verdicts, waiting
 from airlock.store.database import Store, Transaction
 from airlock.store.journal import Dispatch, Journal
-
-PAGE = 200
-
-
-class Page(Struct, frozen=True):
-    records: list[Record]
-    next: int | None
-    """What to give as `after` for the next page."""
+from airlock.store.verdicts import Said
 
 
 class Answered(Struct, frozen=True):
@@ -40,21 +35,6 @@ class Desk:
     journal: Journal
     clock: Clock
 
-    def page(self, tenant: str | None, agent: str | None, after: int) -> Page:
-        """The longest waiting first."""
-        with self.store.reading() as transaction:
-            rows = waiting.listing(transaction, [Queue.REVIEW], tenant, agent, after, PAGE)
-        if not rows and (tenant or agent):
-            known = [
-                a
-                for name in ([tenant] if tenant else self.catalog.revisions())
-                for a in self.catalog.tenant(name).agents
-            ]
-            if agent and agent not in known:
-                raise UsageError(unknown("agent", agent, known))
-        records = [record_of(row.flow, row.since, _detail(row.flow)) for row in rows]
-        return Page(records, rows[-1].id if len(rows) == PAGE else None)
-
     def answer(
         self, tenant: str | None, dfid: str, verdict: Verdict, answer: Answer, key: str
     ) -> tuple[Answered, Dispatch]:
@@ -67,15 +47,33 @@ class Desk:
         with self.store.transaction() as transaction:
             if (row := waiting.take(transaction, Queue.REVIEW, dfid)) is None:
                 raise _not_waiting(transaction, dfid)
-            flow = row.flow
-            review = review_of(flow, verdict, answer, key, row.since, self.clock())
+            flow, now = row.flow, self.clock()
+            seconds = seconds_taken(transaction, flow.tenant, signed("name", answer.by), answer.seconds, now)
+            review = review_of(flow, verdict, replace(answer, seconds=seconds), key, row.since, now)
             step = step_after(flow, review, answer, agents.get(flow.agent))
-            answers.record(transaction, step.flow, step.flow.proposal if isinstance(step, Forward) else None)
+            answers.record(
+                transaction, step.flow, verdict, review.by, step.flow.proposal if isinstance(step, Forward) else None
+            )
+            verdicts.add(transaction, _said(waiting_record(flow, row.since), review, answer), f"turn {flow.turn}")
             return Answered(dfid, flow.tenant, flow.seq), self.journal.write(transaction, REVIEW, [step])
 
 
-def _detail(flow: Flow) -> str:
-    return flow.trail[-1].note.removeprefix(f"{Status.ESCALATED} {flow.reason}: ")
+def _said(escalated: Record, review: Review, answer: Answer) -> Said:
+    return Said(
+        dfid=escalated.dfid,
+        tenant=escalated.tenant,
+        agent=escalated.agent or "",
+        at=review.at,
+        occasion="escalation",
+        verdict=review.verdict,
+        by=review.by,
+        key=review.key,
+        seconds=review.seconds,
+        proposer=escalated.proposer,
+        action=answer.action,
+        params=answer.params,
+        note=review.note,
+    )
 
 
 def _not_waiting(transaction: Transaction, dfid: str) -> AirlockError:

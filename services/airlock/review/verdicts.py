@@ -1,8 +1,9 @@
 """What a person's answer makes of an escalated flow."""
 
 from datetime import datetime
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from airlock.checks.policy import bounds
@@ -13,7 +14,7 @@ from airlock.flow.status import REVIEW, Decider, Reason, Refusal, Stage, Status
 from airlock.flow.steps import Done, Forward, Step, Stop
 from airlock.flow.values import UnsafeValue, guarded, signed
 
-_TO_SETTLE = (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED)
+TO_SETTLE = (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED)
 _MAX_PARAMS_BYTES = 64 * 1024
 
 
@@ -24,6 +25,8 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     params: Json | None = None
     seq: int | None = None
     """Of the record that the person read. If the flow has moved on since, the answer is refused."""
+    seconds: Annotated[float, Meta(ge=0, le=1e6)] | None = None
+    """For how long it was before them."""
 
 
 def review_of(flow: Flow, verdict: Verdict, answer: Answer, key: str, since: datetime, now: datetime) -> Review:
@@ -34,7 +37,18 @@ def review_of(flow: Flow, verdict: Verdict, answer: Answer, key: str, since: dat
     assert flow.reason
     by, note = signed("name", answer.by), answer.note.strip() and signed("note", answer.note)
     relied_on = _shown_as_passed(flow) if verdict == "approve" else ()
-    return Review(verdict, by, key, now, (now - since).total_seconds(), flow.reason, flow.proposal, note, relied_on)
+    return Review(
+        verdict,
+        by,
+        key,
+        now,
+        (now - since).total_seconds(),
+        flow.reason,
+        flow.proposal,
+        note,
+        relied_on,
+        answer.seconds,
+    )
 
 
 def _shown_as_passed(flow: Flow) -> tuple[str, ...]:
@@ -46,8 +60,8 @@ def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None) 
     """Raises AirlockError for an answer that the gate could only refuse, which leaves the flow as it is."""
     note = f" Note: {review.note}" if review.note else ""
     flow = replace(flow, reviews=(*flow.reviews, review), deliberation=replace(flow.deliberation, inquiry=None))
-    if (flow.reason in _TO_SETTLE) != (review.verdict in ("acted", "not-acted")):
-        if flow.reason in _TO_SETTLE:
+    if (flow.reason in TO_SETTLE) != (review.verdict in ("acted", "not-acted")):
+        if flow.reason in TO_SETTLE:
             raise AirlockError(f"{flow.dfid} may have taken effect; first say whether it did, with `review settle`")
         raise AirlockError(f"{flow.dfid} has had no effect, so there is nothing to settle")
     if review.verdict == "acted":
@@ -62,7 +76,7 @@ def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None) 
         return Done(flow, f"Rejected by {review.by}.{note}", status=Status.REJECTED)
     if agent is None:
         raise AirlockError(f"the contracts no longer have the agent {flow.agent}; the flow can only be rejected")
-    proposal = _approved(flow, review) if review.verdict == "approve" else _changed(answer, review, agent)
+    proposal = _approved(flow, review) if review.verdict == "approve" else changed(answer, review.by, review.at, agent)
     if outside := bounds(proposal, agent):
         raise AirlockError(f"{outside.detail} Nobody can overrule that; change it or reject it.")
     said = "Approved" if review.verdict == "approve" else f"Changed to {proposal.action}"
@@ -76,7 +90,7 @@ def _approved(flow: Flow, review: Review) -> Proposal:
     return replace(flow.proposal, by=Decider.PERSON, at=review.at, author=review.by)
 
 
-def _changed(answer: Answer, review: Review, agent: Agent) -> Proposal:
+def changed(answer: Answer, by: str, at: datetime, agent: Agent) -> Proposal:
     try:
         name, params = guarded(answer.action, "action"), guarded(answer.params or {}, "params")
     except UnsafeValue as unsafe:
@@ -85,7 +99,7 @@ def _changed(answer: Answer, review: Review, agent: Agent) -> Proposal:
         raise UsageError(f"params is larger than {_MAX_PARAMS_BYTES // 1024} KiB")
     if (action := agent.actions.get(name)) and (computed := params.keys() & action.computed.keys()):
         raise AirlockError(f"{name} computes {min(computed)} itself; leave it out of the params")
-    return Proposal(name, params, Decider.PERSON, review.at, review.by)
+    return Proposal(name, params, Decider.PERSON, at, by)
 
 
 def _rule_behind(flow: Flow, review: Review) -> str | None:

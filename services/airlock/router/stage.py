@@ -26,6 +26,10 @@ _RESUMED_AT_ONCE = 200
 def route(case: Case, scope: Scope, now: datetime) -> Step:
     """A rule that cannot be evaluated stops the flow. It never counts as a rule that did not match."""
     flow, agent = case.flow, case.agent
+    if flow.reverses:
+        return Stop(
+            flow, Refusal(Reason.UNROUTED, f"It reverses {flow.reverses}, so only a person can say what it does.")
+        )
     answers = dict(flow.deliberation.answers)
     for rule in agent.rules.candidates(agent.texts(flow.event.data)):
         try:

@@ -103,7 +103,7 @@ class Catalog:
 
     def _case(self, flow: Flow, may_change_agent: bool) -> Case | Stop:
         tenant = self.tenant(flow.tenant, flow.revision)
-        agent = tenant.agents.get(flow.agent) if flow.parent else tenant.handlers.get(flow.event.type)
+        agent = tenant.agents.get(flow.agent) if flow.parent or flow.reverses else tenant.handlers.get(flow.event.type)
         if agent and flow.revision == tenant.revision and flow.agent == agent.name:
             return Case(flow, tenant, agent)
         if agent is None or not (may_change_agent or agent.name == flow.agent):

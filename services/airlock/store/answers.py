@@ -3,25 +3,32 @@
 from collections.abc import Collection, Sequence
 
 import msgspec
+from msgspec import Struct
 from sqlalchemy import delete, exists, insert, select
 
-from airlock.flow.flow import Flow, Proposal, Review
+from airlock.flow.flow import Flow, Proposal
 from airlock.flow.identity import canonical, digest
 from airlock.flow.message import encode
 from airlock.flow.steps import Queue
-from airlock.store import audit
 from airlock.store.database import Transaction
 from airlock.store.tables import answers, flows
 
 
-def record(transaction: Transaction, flow: Flow, approval: Proposal | None) -> None:
-    """Store the flow's last review, and what it asks for if it asks for anything."""
-    review, connection = flow.reviews[-1], transaction.connection
-    connection.execute(delete(answers).where(answers.c.dfid == flow.dfid))
-    row = {"dfid": flow.dfid, "tenant": flow.tenant, "digest": flow.event.digest, "review": encode(review).decode()}
-    connection.execute(insert(answers), row | {"approval": approval and encode(approval).decode()})
-    entry = {"dfid": flow.dfid, "agent": flow.agent, "review": review, "approval": approval}
-    audit.note(transaction, flow.tenant, f"review.{review.verdict}", review.at, entry)
+class Given(Struct, frozen=True):
+    verdict: str
+    by: str
+
+
+def record(transaction: Transaction, flow: Flow, verdict: str, by: str, approval: Proposal | None) -> None:
+    """Store the flow's last answer, and what it asks for if it asks for anything."""
+    withdraw(transaction, [flow.dfid])
+    row = {
+        "dfid": flow.dfid,
+        "tenant": flow.tenant,
+        "digest": flow.event.digest,
+        "review": encode(Given(verdict, by)).decode(),
+    }
+    transaction.connection.execute(insert(answers), row | {"approval": approval and encode(approval).decode()})
 
 
 def withdraw(transaction: Transaction, dfids: Collection[str]) -> None:
@@ -43,12 +50,12 @@ def approvals(transaction: Transaction, claimed: Sequence[Flow]) -> dict[str, Pr
     return {dfid: msgspec.json.decode(approval, type=Proposal) for dfid, approval in rows}
 
 
-def latest(transaction: Transaction, dfid: str) -> Review | None:
+def latest(transaction: Transaction, dfid: str) -> Given | None:
     review = transaction.connection.scalar(select(answers.c.review).where(answers.c.dfid == dfid))
-    return msgspec.json.decode(review, type=Review) if review else None
+    return msgspec.json.decode(review, type=Given) if review else None
 
 
 def forget(transaction: Transaction, limit: int) -> int:
-    """Delete those whose flows are forgotten. The audit table and the log keep them."""
+    """Delete those whose flows are forgotten. Their verdicts and the log stay."""
     old = select(answers.c.dfid).where(~exists().where(flows.c.dfid == answers.c.dfid)).limit(limit)
     return transaction.connection.execute(delete(answers).where(answers.c.dfid.in_(old))).rowcount

@@ -94,6 +94,12 @@ def change(transaction: Transaction, seen: Breaker, new: Breaker, now: datetime,
     return True
 
 
+def count_from(transaction: Transaction, agent: AgentKey, moment: datetime) -> None:
+    """For whoever has closed the breaker in this transaction, and has written records since."""
+    mine = update(breakers).filter_by(tenant=agent[0], agent=agent[1])
+    transaction.connection.execute(mine.values(changed_at=to_micros(moment)))
+
+
 def provide(transaction: Transaction, tenant: Tenant, now: datetime) -> None:
     """Give each agent its breaker.
 

@@ -1,6 +1,6 @@
 """One row for each DFID: the data's digest, the status, and the turn that every change must match."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -85,8 +85,9 @@ def advance(transaction: Transaction, moved: Mapping[str, Flow], now: datetime) 
     return {row[0] for row in rows}
 
 
-def forget(transaction: Transaction, before: datetime, limit: int) -> int:
+def forget(tenants: Collection[str], before: datetime, transaction: Transaction, limit: int) -> int:
     """Delete rows that reached a final status before this time. A flow that waits keeps its row."""
     cutoff = to_micros(before)
     old = select(flows.c.dfid).where(flows.c.seen_at < cutoff, flows.c.at < cutoff, flows.c.status.in_(FINAL))
+    old = old.where(flows.c.tenant.in_(tenants))
     return transaction.connection.execute(delete(flows).where(flows.c.dfid.in_(old.limit(limit)))).rowcount

@@ -1,6 +1,6 @@
 """Makes a batch's steps durable, in one transaction."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from uuid import uuid4
@@ -37,7 +37,10 @@ class Dispatch:
 
 
 class Journal:
-    def __init__(self, store: Store, clock: Clock, lease: timedelta) -> None:
+    def __init__(
+        self, store: Store, clock: Clock, lease: timedelta, stakes: Callable[[Flow], float] = lambda _: 0
+    ) -> None:
+        self._stakes = stakes
         self._store = store
         self._clock = clock
         self.lease_time = lease
@@ -61,7 +64,7 @@ class Journal:
     def write(self, transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[Step]) -> Dispatch:
         """Apply steps that start in the store. All that they send is kept in the outbox until it is sent."""
         now = self._clock()
-        records = _apply(transaction, stage, steps, now)
+        records = _apply(transaction, stage, steps, now, self._stakes)
         owed = [
             Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r), None, r.traceparent) for r in records
         ] + _forwards(steps)
@@ -91,7 +94,13 @@ def _forwards(steps: Sequence[Step]) -> list[Message]:
     return [Message(INBOX[to], flow.tenant, flow.dfid, flow, None, flow.event.traceparent) for to, flow in forwards]
 
 
-def _apply(transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[Step], now: datetime) -> list[Record]:
+def _apply(
+    transaction: Transaction,
+    stage: Stage | Reviewer,
+    steps: Sequence[Step],
+    now: datetime,
+    stakes: Callable[[Flow], float],
+) -> list[Record]:
     changes = [(step, transition(step, stage, now)) for step in steps if not isinstance(step, Forward)]
     behind_breakers = [(c.flow.tenant, c.flow.agent) for _, c in changes if c.queue is Queue.BREAKER]
     still_open = breakers.refusals(transaction, behind_breakers, lock=True)
@@ -108,8 +117,8 @@ def _apply(transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[St
         transaction, [step.flow for step, _ in changes if isinstance(step, Stop | Done) and step.gives_back], now
     )
     if children := [child for step, _ in changes if type(step) is Done for child in step.children]:
-        _apply(transaction, stage, [Defer(child, at_once=True, to=Stage.ROUTER) for child in children], now)
-    waiting.park(transaction, [(c.flow, c.queue, due(c)) for _, c in changes if c.queue], now)
+        _apply(transaction, stage, [Defer(child, at_once=True, to=Stage.ROUTER) for child in children], now, stakes)
+    waiting.park(transaction, [(c.flow, c.queue, due(c)) for _, c in changes if c.queue], now, stakes)
     return [change.record for _, change in changes if change.record]
 
 

@@ -53,7 +53,7 @@ def apply(
     transaction.connection.execute(insert(revisions), row | {"bundle": msgspec.json.encode(bundle)})
     breakers.provide(transaction, compiled, now)
     waiting.hasten(transaction, bundle.tenant, now)
-    watches.hasten(transaction, bundle.tenant)
+    watches.hasten(transaction, compiled, now)
     entry = {"revision": number + 1, "by": by.name, "key": by.key, "detail": note}
     audit.note(transaction, bundle.tenant, "revision.applied", now, entry)
     return Applied(bundle.tenant, number + 1, changed=True)

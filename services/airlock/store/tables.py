@@ -8,6 +8,7 @@ _KEY = Text().with_variant(Text(collation="C"), "postgresql")
 _ID = BigInteger().with_variant(Integer(), "sqlite")
 _HAS_DUE = text("due_at IS NOT NULL")
 _HAS_LINE = text("line IS NOT NULL")
+_HAS_RANK = text("rank IS NOT NULL")
 _HAS_DFID = text("dfid IS NOT NULL")
 
 revisions = Table(
@@ -62,6 +63,12 @@ waiting = Table(
     Column("owner", Text),
     Column("body", LargeBinary, nullable=False),
     Column("line", Text),  # for a slow action, TENANT/AGENT/ACTION: each such line is served in turn
+    # The next four are for the review queue.
+    Column("reason", Text),
+    Column("action", Text),
+    Column("cause", Text),  # the check or the rule that stopped it
+    Column("rank", Double),  # its stakes, negated: the lowest is offered first
+    Index("waiting_by_rank", "tenant", "rank", "id", sqlite_where=_HAS_RANK, postgresql_where=_HAS_RANK),
     Index("waiting_by_line", "line", "due_at", "id", sqlite_where=_HAS_LINE, postgresql_where=_HAS_LINE),
     Index("waiting_due", "queue", "tenant", "due_at", "id", sqlite_where=_HAS_DUE, postgresql_where=_HAS_DUE),
     Index("waiting_by_agent", "queue", "tenant", "agent"),
@@ -102,6 +109,7 @@ watches = Table(
     Column("seconds", Double, nullable=False),  # that the last evaluation took
     Column("observations", Text, nullable=False),  # JSON
     Column("fault", Text),
+    Column("curves", Text),  # JSON
 )
 
 watermarks = Table(
@@ -189,4 +197,66 @@ cap_charges = Table(
     Column("dfid", _KEY, primary_key=True),
     Column("amount", Text, nullable=False),
     sqlite_with_rowid=False,
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("hash", _KEY, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("tenant", Text),  # null for every tenant
+    Column("created_at", BigInteger, nullable=False),
+    Column("revoked_at", BigInteger),
+    Index("keys_by_hash", "hash", unique=True),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("hash", _KEY, primary_key=True),
+    Column("key_hash", _KEY, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("dfid", _KEY, primary_key=True),
+    Column("slot", Text, primary_key=True),  # two verdicts at once want the same one
+    Column("tenant", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("occasion", Text, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("reviewer", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("seconds", Double),
+    Column("proposer", Text),
+    Column("action", Text),
+    Column("params", Text),  # JSON
+    Column("note", Text, nullable=False),
+    Column("reversal", _KEY),
+    Index("verdicts_by_time", "tenant", "at"),
+)
+
+spot_checks = Table(
+    "spot_checks",
+    metadata,
+    Column("dfid", _KEY, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("proposer", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("draw", BigInteger, nullable=False),
+    Column("at", BigInteger, nullable=False),
+)
+
+overruns = Table(  # the last day on which an alert told of each tenant's
+    "overruns",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("day", Integer, nullable=False),
 )

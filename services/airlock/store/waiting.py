@@ -1,6 +1,6 @@
 """The one durable table in which work waits, and the leases that workers take on it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from airlock.store.tables import waiting
 
 _FORMAT = b"\x01"
 _PACKED = msgspec.msgpack.Decoder(list[tuple[Channel, str, str, bytes]])
+_NOT_FOR_REVIEW = dict.fromkeys(("reason", "action", "cause", "rank"))
 BACKLOG = (Queue.MODEL, Queue.ACTION, Queue.REVIEW, Queue.HELD, Queue.BREAKER)
 
 
@@ -43,7 +44,12 @@ class Parked(NamedTuple):
     queue: Queue
 
 
-def park(transaction: Transaction, flows: Sequence[tuple[Flow, Queue, datetime | None]], now: datetime) -> None:
+def park(
+    transaction: Transaction,
+    flows: Sequence[tuple[Flow, Queue, datetime | None]],
+    now: datetime,
+    stakes: Callable[[Flow], float] = lambda _: 0,
+) -> None:
     """One row for each flow, due at the given time or, with none, not until it is released."""
     if not flows:
         return
@@ -60,10 +66,22 @@ def park(transaction: Transaction, flows: Sequence[tuple[Flow, Queue, datetime |
             "since": to_micros(flow.trail[-1].at if queue is Queue.HELD and flow.trail else now),
             "due_at": due and to_micros(due),
             "body": _pack_one(flow),
+            **(_for_review(flow, stakes(flow)) if queue is Queue.REVIEW else _NOT_FOR_REVIEW),
         }
         for flow, queue, due in flows
     ]
     transaction.connection.execute(insert(waiting), rows)
+
+
+def _for_review(flow: Flow, stakes: float) -> dict[str, Any]:
+    checks = next((entry.checks for entry in reversed(flow.trail) if entry.checks), {})
+    cause = next((name for name, result in checks.items() if result == flow.reason), flow.deciding_rule)
+    return {
+        "reason": flow.reason,
+        "action": flow.proposal and flow.proposal.action[:100],
+        "cause": cause,
+        "rank": -stakes,
+    }
 
 
 def keep(
@@ -125,13 +143,17 @@ def listing(
 ) -> list[Parked]:
     rows = select(waiting).where(waiting.c.queue.in_(queues), waiting.c.id > after).order_by(waiting.c.id).limit(limit)
     rows = rows.filter_by(**{name: value for name, value in (("tenant", tenant), ("agent", agent)) if value})
-    return list(map(_parked, transaction.connection.execute(rows)))
+    return list(map(parked, transaction.connection.execute(rows)))
+
+
+def find(transaction: Transaction, queue: Queue, dfid: str) -> Parked | None:
+    return max(map(parked, transaction.connection.execute(select(waiting).where(_row_of(dfid, queue)))), default=None)
 
 
 def take(transaction: Transaction, queue: Queue, dfid: str) -> Parked | None:
     """Delete a flow's row and return it. Of several who try at once, one gets it."""
     rows = delete(waiting).where(_row_of(dfid, queue)).returning(waiting)
-    return max(map(_parked, transaction.connection.execute(rows)), default=None)
+    return max(map(parked, transaction.connection.execute(rows)), default=None)
 
 
 def take_all(transaction: Transaction, rows: Sequence[Parked]) -> list[Parked]:
@@ -200,7 +222,7 @@ def _row_of(dfid: object, queue: Queue) -> ColumnElement[bool]:
     return (waiting.c.dfid == dfid) & (waiting.c.queue.concat("") == queue)
 
 
-def _parked(row: Any) -> Parked:
+def parked(row: Any) -> Parked:
     return Parked(row.id, from_micros(row.since), _unpack(row.body)[0].flow(), Queue(row.queue))
 
 

@@ -1,6 +1,7 @@
 """The evaluations that are owed. An agent with no new decisions is owed none, and so costs no query."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import case, func, or_, select, tuple_, update
 
+from airlock.contract.agent import Tenant
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.flow import Json
 from airlock.flow.message import encode
@@ -20,7 +22,8 @@ AgentKey = tuple[str, str]
 _ROW = watches.c
 _LEASE = 4
 _MICROSECOND = timedelta(microseconds=1)
-_PAUSE_AFTER_A_FAULT = timedelta(seconds=5)
+_PAUSE_AFTER_A_FAULT = 5
+_A_TENANT = 2
 
 
 class Observation(Struct, frozen=True, omit_defaults=True):
@@ -38,6 +41,10 @@ class Observation(Struct, frozen=True, omit_defaults=True):
 _OBSERVATIONS = msgspec.json.Decoder(dict[str, Observation])
 
 
+Curve = list[tuple[datetime, float]]
+_CURVES = msgspec.json.Decoder(dict[str, Curve])
+
+
 class Debt(NamedTuple):
     """For an agent's records that have just been logged."""
 
@@ -52,10 +59,13 @@ class Watch(NamedTuple):
     newest: datetime
     lease: int
     observations: Mapping[str, Observation]
+    curves: Mapping[str, Curve]
+    fault: str | None
 
 
 class Outcome(NamedTuple):
     observations: Mapping[str, Observation]
+    curves: Mapping[str, Curve]
     fault: str | None
     seconds: float
     slack: timedelta
@@ -85,15 +95,23 @@ UNSEEN_SINCE = case(
 
 
 def most_urgent(
-    transaction: Transaction, now: datetime, passing_over: Collection[AgentKey], within: float | None
+    transaction: Transaction, now: datetime, in_hand: Sequence[AgentKey], within: float | None, *, retrying: bool
 ) -> AgentKey | None:
-    """The earliest deadline first. `within` leaves out the agents whose evaluations take more seconds than that."""
+    """The earliest deadline first. `within` leaves out the agents whose evaluations take more seconds than that.
+
+    Neither one tenant nor the evaluations that keep failing can take up every watcher.
+    """
+    key, has_failed = tuple_(_ROW.tenant, _ROW.agent), _ROW.fault.is_not(None)
+    busy = [tenant for tenant, number in Counter(tenant for tenant, _ in in_hand).items() if number >= _A_TENANT]
     is_due = or_(UNSEEN_SINCE.is_not(None), _ROW.recheck_at <= to_micros(now)), _ROW.not_before <= to_micros(now)
-    due = select(_ROW.tenant, _ROW.agent).where(*is_due, tuple_(_ROW.tenant, _ROW.agent).not_in(passing_over))
+    due = select(_ROW.tenant, _ROW.agent).where(*is_due, key.not_in(in_hand), _ROW.tenant.not_in(busy))
     due = due if within is None else due.where(_ROW.seconds <= within)
-    row = transaction.connection.execute(
-        due.order_by(func.coalesce(UNSEEN_SINCE, _ROW.recheck_at) + _SLACK_LEFT).limit(1)
-    ).first()
+    if not retrying or (
+        in_hand and transaction.connection.scalar(select(_ROW.agent).where(key.in_(in_hand), has_failed))
+    ):
+        due = due.where(~has_failed)
+    deadline = case((has_failed, _ROW.not_before), else_=func.coalesce(UNSEEN_SINCE, _ROW.recheck_at) + _SLACK_LEFT)
+    row = transaction.connection.execute(due.order_by(deadline).limit(1)).first()
     return row and (row.tenant, row.agent)
 
 
@@ -107,7 +125,15 @@ def take(transaction: Transaction, key: AgentKey, now: datetime) -> Watch | None
     transaction.connection.execute(
         mine.values(taken_since=UNSEEN_SINCE, owed_since=None, slack_used=0, not_before=lease)
     )
-    return Watch(row.tenant, row.agent, from_micros(row.newest), lease, _OBSERVATIONS.decode(row.observations))
+    return Watch(
+        row.tenant,
+        row.agent,
+        from_micros(row.newest),
+        lease,
+        _OBSERVATIONS.decode(row.observations),
+        _CURVES.decode(row.curves or "{}"),
+        row.fault,
+    )
 
 
 def observations(
@@ -116,6 +142,11 @@ def observations(
     query = select(_ROW.tenant, _ROW.agent, _ROW.observations)
     rows = transaction.connection.execute(query if tenants is None else query.where(_ROW.tenant.in_(tenants)))
     return {(tenant, agent): _OBSERVATIONS.decode(stored) for tenant, agent, stored in rows}
+
+
+def curves(transaction: Transaction, tenant: str) -> dict[str, dict[str, Curve]]:
+    rows = transaction.connection.execute(select(_ROW.agent, _ROW.curves).filter_by(tenant=tenant))
+    return {agent: _CURVES.decode(stored or "{}") for agent, stored in rows}
 
 
 def locked_observations(transaction: Transaction, key: AgentKey) -> dict[str, Observation]:
@@ -127,11 +158,12 @@ def settle(transaction: Transaction, watch: Watch, outcome: Outcome, now: dateti
     """After a fault the evaluation stays owed, and grows older until one succeeds."""
     mine = update(watches).filter_by(tenant=watch.tenant, agent=watch.agent)
     found = {"observations": encode(outcome.observations).decode(), "fault": outcome.fault, "seconds": outcome.seconds}
+    found |= {"curves": encode(outcome.curves).decode()}
     transaction.connection.execute(mine.values(slack=outcome.slack // _MICROSECOND, **found))
     recheck_at = outcome.recheck_at and to_micros(outcome.recheck_at)
     ended = (
         {
-            "not_before": to_micros(now + _PAUSE_AFTER_A_FAULT),
+            "not_before": to_micros(now + timedelta(seconds=max(_PAUSE_AFTER_A_FAULT, 4 * outcome.seconds))),
             "taken_since": func.coalesce(_ROW.taken_since, to_micros(now)),
         }
         if outcome.fault
@@ -140,10 +172,20 @@ def settle(transaction: Transaction, watch: Watch, outcome: Outcome, now: dateti
     transaction.connection.execute(mine.filter_by(not_before=watch.lease).values(ended))
 
 
-def hasten(transaction: Transaction, tenant: str) -> None:
-    """A new revision may have mended a monitor."""
+def hasten(transaction: Transaction, tenant: Tenant, now: datetime) -> None:
+    """A new revision may have mended a monitor, or brought one that has to notice an agent's silence."""
     transaction.connection.execute(
-        update(watches).filter_by(tenant=tenant).where(_ROW.fault.is_not(None)).values(not_before=0)
+        update(watches).filter_by(tenant=tenant.name).where(_ROW.fault.is_not(None)).values(not_before=0)
+    )
+    transaction.over(
+        ((tenant.name, a.name) for a in tenant.agents.values() if any(each.minds_silence for each in a.monitors)),
+        "tenant agent",
+        """
+        INSERT INTO watches (tenant, agent, newest, recheck_at, not_before, slack, slack_used, seconds, observations)
+        SELECT tenant, agent, :now, :now, 0, 0, 0, 0, '{}' FROM batch WHERE true
+        ON CONFLICT (tenant, agent) DO UPDATE SET recheck_at = excluded.recheck_at
+        """,
+        now=to_micros(now),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from airlock.cli.commands.access import audit, erase, keys
 from airlock.cli.commands.arguments import By, Dfid, File, Folder, Type
 from airlock.cli.commands.breaker import breaker
 from airlock.cli.commands.decisions import decisions
@@ -21,17 +22,21 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for name, commands in {"review": review, "breaker": breaker, "decisions": decisions, "revisions": revisions}.items():
+_GROUPS = {"review": review, "breaker": breaker, "decisions": decisions, "revisions": revisions, "keys": keys}
+for name, commands in _GROUPS.items():
     cli.add_typer(commands, name=name)
 
 
 @cli.command()
 @with_settings
-def demo(settings: Settings) -> None:
+def demo(
+    settings: Settings,
+    serve: Annotated[bool, typer.Option("--serve", help="Then open the console on its data.")] = False,
+) -> None:
     """Show the whole story on the shipped example."""
     from airlock.cli.demo import show_demo
 
-    asyncio.run(show_demo())
+    asyncio.run(show_demo(settings.port if serve else None))
 
 
 @cli.command()
@@ -123,3 +128,7 @@ def migrate(settings: Settings, as_json: Json = False) -> None:
     from airlock.cli.registry import migrate_stores
 
     asyncio.run(migrate_stores(settings, as_json))
+
+
+cli.command()(audit)
+cli.command()(erase)

@@ -20,6 +20,8 @@ By = Annotated[str, typer.Option("--as", metavar="NAME", help="Who does this, fo
 Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why, for the audit trail.")]
 OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
 Since = Annotated[str | None, typer.Option(metavar="TIME", help="From then: 2h ago is 2h, or 2026-01-31T09:30Z.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")]
+Most = Annotated[int, typer.Option(metavar="N", min=0, help="The most to show; 0 for all.")]
 
 
 def group(purpose: str) -> typer.Typer:

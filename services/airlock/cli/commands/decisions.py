@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from airlock.cli.commands.arguments import By, OfAgent, Since, group
+from airlock.cli.commands.arguments import By, DryRun, Most, OfAgent, Since, group
 from airlock.cli.options import Json, with_settings
 from airlock.settings import Settings
 
@@ -18,7 +18,7 @@ Name = Annotated[str | None, typer.Option(metavar="NAME")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before then.")]
 Trip = Annotated[str | None, typer.Option(metavar="ID", help="Those that were held while this trip lasted.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit trail.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")]
+Text = Annotated[str | None, typer.Option("--text", metavar="TEXT", help="The event's id, or words in its data.")]
 
 
 @decisions.command("list")
@@ -35,14 +35,16 @@ def list_(
     since: Since = None,
     until: Until = None,
     trip: Trip = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=0, help="The most to show; 0 for all.")] = 50,
+    text: Text = None,
+    limit: Most = 50,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Write CSV that is safe to open in a spreadsheet.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show flows by their current records, the newest first."""
     from airlock.cli.decisions import list_decisions, selection_of
 
-    selection = selection_of(dfids, agent, status, reason, action, rule, model, since, until, trip)
-    asyncio.run(list_decisions(settings, selection, limit, as_json))
+    selection = selection_of(dfids, agent, status, reason, action, rule, model, since, until, trip, text)
+    asyncio.run(list_decisions(settings, selection, limit, as_json, as_csv))
 
 
 @decisions.command("retry", help="Have escalated flows decided anew, and held ones tried again now.")
@@ -61,6 +63,7 @@ def in_bulk(
     since: Since = None,
     until: Until = None,
     trip: Trip = None,
+    text: Text = None,
     by: By = "",
     note: Note = "",
     dry_run: DryRun = False,
@@ -69,6 +72,6 @@ def in_bulk(
     from airlock.cli.decisions import give_order, selection_of
     from airlock.control.bulk import Order
 
-    selection = selection_of(dfids, agent, status, reason, action, rule, model, since, until, trip)
+    selection = selection_of(dfids, agent, status, reason, action, rule, model, since, until, trip, text)
     order = Order(selection=selection, by=by, note=note, dry_run=dry_run)
     asyncio.run(give_order(settings, "retry" if context.info_name == "retry" else "cancel", order, as_json))

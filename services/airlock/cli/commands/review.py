@@ -11,7 +11,9 @@ from airlock.cli.commands.arguments import (
     Note,
     OfAgent,
     Seq,
+    Since,
     group,
+    moment,
 )
 from airlock.cli.options import Json, with_settings
 from airlock.flow.errors import UsageError
@@ -25,12 +27,21 @@ review = group("See and answer the flows that wait for a person.")
 def list_reviews(
     settings: Settings,
     agent: OfAgent = None,
+    owner: Annotated[str | None, typer.Option(metavar="TEAM", help="Only this owner's queue.")] = None,
+    backlog: Annotated[bool, typer.Option("--backlog", help="What today's budget does not reach.")] = False,
+    spot_checks: Annotated[bool, typer.Option("--spot-checks", help="Automatic decisions, drawn at random.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show what waits, the oldest first."""
-    from airlock.cli.review import list_waiting
+    """Show what is offered: the highest stakes first, and then the oldest."""
+    from airlock.cli.queue import list_spot_checks, list_waiting
+    from airlock.review.queue import Whose
 
-    asyncio.run(list_waiting(settings, agent, as_json))
+    if backlog and spot_checks:
+        raise UsageError("spot checks have no backlog; give one of --backlog and --spot-checks")
+    whose = Whose(agent=agent or None, owner=owner or None)
+    asyncio.run(
+        list_spot_checks(settings, whose, as_json) if spot_checks else list_waiting(settings, whose, backlog, as_json)
+    )
 
 
 @review.command()
@@ -92,3 +103,46 @@ def settle(
         raise UsageError("say what you found at the action's target: --acted or --not-acted")
     answer = Answer(by=by, note=note, seq=seq)
     asyncio.run(answer_flow(settings, dfid, "acted" if acted else "not-acted", answer, as_json))
+
+
+@review.command("right", help="Say that an executed decision was right.")
+@review.command("reverse", help="Run an executed decision's `undo` action, once, through the gate.")
+@with_settings
+def look_back(
+    settings: Settings, context: typer.Context, dfid: Dfid, by: By, note: Note = "", as_json: Json = False
+) -> None:
+    from airlock.cli.review import look_back_on
+    from airlock.review.verdicts import Answer
+
+    answer = Answer(by=by, note=note)
+    asyncio.run(look_back_on(settings, dfid, "right" if context.info_name == "right" else "reverse", answer, as_json))
+
+
+@review.command()
+@with_settings
+def wrong(
+    settings: Settings,
+    dfid: Dfid,
+    by: By,
+    action: Annotated[
+        str, typer.Option(metavar="NAME", help="The right one, or unrouted if a person should have decided.")
+    ],
+    params: Annotated[str, typer.Option(metavar="JSON", help="Its parameters.")] = "{}",
+    note: Note = "",
+    as_json: Json = False,
+) -> None:
+    """Say that an executed decision was wrong, and name the right action. Nothing is run."""
+    from airlock.cli.review import look_back_on, read_params
+    from airlock.review.verdicts import Answer
+
+    answer = Answer(by=by, note=note, action=action, params=read_params(params) or None)
+    asyncio.run(look_back_on(settings, dfid, "wrong", answer, as_json))
+
+
+@review.command()
+@with_settings
+def stats(settings: Settings, since: Since = "30d", as_json: Json = False) -> None:
+    """Show signs of rubber-stamping, and how often people overrule each rule and model."""
+    from airlock.cli.queue import show_statistics
+
+    asyncio.run(show_statistics(settings, moment("--since", since or "30d"), as_json))

@@ -1,0 +1,59 @@
+"""Forms made from an action's schema, and the answers that they send."""
+
+import math
+from collections.abc import Mapping
+from datetime import datetime
+
+from airlock.contract.agent import Agent
+from airlock.contract.fields import Field
+from airlock.flow.errors import UsageError
+from airlock.flow.flow import Json
+from airlock.flow.message import encode
+from airlock.flow.values import read_json
+from airlock.review.verdicts import Answer
+
+_LONGEST_SECONDS = 1e6
+
+
+def choices(field: Field) -> list[object] | None:
+    return (
+        [field.const] if field.const is not None else field.enum or ([True, False] if field.type == "boolean" else None)
+    )
+
+
+def typed(field: Field, value: object) -> str:
+    """A value as it stands in its input: text as it is, and anything else as JSON."""
+    return (
+        "" if value is None else value if field.type == "string" and isinstance(value, str) else encode(value).decode()
+    )
+
+
+def answer_in(form: Mapping[str, str], by: str, agent: Agent | None, now: datetime) -> Answer:
+    action = agent.actions.get(form.get("action", "")) if agent else None
+    try:
+        seq, seconds = int(form["seq"]), now.timestamp() - float(form["opened"])
+    except (KeyError, ValueError):
+        raise UsageError("the form is incomplete; open its page again") from None
+    return Answer(
+        by=by,
+        note=form.get("note", ""),
+        action=form.get("action"),
+        params=_params(form, action.asked.fields) if action else None,
+        seq=seq,
+        seconds=min(max(seconds, 0), _LONGEST_SECONDS) if math.isfinite(seconds) else None,
+    )
+
+
+def _params(form: Mapping[str, str], fields: Mapping[str, Field]) -> Json:
+    """An empty input is an absent parameter. Whether the rest fit is for the contract to say."""
+    given = {name: text for name in fields if (text := form.get(f"param.{name}"))}
+    return {name: _value(name, fields[name], text) for name, text in given.items()}
+
+
+def _value(name: str, field: Field, text: str) -> object:
+    try:
+        if field.type in ("integer", "number"):
+            return int(text) if text.removeprefix("-").isdecimal() else float(text)
+        return text if field.type == "string" else read_json(text)
+    except (ValueError, RecursionError):
+        raise UsageError(f"{name} takes {'a number' if field.type in ('integer', 'number') else 'JSON'}") from None

@@ -1,0 +1,78 @@
+"""The overview, breakers, reviewers' figures and the audit trail."""
+
+import asyncio
+from datetime import timedelta
+
+from fastapi import APIRouter, Response
+
+from airlock.console.pages import charts
+from airlock.console.pages.visit import ByOperator, ByReviewer, go_to
+from airlock.console.routes.declaring import Cursor
+from airlock.flow.errors import AirlockError, Unavailable
+from airlock.flow.status import Status
+from airlock.log.summary import Summary
+
+router = APIRouter(prefix="/t/{tenant}")
+
+_REVIEWS_OF = timedelta(days=30)
+
+
+@router.get("/")
+async def overview(visit: ByReviewer) -> Response:
+    api, tenant = visit.api, visit.tenant
+    breakers, queue = await asyncio.gather(api.breakers(tenant), api.reviews(tenant, limit=0))
+    try:
+        summary = await api.summary(tenant)
+    except Unavailable as outage:  # the queue and the breakers are in the store, and matter most just then
+        visit, summary = visit.refused(outage), None
+    drawn = _charts_of(summary) if summary and any(week.outcomes for week in summary.weeks) else None
+    return visit.show("overview.html", summary=summary, charts=drawn, breakers=breakers, budget=queue.allowances[0])
+
+
+def _charts_of(summary: Summary) -> dict[str, charts.Chart]:
+    weeks, days = ({f"{each.start:%b %d}": each for each in periods} for periods in (summary.weeks, summary.days))
+    surface = {k: {} if w.judgment_surface is None else {"judged": w.judgment_surface} for k, w in weeks.items()}
+    outcomes = {k: {str(s): d.outcomes[s] for s in Status if s in d.outcomes} for k, d in days.items()}
+    cost = {k: {"spent": d.cost_usd} if d.cost_usd else {} for k, d in days.items()}
+    return {
+        "surface": charts.bars(surface, "{:.0%}".format, 1),
+        "outcomes": charts.bars(outcomes, charts.compact, 2),
+        "cost": charts.bars(cost, "${:,.2f}".format, 0.02),
+    }
+
+
+@router.get("/breakers")
+async def breakers(visit: ByReviewer) -> Response:
+    listed, courses = await asyncio.gather(visit.api.breakers(visit.tenant), visit.api.courses(visit.tenant))
+    open_first = sorted(listed, key=lambda breaker: breaker.state != "open")
+    return visit.show("breakers.html", breakers=open_first, courses=courses, curve=charts.curve)
+
+
+@router.post("/breakers/{agent}")
+async def set_breaker(visit: ByOperator, agent: str) -> Response:
+    form = visit.form
+    try:
+        await visit.api.set_breaker(
+            visit.tenant,
+            agent,
+            is_open=form.get("change") != "reset",
+            by=visit.session.name,
+            reason=form.get("reason", ""),
+            to_review="to_review" in form,
+            trip=form.get("trip"),
+        )
+    except AirlockError as error:
+        return await breakers(visit.refused(error))
+    await visit.api.carry()
+    return go_to(visit.url("breakers"))
+
+
+@router.get("/reviewers")
+async def reviewers(visit: ByReviewer) -> Response:
+    statistics = await visit.api.statistics(visit.tenant, visit.api.clock() - _REVIEWS_OF)
+    return visit.show("reviewers.html", statistics=statistics, days=_REVIEWS_OF.days)
+
+
+@router.get("/audit")
+async def audit(visit: ByOperator, before: Cursor = 0) -> Response:
+    return visit.show("audit.html", trail=await visit.api.audit(visit.tenant, None, before or None))

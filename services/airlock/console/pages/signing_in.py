@@ -1,0 +1,56 @@
+"""Signing in and out, and choosing a tenant."""
+
+import asyncio
+import re
+
+from fastapi import APIRouter, Request, Response
+
+from airlock.console.operations import Operations
+from airlock.console.pages.rendering import render
+from airlock.console.pages.visit import COOKIE, SignedIn, form_of, go_to
+from airlock.control.access import SESSION_LASTS
+from airlock.flow.values import signed
+
+router = APIRouter()
+
+_OWN_PAGE = re.compile(r"/t(/[\w.-]*)+", re.ASCII)
+
+
+@router.get("/sign-in")
+async def sign_in_page(request: Request, token: str = "", next: str = "") -> Response:
+    if token:
+        return await _sign_in(request, token, "operator", next, "This link is from a server that has stopped since.")
+    return render("sign_in.html", name="", next=next)
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request) -> Response:
+    form = await form_of(request)
+    key, name, next_page = (form.get(each, "").strip() for each in ("key", "name", "next"))
+    return await _sign_in(
+        request, key, name, next_page, "That is not a reviewer's or an operator's key, or it is revoked."
+    )
+
+
+async def _sign_in(request: Request, key: str, name: str, next_page: str, refusal: str) -> Response:
+    operations: Operations = request.app.state.operations
+    if not (session := await asyncio.to_thread(operations.access.sign_in, key, name and signed("name", name))):
+        return render("sign_in.html", 401, error=refusal, name=name, next=next_page)
+    response = go_to(next_page if _OWN_PAGE.fullmatch(next_page) else "/")
+    lasts, is_secure = int(SESSION_LASTS.total_seconds()), request.url.scheme == "https"
+    response.set_cookie(COOKIE, session.token, max_age=lasts, secure=is_secure, httponly=True, samesite="lax")
+    return response
+
+
+@router.post("/sign-out")
+async def sign_out(visitor: SignedIn) -> Response:
+    await asyncio.to_thread(visitor.api.access.sign_out, visitor.session)
+    response = go_to("/sign-in")
+    response.delete_cookie(COOKIE)
+    return response
+
+
+@router.get("/")
+async def tenants(visitor: SignedIn) -> Response:
+    names = (await visitor.api.setup()).tenants
+    return go_to(f"/t/{names[0]}/") if len(names) == 1 else render("tenants.html", visitor=visitor, tenants=names)

@@ -1,0 +1,123 @@
+"""One request for a page: who makes it, for which tenant, and that a form really is theirs."""
+
+import asyncio
+import hmac
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from fastapi import Depends, Request, Response
+from fastapi.responses import RedirectResponse
+
+from airlock.console.operations import Operations
+from airlock.console.pages.rendering import render
+from airlock.console.requests import body_of, refuse_nul, status_of
+from airlock.console.roles import OPERATORS, REVIEWERS, require_role
+from airlock.console.wire import Forbidden, Unauthorized
+from airlock.contract.agent import Tenant
+from airlock.control.access import Session
+from airlock.flow.errors import AirlockError, UsageError
+from airlock.flow.record import Record
+
+COOKIE = "airlock_session"
+_LARGEST_FORM = 2**20
+
+
+async def form_of(request: Request) -> dict[str, str]:
+    """Refused if the browser says that another site sent it."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if (site != "same-origin") if site else (origin and urlsplit(origin).netloc != request.headers.get("host")):
+        raise Forbidden("this form was sent from another site, so nothing was done")
+    try:
+        fields = parse_qsl((await body_of(request, _LARGEST_FORM)).decode(), keep_blank_values=True, errors="strict")
+    except ValueError:
+        raise UsageError("the form is not UTF-8") from None
+    return {name: value.replace("\r\n", "\n") for name, value in fields}
+
+
+def go_to(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+@dataclass(frozen=True)
+class Visitor:
+    request: Request
+    session: Session
+    api: Operations
+    form: dict[str, str]
+
+    @property
+    def proof(self) -> str:
+        """Goes with each form. Another site can make the browser send the cookie, but cannot read it."""
+        return hmac.new(self.session.token.encode(), b"form", "sha256").hexdigest()
+
+    @property
+    def is_operator(self) -> bool:
+        return self.session.key.role in OPERATORS
+
+
+async def _visitor(request: Request) -> Visitor:
+    operations: Operations = request.app.state.operations
+    if not (session := await asyncio.to_thread(operations.access.session, request.cookies.get(COOKIE, ""))):
+        raise Unauthorized("you are not signed in")
+    require_role(session.key, REVIEWERS)
+    refuse_nul(request)
+    is_a_form = request.method == "POST"
+    visitor = Visitor(
+        request, session, replace(operations, caller=session.key), await form_of(request) if is_a_form else {}
+    )
+    if is_a_form and not hmac.compare_digest(visitor.form.get("proof", "").encode(), visitor.proof.encode()):
+        raise Forbidden("this form is not from your present session, so nothing was done; open its page again")
+    return visitor
+
+
+SignedIn = Annotated[Visitor, Depends(_visitor)]
+
+
+@dataclass(frozen=True)
+class Visit(Visitor):
+    contracts: Tenant
+    error: AirlockError | None = None
+    """Why its form was refused. The page is then shown again, with what they had typed."""
+
+    @property
+    def tenant(self) -> str:
+        return self.contracts.name
+
+    def url(self, path: str = "", **query: object) -> str:
+        given = urlencode({name: value for name, value in query.items() if value})
+        return f"/t/{self.tenant}/{path}{'?' * bool(given)}{given}"
+
+    def texts(self, record: Record) -> list[str]:
+        """What a person would call its message. An event that no longer fits its contract has none."""
+        agent = self.contracts.agents.get(record.agent or "")
+        return agent.texts(record.event) if agent and not agent.event.fault(record.event) else []
+
+    def refused(self, error: AirlockError) -> "Visit":
+        return replace(self, error=error)
+
+    def show(self, template: str, **values: Any) -> Response:
+        status = status_of(self.error) if self.error else 200
+        return render(template, status, visitor=self, visit=self, now=self.api.clock(), error=self.error, **values)
+
+
+async def _visit(visitor: SignedIn, tenant: str) -> Visit:
+    await visitor.api.permitted(tenant)
+    return Visit(**vars(visitor), contracts=await asyncio.to_thread(visitor.api.catalog.tenant, tenant))
+
+
+ByReviewer = Annotated[Visit, Depends(_visit)]
+
+
+async def _by_operator(visit: ByReviewer) -> Visit:
+    require_role(visit.session.key, OPERATORS)
+    return visit
+
+
+ByOperator = Annotated[Visit, Depends(_by_operator)]
+
+
+def refusal_page(request: Request, error: Exception) -> Response:
+    if isinstance(error, Unauthorized) and request.method == "GET":
+        return go_to(f"/sign-in?{urlencode({'next': request.url.path})}")
+    return render("refused.html", status_of(error), error=error, status=status_of(error))

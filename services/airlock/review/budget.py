@@ -1,0 +1,45 @@
+"""How much of a day's attention is left, and who gets it.
+
+Nothing is marked as offered. What is offered is always the top of the queue, as far down as the budget that is left
+reaches, so a flow with higher stakes that comes late in the day still goes before those that nobody has answered.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from airlock.contract.agent import Tenant
+from airlock.flow.clock import midnight_before
+from airlock.store import escalations, spot_checks, verdicts
+from airlock.store.database import Transaction
+
+_FOR_SPOT_CHECKS = 10
+"""One review in so many is kept for them, or a backlog would leave nothing measured."""
+
+
+class Allowance(Struct, frozen=True):
+    tenant: str
+    per_day: int | None
+    answered: int
+    """Today, in UTC."""
+    offered: int
+    spot_checks: int
+    backlog: int
+
+
+def allowances(transaction: Transaction, tenants: Sequence[Tenant], now: datetime) -> list[Allowance]:
+    names = [tenant.name for tenant in tenants]
+    escalated, drawn = escalations.counts(transaction, names), spot_checks.counts(transaction, names)
+    today = verdicts.counts(transaction, names, midnight_before(now))
+    found = []
+    for tenant in tenants:
+        name, per_day = tenant.name, tenant.reviews.per_day
+        waiting, checks = escalated.get(name, 0), drawn.get(name, 0) if tenant.reviews.sampled else 0
+        answered, offered = today[name]["escalation"] + today[name]["spot check"], waiting
+        if per_day is not None:
+            left, kept = max(0, per_day - answered), max(per_day // _FOR_SPOT_CHECKS, per_day > 1)
+            checks = min(checks, left, max(0, kept - today[name]["spot check"]))
+            offered = min(waiting, left - checks)
+        found.append(Allowance(name, per_day, answered, offered, checks, waiting - offered))
+    return found

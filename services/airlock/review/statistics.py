@@ -1,0 +1,92 @@
+"""Whether people still read what they approve, and how often they disagree with each rule and model."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+from msgspec import Struct
+
+from airlock.store.verdicts import Said
+
+_AGREEING = ("approve", "right")
+_OVERRIDING = ("change", "reject", "wrong")
+_ENOUGH = 10
+_HASTY_SECONDS = 5
+_UNCRITICAL_SHARE = 0.95
+_Z = 1.96
+
+
+class Reviewer(Struct, frozen=True):
+    by: str
+    answers: int
+    approved: float | None
+    """The share of the proposals before them that they agreed with."""
+    median_seconds: float | None
+    signs: list[str]
+    """Of rubber-stamping."""
+
+
+class Proposer(Struct, frozen=True):
+    agent: str
+    proposer: str
+    answered: int
+    """Its escalated proposals that a person answered."""
+    override_rate: float | None
+    spot_checks: int
+    error_rate: float | None
+    """Among the spot checks, which alone are a fair sample of what it executed."""
+    error_rate_at_most: float | None
+    """The upper end of a 95% Wilson interval."""
+    marked_wrong: int
+    """Outside spot checks."""
+    reversed: int
+
+
+class Statistics(Struct, frozen=True):
+    reviewers: list[Reviewer]
+    proposers: list[Proposer]
+
+
+def statistics(verdicts: Sequence[Said]) -> Statistics:
+    by_reviewer: dict[str, list[Said]] = defaultdict(list)
+    by_proposer: dict[tuple[str, str], list[Said]] = defaultdict(list)
+    for said in verdicts:
+        by_reviewer[said.by] += [said] if said.occasion != "hindsight" else []
+        if said.proposer:
+            by_proposer[said.agent, said.proposer].append(said)
+    return Statistics(
+        [_reviewer(name, own) for name, own in sorted(by_reviewer.items()) if own],
+        [_proposer(*key, own) for key, own in sorted(by_proposer.items())],
+    )
+
+
+def _reviewer(name: str, verdicts: list[Said]) -> Reviewer:
+    agreed = [
+        each.verdict in _AGREEING for each in verdicts if each.proposer and each.verdict in _AGREEING + _OVERRIDING
+    ]
+    times = [each.seconds for each in verdicts if each.seconds is not None]
+    approved, seconds, signs = _share(sum(agreed), len(agreed)), median(times) if times else None, []
+    if len(times) >= _ENOUGH and median(times) < _HASTY_SECONDS:
+        signs.append(f"usually answers within {_HASTY_SECONDS} s")
+    if len(agreed) >= _ENOUGH and sum(agreed) >= _UNCRITICAL_SHARE * len(agreed):
+        signs.append("hardly ever disagrees")
+    return Reviewer(name, len(verdicts), approved, seconds, signs)
+
+
+def _proposer(agent: str, name: str, verdicts: list[Said]) -> Proposer:
+    said = Counter((each.occasion, each.verdict) for each in verdicts)
+    overridden = said["escalation", "change"] + said["escalation", "reject"]
+    answered, wrong = overridden + said["escalation", "approve"], said["spot check", "wrong"]
+    checks = wrong + said["spot check", "right"]
+    rates = _share(wrong, checks), _at_most(wrong, checks) if checks else None
+    hindsight = said["hindsight", "wrong"], said["hindsight", "reverse"]
+    return Proposer(agent, name, answered, _share(overridden, answered), checks, *rates, *hindsight)
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _at_most(part: int, whole: int) -> float:
+    return min(1, (part + _Z**2 / 2 + _Z * math.sqrt(part * (whole - part) / whole + _Z**2 / 4)) / (whole + _Z**2))

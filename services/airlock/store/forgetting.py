@@ -1,0 +1,61 @@
+"""Takes a tenant's old history out of the store, or what it has about some flows."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import msgspec
+from sqlalchemy import delete, select, tuple_, update
+
+from airlock.flow.clock import to_micros
+from airlock.flow.flow import Json
+from airlock.flow.message import encode
+from airlock.flow.steps import Queue
+from airlock.store import answers, spot_checks, verdicts
+from airlock.store import tables as t
+from airlock.store.database import Transaction
+
+
+def old_audit(tenant: str, before: datetime, transaction: Transaction, limit: int) -> int:
+    old = select(t.audit.c.id).filter_by(tenant=tenant).where(t.audit.c.at < to_micros(before)).limit(limit)
+    return transaction.connection.execute(delete(t.audit).where(t.audit.c.id.in_(old))).rowcount
+
+
+def old_verdicts(
+    tenant: str, before: datetime, reversals_before: datetime | None, transaction: Transaction, limit: int
+) -> int:
+    """A reversal is remembered for as long as the log has its decision, or that could be reversed again."""
+    row, key = t.verdicts.c, (t.verdicts.c.dfid, t.verdicts.c.slot)
+    may_go = row.reversal.is_(None) | (row.at < (to_micros(reversals_before) if reversals_before else 0))
+    old = select(*key).filter_by(tenant=tenant).where(row.at < to_micros(before), may_go).limit(limit)
+    return transaction.connection.execute(delete(t.verdicts).where(tuple_(*key).in_(old))).rowcount
+
+
+def traces_of(transaction: Transaction, dfids: Collection[str]) -> None:
+    """The flows keep their rows, which hold only digests, so that their events are still known as repeats."""
+    dead = delete(t.waiting).where(t.waiting.c.dfid.in_(dfids), t.waiting.c.queue == Queue.DEAD)
+    transaction.connection.execute(dead)
+    transaction.connection.execute(delete(t.calls).where(t.calls.c.dfid.in_(dfids)))
+    answers.withdraw(transaction, dfids)
+    spot_checks.take(transaction, dfids)
+    verdicts.blank(transaction, dfids)
+
+
+def group_value(transaction: Transaction, tenant: str, value: str) -> None:
+    """From the groups that monitors have named, in alerts, on breakers and in their own notes."""
+    alerts = t.audit.c.kind.in_(("breaker.tripped", "monitor.warned"))
+    for column, *condition in ((t.audit.c.entry, alerts), (t.breakers.c.breach,), (t.watches.c.observations,)):
+        table = column.table
+        query = select(*table.primary_key, column).filter_by(tenant=tenant).where(column.is_not(None), *condition)
+        for *key, stored in transaction.connection.execute(query).all():
+            if (kept := _without(value, before := msgspec.json.decode(stored))) != before:
+                row = update(table).where(tuple_(*table.primary_key) == tuple_(*key))
+                transaction.connection.execute(row.values({column: encode(kept).decode()}))
+
+
+def _without(value: str, data: object, is_in_a_group: bool = False) -> object:
+    if isinstance(data, dict):
+        parts: Json = data
+        return {k: _without(value, v, is_in_a_group or k in ("group", "warned_of")) for k, v in parts.items()}
+    if isinstance(data, list):
+        return [_without(value, each, is_in_a_group) for each in data]
+    return "erased" if is_in_a_group and str(data) == value else data

@@ -1,0 +1,165 @@
+"""Every route and every page, with no key, a weaker role and another tenant's key."""
+
+import pytest
+
+from airlock.console.pages import PAGES
+from airlock.console.routes import ROUTES
+from airlock.store import tables
+from tests.support.shop import claim, event
+
+PUBLISHER = {"POST /v1/events"}
+ANYONE = {
+    *("GET /v1/setup", "GET /v1/event-types", "GET /v1/openapi.json", "GET /v1/decisions/{dfid}"),
+    *("GET /v1/decisions/{dfid}/history", "POST /v1/decisions/records", "POST /v1/decisions/progress"),
+}
+REVIEWER = {
+    *("GET /v1/decisions", "GET /v1/summary", "GET /v1/decisions/{dfid}/verdicts", "POST /v1/decisions/{dfid}/{look}"),
+    *(
+        "GET /v1/reviews",
+        "GET /v1/reviews/spot-checks",
+        "GET /v1/reviews/statistics",
+        "POST /v1/reviews/{dfid}/{verdict}",
+    ),
+    *("GET /v1/breakers", "GET /v1/breakers/curves", "GET /v1/alerts"),
+}
+SECRET = "only acme may read this"
+
+
+def lines(routers):
+    return [f"{method} {route.path}" for router in routers for route in router.routes for method in route.methods]
+
+
+API = lines(routes.router for routes in ROUTES)
+GUARDED_PAGES = [line for line in lines(PAGES) if "/sign-in" not in line]
+
+
+class Walk:
+    """Requests that would succeed with the right key."""
+
+    def __init__(self, console):
+        self.console, self.pipeline = console, console.pipeline
+        self.executed, self.escalated = self.pipeline.decide(claim(text=SECRET), event(text=SECRET))
+        self.key = self.pipeline.call(self.pipeline.app.operations.create_key, "acme", "acme's own", "publisher")
+
+    def ask(self, client, line, tenant="acme", named=True, form=None):
+        method, path = line.split()
+        dfid = (self.escalated if "/reviews/" in path else self.executed).dfid
+        parts = {"verdict": "reject", "look": "right", "deed": "cancel", "agent": "support", "change": "trip"}
+        url = path.format(dfid=dfid, tenant=tenant, number=1, **parts)
+        body = {
+            "/v1/events": [],
+            "/v1/decisions/records": {"dfids": [dfid]},
+            "/v1/decisions/progress": {"dfids": [dfid]},
+            "/v1/decisions/cancel": {"selection": {"dfids": [self.escalated.dfid]}, "by": "x", "note": "x"},
+            "/v1/revisions": [],
+            "/v1/keys": {"name": "new", "role": "operator"},
+            "/v1/keys/revoke": {"key": self.key.id},
+            "/v1/erasures": {"field": "customer", "value": "c1", "by": "x", "reason": "x"},
+        }.get(url, {"by": "x"} if dfid in url else {"by": "x", "reason": "x"})
+        if form is not None:
+            return client.request(method, url, data=form | {"reason": "x"} if method == "POST" else None)
+        query = {"since": "2020-01-01T00:00:00Z"} | ({"tenant": tenant} if named else {})
+        return client.request(method, url, params=query, json=body if method == "POST" else None)
+
+    def acmes(self):
+        self.pipeline.carry()
+        names = [name for name, table in tables.metadata.tables.items() if "tenant" in table.c]
+        return [
+            self.pipeline.stored(f"SELECT * FROM {name} WHERE tenant = 'acme'") for name in names
+        ], self.pipeline.logged("record")[:2]
+
+
+@pytest.fixture
+def walk(console):
+    return Walk(console)
+
+
+def test_the_walks_requests_are_sound(walk):
+    client = walk.console.client(walk.console.key("operator", None))
+
+    assert {line: answer.text for line in API if not (answer := walk.ask(client, line)).is_success} == {}
+
+
+def test_nothing_but_health_metrics_and_sign_in_answers_without_a_key(walk):
+    revoked = walk.console.key("operator")
+    once_signed_in, form = walk.console.signed_in(revoked)
+    walk.pipeline.call(walk.pipeline.app.operations.revoke_key, None, "operator of acme")
+    with_a_session, _ = walk.console.signed_in(walk.console.key("reviewer"))
+    before = walk.acmes()
+
+    for client in (*map(walk.console.client, (None, "wrong", revoked)), with_a_session):
+        assert {walk.ask(client, line).status_code for line in API} == {401}
+    for client in (walk.console.client(), once_signed_in):
+        answers = [walk.ask(client, line, form=form) for line in GUARDED_PAGES]
+        assert {(a.status_code, a.headers.get("location", "")[:8]) for a in answers} == {(303, "/sign-in"), (401, "")}
+    assert walk.acmes() == before
+    anyone = walk.console.client()
+    assert [anyone.get(path).status_code for path in ("/healthz", "/metrics", "/sign-in")] == [200] * 3
+    assert [anyone.get(path).status_code for path in ("/docs", "/openapi.json")] == [404] * 2
+    assert anyone.get("/v1/setup", headers={"Authorization": b"Bearer \xe9"}).status_code == 401
+
+
+@pytest.mark.parametrize(("role", "allowed"), [("publisher", ANYONE | PUBLISHER), ("reviewer", ANYONE | REVIEWER)])
+def test_a_weaker_role_gets_its_own_routes_and_no_others(walk, role, allowed):
+    client = walk.console.client(walk.console.key(role))
+    before = walk.acmes()
+
+    assert {walk.ask(client, line).status_code for line in API if line not in allowed} == {403}
+    assert walk.acmes() == before
+    assert all(walk.ask(client, line).is_success for line in allowed)
+
+
+def test_a_publisher_cannot_sign_in_and_a_reviewer_cannot_do_an_operators_work_on_a_page(walk):
+    refused = walk.console.client().post("/sign-in", data={"key": walk.console.key("publisher")})
+    client, form = walk.console.signed_in(walk.console.key("reviewer"))
+
+    forbidden = {
+        line
+        for line in GUARDED_PAGES
+        if "sign-out" not in line and walk.ask(client, line, form=form).status_code == 403
+    }
+
+    assert (refused.status_code, "set-cookie" in refused.headers) == (401, False)
+    assert forbidden == {"POST /t/{tenant}/breakers/{agent}", "GET /t/{tenant}/audit"}
+    assert walk.pipeline.breaker().state == "closed"
+
+
+def test_another_tenants_operator_gets_nothing_and_changes_nothing(walk):
+    key = walk.console.key("operator", "other")
+    client, (browser, form) = walk.console.client(key), walk.console.signed_in(key)
+    pages = [line for line in GUARDED_PAGES if "{tenant}" in line]
+    before = walk.acmes()
+
+    naming_acme = [walk.ask(client, line) for line in API] + [walk.ask(browser, line, form=form) for line in pages]
+    as_their_own = [walk.ask(client, line, "other", named) for line in API for named in (True, False)]
+    as_their_own += [walk.ask(browser, line, "other", form=form) for line in ("GET /", *pages)]
+
+    assert {answer.status_code for answer in naming_acme} == {403}
+    for answer in as_their_own:
+        assert answer.status_code < 500
+        assert not any(word in answer.text for word in (SECRET, "acme", '"status":"executed"')), answer.url
+    assert walk.acmes() == before
+    assert walk.ask(client, "POST /v1/revisions", "other").status_code == 403
+    assert {
+        each.tenant for each in walk.pipeline.call(walk.pipeline.app.operations.keys, None) if each.name == "new"
+    } == {"other"}
+
+
+def test_the_store_has_no_key_and_no_session_token(console):
+    key = console.key("reviewer")
+    client, _ = console.signed_in(key)
+
+    stored = repr([console.pipeline.stored(f"SELECT * FROM {name}") for name in tables.metadata.tables])
+
+    assert "reviewer of acme" in stored
+    assert (key in stored, client.cookies["airlock_session"] in stored) == (False, False)
+
+
+def test_a_session_ends_at_sign_out_and_after_its_time(console):
+    (left, form), (stayed, _) = (console.signed_in(console.key("reviewer")) for _ in range(2))
+    cookie = {"Cookie": f"airlock_session={left.cookies['airlock_session']}"}
+
+    left.post("/sign-out", data=form)
+    assert (left.get("/t/acme/", headers=cookie).status_code, stayed.get("/t/acme/").status_code) == (303, 200)
+    console.pipeline.pass_time(hours=13)
+    assert stayed.get("/t/acme/").status_code == 303

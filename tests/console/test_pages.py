@@ -1,0 +1,125 @@
+"""What the pages do with text, forms and outages."""
+
+import csv
+import io
+
+import pytest
+
+from airlock.console.spreadsheet import rows_of
+from airlock.flow.errors import Unavailable
+from tests.support.records import entry
+from tests.support.shop import claim, event
+
+
+@pytest.fixture
+def session(console):
+    return console.signed_in(console.key("operator"))
+
+
+@pytest.mark.parametrize(
+    ("proof", "headers"),
+    [
+        ("", {}),
+        ("another session's", {}),
+        ("own", {"Origin": "http://elsewhere.example"}),
+        ("own", {"Origin": "null"}),
+        ("own", {"Sec-Fetch-Site": "same-site"}),
+    ],
+)
+def test_a_form_from_another_site_does_nothing(console, session, proof, headers):
+    (client, form), (record,) = session, console.pipeline.decide(event())
+    proofs = {"own": form["proof"], "another session's": console.signed_in(console.key("reviewer"))[1]["proof"], "": ""}
+    url = f"/t/acme/reviews/{record.dfid}/reject"
+
+    forged = client.post(url, data=form | {"proof": proofs[proof]}, headers=headers)
+
+    assert (forged.status_code, console.pipeline.waiting()) == (403, [record])
+    assert client.post(url, data=form, headers={"Origin": console.url}).status_code == 303
+
+
+@pytest.mark.parametrize("target", ["//elsewhere.example", "https://elsewhere.example", "/\\elsewhere.example"])
+def test_signing_in_leads_to_no_other_site(console, target):
+    answer = console.client().post("/sign-in", data={"key": console.key("reviewer"), "next": target})
+
+    assert answer.headers["location"] == "/"
+    assert "HttpOnly" in answer.headers["set-cookie"]
+
+
+def test_a_refused_answer_says_why_and_keeps_what_was_typed(console, session):
+    (client, form), (record,) = session, console.pipeline.decide(event())
+    form |= {"action": "refund", "param.cents": "9000", "note": "A long explanation"}
+
+    page = client.post(f"/t/acme/reviews/{record.dfid}/change", data=form)
+
+    assert (page.status_code, console.pipeline.waiting()) == (409, [record])
+    assert all(text in page.text for text in ("maximum of 5000", 'value="9000"', ">A long explanation</textarea>"))
+
+
+def test_the_slower_of_two_reviewers_is_told_who_answered(console, session):
+    (client, form), (record,) = session, console.pipeline.decide(event())
+    console.pipeline.answer(record, "reject", by="quicker")
+
+    page = client.post(f"/t/acme/reviews/{record.dfid}/change", data=form | {"action": "thank"})
+
+    assert (page.status_code, "reject, by quicker" in page.text) == (409, True)
+
+
+def test_a_page_left_open_cannot_reset_a_later_trip(console, session):
+    (client, form), pipeline = session, console.pipeline
+    pipeline.trip()
+    form |= {"change": "reset", "trip": pipeline.breaker().trip, "reason": "Fine"}
+    pipeline.reset()
+    pipeline.trip()
+
+    assert (client.post("/t/acme/breakers/support", data=form).status_code, pipeline.breaker().state) == (409, "open")
+
+
+def test_people_can_review_and_see_breakers_while_the_log_is_down(console, session, monkeypatch):
+    def fail(*_, **__):
+        raise Unavailable("the decision log failed")
+
+    (client, _), (record,) = session, console.pipeline.decide(event(text="Still here"))
+    monkeypatch.setattr("airlock.log.decisions.DecisionLog.query", fail)
+
+    pages = [client.get(f"/t/acme/{path}") for path in ("reviews", f"reviews/{record.dfid}", "breakers", "")]
+
+    assert [page.status_code for page in pages] == [200, 200, 200, 503]
+    assert ("Still here" in pages[1].text, "breakers open" in pages[3].text) == (True, True)
+
+
+def test_search_finds_words_ids_and_dfids_and_exports_what_it_found(console, session):
+    client, (found, _) = session[0], console.pipeline.decide(event("=1+1", text="Größe 'XL'"), claim())
+
+    for text in ("GRÖßE 'xl", "=1+1", found.dfid):
+        assert "Größe" in client.get("/t/acme/decisions", params={"text": text}, follow_redirects=True).text
+    assert "No decision fits" in client.get("/t/acme/decisions?until=2020-01-01T00:00").text
+    (row,) = csv.DictReader(
+        io.StringIO(client.get("/t/acme/decisions.csv?text=xl&status=").content.decode("utf-8-sig"))
+    )
+    assert (row["dfid"], row["event_id"], "Größe" in row["event"]) == (found.dfid, "'=1+1", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [
+        *((text, f"'{text}") for text in ("=1+1", "+1", "-1", "@SUM(1)", "  =1", "＝1")),
+        ("a;=1", "a;'=1"),
+        ("\t=1", "\t'=1"),
+        ("a\r\n=1", "a\r\n'=1"),
+        ('a - b, "c"', 'a - b, "c"'),
+    ],
+)
+def test_no_cell_of_an_export_starts_a_formula(text, cell):
+    (row,) = csv.reader(io.StringIO(rows_of([entry(1, event_id=text).record]).decode(), newline=""))
+
+    assert row[4] == cell
+
+
+def test_the_overview_counts_each_flow_once_as_it_now_stands(console):
+    pipeline = console.pipeline
+    *_, answered = pipeline.decide(claim(), claim(), event(), b"broken", event())
+    pipeline.answer(answered, "change", action="thank")
+
+    week = pipeline.call(pipeline.app.operations.summary, "acme").weeks[-1]
+
+    assert (week.outcomes, week.judgment_surface) == ({"executed": 3, "escalated": 1, "dead": 1}, 0.5)

@@ -1,0 +1,155 @@
+"""Verdicts on executed decisions: spot checks, marks and reversals."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+
+import pytest
+
+from airlock.flow.errors import AirlockError
+from airlock.monitor.draws import draw
+from tests.support.records import entry
+from tests.support.shop import AGENT, REFUND, claim, event
+
+CHARGE = {
+    "params": REFUND["params"],
+    "run": REFUND["run"] | {"with": REFUND["run"]["with"] | {"cents": "-params.cents"}},
+}
+UNDOABLE = {"refund": REFUND | {"undo": "charge"}, "charge": CHARGE, "thank": {}}
+
+
+def spot_checks(pipeline):
+    return pipeline.call(pipeline.app.operations.spot_checks, "acme")
+
+
+def statistics(pipeline):
+    return pipeline.call(pipeline.app.operations.statistics, "acme", pipeline.now() - timedelta(days=30))
+
+
+def cents(pipeline):
+    return sorted(row[0] for row in pipeline.crm.run("SELECT cents FROM refunds"))
+
+
+def test_of_many_who_reverse_a_decision_at_once_one_runs_its_undo(pipeline):
+    pipeline.apply(actions=UNDOABLE)
+    (record,) = pipeline.decide(claim(500))
+
+    def reverse(number):
+        with suppress(AirlockError):
+            return pipeline.look_back(record, "reverse", by=f"person {number}")
+
+    with ThreadPoolExecutor(4) as pool:
+        (said,) = filter(None, pool.map(reverse, range(4)))
+
+    (reversal,) = pipeline.records([said.reversal])
+    assert (reversal.status, reversal.action, reversal.reverses) == ("executed", "charge", record.dfid)
+    assert (reversal.decided_by, cents(pipeline)) == ("person", [-500, 500])
+    assert pipeline.records([record.dfid]) == [record]
+
+
+def test_a_reversal_passes_the_gate_and_can_be_asked_for_again_only_once_it_is_rejected(embedded):
+    known = {"name": "known", "actions": ["charge"], "require": "facts.customer.tier == 'GOLD'"}
+    embedded.apply(actions=UNDOABLE, evidence=[*AGENT["evidence"], known])
+    (record,) = embedded.decide(claim(500))
+
+    (refused,) = embedded.records([embedded.look_back(record, "reverse").reversal])
+    assert (refused.reason, cents(embedded)) == ("FACT_VIOLATION", [500])
+    with pytest.raises(AirlockError, match="reversed already"):
+        embedded.look_back(record, "reverse")
+
+    embedded.answer(refused, "reject")
+    embedded.crm.run("UPDATE customers SET tier = 'GOLD'")
+    embedded.records([embedded.look_back(record, "reverse").reversal])
+    assert cents(embedded) == [-500, 500]
+
+
+def test_a_reversal_waits_behind_a_breaker_and_is_never_routed_as_its_event(embedded):
+    embedded.apply(actions=UNDOABLE | {"refund": {k: v for k, v in UNDOABLE["refund"].items() if k != "once_per"}})
+    (record,) = embedded.decide(claim(500))
+    embedded.trip()
+
+    (held,) = embedded.records([embedded.look_back(record, "reverse").reversal])
+    embedded.reset()
+
+    assert (held.reason, embedded.moved_on(held)[0].action, cents(embedded)) == ("BREAKER_OPEN", "charge", [-500, 500])
+
+
+def test_a_wrong_decision_is_marked_with_the_right_action_and_nothing_runs(bench):
+    bench.apply()
+    executed, escalated = bench.decide(claim(500), event())
+
+    for record, look, answer, why in [
+        (executed, "wrong", {}, "takes the right action"),
+        (executed, "wrong", {"action": "thnak"}, "did you mean thank"),
+        (executed, "wrong", {"action": "refund"}, "is what it did"),
+        (executed, "wrong", {"action": "refund", "params": {"cents": 0}}, "minimum"),
+        (executed, "reverse", {}, "no `undo`"),
+        (escalated, "right", {}, "was not executed"),
+    ]:
+        with pytest.raises(AirlockError, match=why):
+            bench.look_back(record, look, **answer)
+    bench.look_back(executed, "wrong", by="lead", action="refund", params={"cents": 300}, note="Too much", seconds=9)
+
+    (said,) = bench.call(bench.app.operations.verdicts, "acme", executed.dfid)
+    assert (said.by, said.params, said.seconds, said.proposer, cents(bench)) == (
+        "lead",
+        {"cents": 300},
+        9,
+        "rule claim",
+        [500],
+    )
+    assert (bench.audited()[-1]["kind"], bench.audited()[-1]["seconds"]) == ("review.wrong", 9)
+    with pytest.raises(AirlockError, match="marked already: wrong, by lead"):
+        bench.look_back(executed, "right")
+
+
+def test_draws_are_the_stated_share_and_the_same_for_a_redelivered_record():
+    records = [entry(number).record for number in range(20_000)]
+
+    drawn = [draw(record, 0.05) for record in records]
+
+    assert sum(each is not None for each in drawn) == pytest.approx(1_000, rel=0.1)
+    assert drawn == [draw(record, 0.05) for record in records]
+
+
+def test_spot_checks_cover_each_rule_and_keep_their_share_of_the_budget_behind_a_backlog(bench):
+    bench.apply(settings={"reviews": {"per_day": 20, "spot_checks": 1}})
+    bench.decide(*(claim() for _ in range(30)), event(text="thank you"), *(event() for _ in range(25)))
+
+    drawn = spot_checks(bench)
+    assert (sorted(record.rule for record in drawn), len(bench.waiting())) == (["claim", "praise"], 18)
+
+    for record in drawn:
+        bench.look_back(record, "wrong", action="unrouted") if record.rule == "claim" else bench.look_back(
+            record, "right"
+        )
+    assert (spot_checks(bench), len(bench.waiting())) == ([], 18)
+    rates = [(each.proposer, each.spot_checks, each.error_rate) for each in statistics(bench).proposers]
+    assert rates == [("rule claim", 1, 1), ("rule praise", 1, 0)]
+
+
+def test_a_decision_that_people_picked_themselves_is_no_part_of_the_error_rate(embedded):
+    embedded.apply(settings={"reviews": {"per_day": 10, "spot_checks": 1}})
+    records = embedded.decide(claim(), claim())
+    (picked,) = (record for record in records if record not in spot_checks(embedded))
+
+    embedded.look_back(picked, "wrong", action="thank")
+
+    (rule,) = statistics(embedded).proposers
+    assert (rule.marked_wrong, rule.spot_checks, rule.error_rate) == (1, 0, None)
+
+
+def test_quick_approval_of_everything_shows_and_careful_review_does_not(embedded):
+    embedded.apply()
+    records = embedded.decide(*(claim(3000, customer="c2") for _ in range(20)))
+
+    for record in records[:10]:
+        embedded.answer(record, "approve", by="hasty", seconds=1)
+    for number, record in enumerate(records[10:]):
+        embedded.pass_time(seconds=40)
+        embedded.answer(record, "reject" if number < 4 else "approve", by="careful", seconds=30)
+
+    careful, hasty = statistics(embedded).reviewers
+    assert (careful.answers, careful.approved, careful.median_seconds, careful.signs) == (10, 0.6, 30, [])
+    assert (hasty.approved, len(hasty.signs)) == (1, 2)
+    assert [(each.proposer, each.override_rate) for each in statistics(embedded).proposers] == [("rule claim", 0.2)]

@@ -1,0 +1,120 @@
+"""The pages of a real server, in headless Chromium."""
+
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.conftest import missing
+from tests.support import shop
+from tests.support.console import console_of
+from tests.support.crm import Crm
+from tests.testbed import Missing
+from tests.testbed.chromium import chromium
+from tests.testbed.waiting import wait_until
+
+MARKUP = "</textarea>\"'><img src=x onerror=alert(1)><b id=injected>{{ 7*7 }}</b>"
+
+
+@pytest.fixture
+def page():
+    """Playwright keeps an event loop in this thread, so it must not outlast the test."""
+    with ExitStack() as stack:
+        try:
+            page = stack.enter_context(chromium()).new_page()
+        except Missing as error:
+            missing(error)
+        expect.set_options(timeout=30_000)
+        complaints = []
+        page.on("console", lambda message: complaints.append(message.text))
+        yield page
+        assert complaints == []
+
+
+def test_a_person_signs_in_changes_a_proposal_follows_its_trace_and_resets_a_breaker(airlock, page):
+    crm = Crm(url := f"sqlite:///{airlock.folder}/crm.db")
+    files = {"tenant.yaml": {"databases": {"crm": url}}, "support.yaml": shop.AGENT | {"monitors": [shop.CREEP]}}
+    shop.write_tenant(airlock.folder / "contracts" / "acme", files)
+    server = airlock.serve("--contracts", "contracts").wait_until_ready()
+    airlock(
+        "run", airlock.write_events([shop.claim(1500, text="My parcel was late"), shop.claim(950), shop.claim(950)])
+    )
+
+    page.goto(f"{server.url}/t/acme/reviews")
+    page.keyboard.type(airlock.json("keys", "create", "--role", "operator", "--name", "lead")[0]["key"])
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="My parcel was late").press("Enter")
+    expect(page.locator("main")).to_contain_text("max_refund1000")
+    page.locator("summary", has_text="refund").press("Enter")
+    page.get_by_label("cents").fill("900")
+    page.get_by_label("cents").press("Enter")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("refund executed")
+    expect(page.locator(".timeline")).to_contain_text("Changed to refund by lead.")
+    stages = page.locator(".timeline strong").all_inner_texts()
+    assert list(dict.fromkeys(stages)) == ["intake", "router", "gate", "review", "executor"]
+    page.reload()
+    assert sorted(crm.run("SELECT cents FROM refunds")) == [(900,), (950,), (950,)]
+    (review,) = airlock.json("trace", page.url.split("/")[-1][:32])[0]["reviews"]
+    assert (review["by"], review["seconds"] > 0) == ("lead", True)
+
+    wait_until(lambda: airlock.json("breaker", "list")[0]["state"] == "open", "the trip")
+    page.context.clear_cookies()
+    page.goto(server.sign_in_link())
+    page.get_by_role("link", name="support is stopped").click()
+    expect(page.get_by_role("img", name="creep is at 933.333")).to_contain_text("above 800")
+    page.get_by_label("Why it is safe").fill("The fees went up")
+    page.get_by_role("button", name="Reset").click()
+    expect(page.get_by_role("heading", level=2)).to_have_text("support closed")
+    assert airlock.json("audit", "--kind", "breaker.reset")[0]["detail"] == "The fees went up"
+
+
+def test_markup_stays_text_on_every_page_and_none_is_wider_than_a_phone(embedded, llm, page):
+    llm.answers({"action": "reply", "params": {"words": MARKUP, "tone": "warm"}, "reason": MARKUP})
+    params = {"words": {"type": "string", "free_text": True}, "tone": {"enum": ["warm", "dry"]}}
+    params |= {
+        "urgent": {"type": "boolean", "optional": True},
+        "tags": {"type": "array", "items": {"type": "integer"}, "optional": True},
+    }
+    embedded.apply_models(
+        {"m": llm.model()}, actions={"reply": {"params": params, "needs_approval": True}}, rules=[], evidence=[]
+    )
+    marked = [shop.event(f"{MARKUP}{n}", text=MARKUP + "x" * 200, **{MARKUP: MARKUP}) for n in range(2)]
+    waits, answered, dead = embedded.decide(*marked, MARKUP.encode())
+    embedded.answer(answered, "approve", by=MARKUP, note=MARKUP)
+    embedded.call(embedded.app.operations.set_breaker, "acme", "support", is_open=True, by=MARKUP, reason=MARKUP)
+    page.set_viewport_size({"width": 360, "height": 740})
+
+    with console_of(embedded) as console:
+        page.goto(f"{console.url}/sign-in?token={console.key('operator')}")
+        timelines = [f"decisions/{record.dfid}" for record in (waits, answered, dead)]
+        for path in (
+            "",
+            "reviews",
+            "decisions",
+            "breakers",
+            "dead",
+            "reviewers",
+            "audit",
+            *timelines,
+            f"reviews/{waits.dfid}",
+        ):
+            page.goto(f"{console.url}/t/acme/{path}")
+            assert MARKUP[:40] in page.locator("main").inner_text(), path
+            assert page.locator("img, #injected").count() == 0, path
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+        embedded.reset()
+        expect(page.get_by_role("cell", name=MARKUP, exact=True)).to_have_count(3)
+        page.locator("summary", has_text="reply").click()
+        page.get_by_label("tone").select_option("dry")
+        page.get_by_label("urgent").select_option("false")
+        page.get_by_label("tags").fill("[2, 1]")
+        page.get_by_role("button", name="Run reply").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("reply executed")
+    assert embedded.records([waits.dfid])[0].params == {
+        "words": MARKUP,
+        "tone": "dry",
+        "urgent": False,
+        "tags": [2, 1],
+    }
