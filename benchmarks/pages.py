@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import httpx
 from msgspec.structs import replace
 
+from airlock.cli import logs
 from airlock.flow.identity import digest
 from airlock.flow.message import encode
 from airlock.log.rows import Row
@@ -56,6 +57,7 @@ def main() -> None:
     parser.add_argument("--logged", type=int, default=1_000_000)
     parser.add_argument("--waiting", type=int, default=50_000)
     arguments = parser.parse_args()
+    logs.for_a_command()
     with TemporaryDirectory(prefix="airlock-bench-") as name, Command(folder := Path(name)) as airlock:
         with Pipeline(
             Settings(state=folder / ".airlock"), folder / "contracts", f"sqlite:///{name}/crm.db"

@@ -130,7 +130,7 @@ class App:
             intake=self.intake,
             queue=ReviewQueue(self.store, self.catalog, clock),
             desk=Desk(*shared),
-            hindsight=Hindsight(*shared),
+            hindsight=Hindsight(self.log, *shared),
             access=Access(self.store, clock),
             eraser=Eraser(self.store, self.log, clock),
             panel=Panel(*shared),

@@ -139,7 +139,8 @@ def test_another_tenants_operator_gets_nothing_and_changes_nothing(walk):
         assert answer.status_code < 500
         assert not any(word in answer.text for word in (SECRET, "acme", '"status":"executed"')), answer.url
     assert walk.acmes() == before
-    assert walk.ask(client, "POST /v1/revisions", "other").status_code == 403
+    for line in ("POST /v1/revisions", "POST /v1/revisions/{number}/rollback"):
+        assert walk.ask(client, line, "other").status_code == 403
     assert {
         each.tenant for each in walk.pipeline.call(walk.pipeline.app.operations.keys, None) if each.name == "new"
     } == {"other"}

@@ -7,8 +7,10 @@ import pytest
 
 from airlock.console.spreadsheet import rows_of
 from airlock.flow.errors import Unavailable
+from tests.support.actions import SECRET
 from tests.support.records import entry
-from tests.support.shop import claim, event
+from tests.support.server import Reply
+from tests.support.shop import REFUND, claim, event
 
 
 @pytest.fixture
@@ -43,6 +45,21 @@ def test_signing_in_leads_to_no_other_site(console, target):
 
     assert answer.headers["location"] == "/"
     assert "HttpOnly" in answer.headers["set-cookie"]
+
+
+def test_a_key_in_an_address_signs_nobody_in(console):
+    assert console.client().get("/sign-in", params={"token": console.key("operator")}).status_code == 401
+
+
+def test_an_unknown_outcome_is_settled_on_its_page(console, session, api):
+    api.answers(Reply(hangs_up=True))
+    console.pipeline.apply(actions={"refund": REFUND | {"run": {"webhook": api.url, "secret": SECRET}}, "thank": {}})
+    (client, form), (record,) = session, console.pipeline.decide(claim())
+
+    assert "It had no effect" in client.get(f"/t/acme/reviews/{record.dfid}").text
+    page = client.post(f"/t/acme/reviews/{record.dfid}/acted", data=form, follow_redirects=True)
+
+    assert (record.reason, "Someone found that it took effect" in page.text) == ("OUTCOME_UNKNOWN", True)
 
 
 def test_a_refused_answer_says_why_and_keeps_what_was_typed(console, session):

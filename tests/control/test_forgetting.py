@@ -92,3 +92,37 @@ def test_erasure_leaves_a_flow_that_waits_whole_and_says_so(embedded):
 
     assert (erased.flows, erased.unfinished_dfids, embedded.waiting()) == (0, [waits.dfid], [waits])
     assert embedded.records([theirs.dfid], tenant="other") == [theirs]
+
+
+@pytest.mark.parametrize(
+    ("value", "raw", "flows"),
+    [
+        ("jörg@example.com", rb'{"email": "j\u00f6rg@example.com", broken', 1),
+        (SUBJECT, b'{"text": "%s", "email": "someone@example.com"}' % (b"x" * 300_000), 1),
+        ("7", b'{"email": 7, broken', 1),
+        ("7", b'{"email": 8, "cents": 7, broken', 0),
+    ],
+    ids=["escaped", "large", "short", "another's"],
+)
+def test_erasure_finds_the_subjects_unreadable_dead_letters_and_no_others(embedded, value, raw, flows):
+    embedded.apply()
+    (dead,) = embedded.decide(raw)
+
+    assert (erase(embedded, value=value).flows, embedded.records([dead.dfid])[0].erased) == (flows, bool(flows))
+    assert embedded.stored("SELECT count(*) FROM waiting") == [(1 - flows,)]
+
+
+def test_erasing_again_finds_a_child_that_was_waiting_and_its_reversal(embedded):
+    lines = {"type": "array", "maxItems": 2, "items": {"type": "object", "properties": {"text": {"type": "string"}}}}
+    split = {"actions": {"split": {"run": {"agent": "line", "for_each": "event.lines"}}}, "event": {"lines": lines}}
+    child = {"event": {"text": {"type": "string"}}, "actions": {"do": {"undo": "undo"}, "undo": {}}}
+    embedded.apply(
+        files={"line.yaml": child}, rules=[{"name": "all", "action": "split"}], facts=None, evidence=None, **split
+    )
+    (parent,) = embedded.decide(event(email=SUBJECT, lines=[{"text": "A private matter"}]))
+    (waits,) = embedded.records(list(parent.children))
+
+    assert (erase(embedded).flows, erase(embedded).unfinished_dfids) == (0, [waits.dfid])
+    embedded.records([embedded.look_back(embedded.answer(waits, "change", action="do"), "reverse").reversal])
+
+    assert (erase(embedded).flows, "A private matter" in everything_kept(embedded)) == (3, False)

@@ -153,3 +153,47 @@ def test_quick_approval_of_everything_shows_and_careful_review_does_not(embedded
     assert (careful.answers, careful.approved, careful.median_seconds, careful.signs) == (10, 0.6, 30, [])
     assert (hasty.approved, len(hasty.signs)) == (1, 2)
     assert [(each.proposer, each.override_rate) for each in statistics(embedded).proposers] == [("rule claim", 0.2)]
+
+
+def test_an_undo_whose_statement_was_committed_is_not_run_again_though_it_ends_rejected(embedded):
+    embedded.apply(actions=UNDOABLE | {"charge": CHARGE | {"verify": "result.rows == 2"}})
+    (record,) = embedded.decide(claim(500))
+    (doubted,) = embedded.records([embedded.look_back(record, "reverse").reversal])
+
+    assert embedded.answer(doubted, "not-acted").status == "rejected"
+
+    with pytest.raises(AirlockError, match="reversed already"):
+        embedded.look_back(record, "reverse")
+
+
+def test_a_reversal_that_shadow_mode_skipped_can_be_asked_for_again(embedded):
+    embedded.apply(actions=UNDOABLE)
+    (record,) = embedded.decide(claim(500))
+
+    for mode in ("shadow", "live"):
+        embedded.apply(actions=UNDOABLE, mode=mode)
+        embedded.records([embedded.look_back(record, "reverse").reversal])
+
+    assert cents(embedded) == [-500, 500]
+
+
+def test_errors_that_people_found_for_themselves_stay_in_the_sample(bench):
+    bench.apply(settings={"reviews": {"per_day": 100, "spot_checks": 1}})
+    for record in bench.decide(*(claim() for _ in range(10)))[::2]:
+        bench.look_back(record, "wrong", action="thank")
+
+    for record in spot_checks(bench):
+        bench.look_back(record, "right")
+
+    assert [(each.spot_checks, each.error_rate) for each in statistics(bench).proposers] == [(10, 0.5)]
+
+
+def test_a_spot_check_is_not_displaced_while_it_is_read_and_causes_no_overrun(embedded):
+    embedded.apply(settings={"reviews": {"per_day": 2, "spot_checks": 1}})
+    embedded.decide(claim(), event(), event())
+    (shown,) = spot_checks(embedded)
+
+    embedded.decide(*(claim() for _ in range(200)))
+    embedded.chores()
+
+    assert (embedded.look_back(shown, "right").occasion, embedded.alerts()) == ("spot check", [])

@@ -91,3 +91,22 @@ def test_the_queue_and_the_backlog_come_in_pages(bench, backlog):
 
     assert [len(page.records) for page in pages] == [2, 2, 2]
     assert [record for page in pages for record in page.records] == bench.waiting(backlog=backlog)
+
+
+def test_a_flow_that_the_gate_sends_back_keeps_its_age(bench):
+    bench.apply()
+    (older,), (newer,) = bench.decide(claim(1500)), bench.decide(claim(1500))
+
+    assert [bench.answer(older, "approve"), newer] == bench.waiting()
+
+
+def test_an_event_that_comes_again_once_it_is_forgotten_has_both_its_answers_audited(embedded):
+    embedded.apply()
+    again = event()
+
+    for _ in range(2):
+        embedded.answer(embedded.decide(again)[0], "change", action="thank")
+        embedded.pass_time(days=31)
+        embedded.chores()
+
+    assert [each["kind"] for each in embedded.audited()].count("review.change") == 2

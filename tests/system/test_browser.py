@@ -86,7 +86,7 @@ def test_markup_stays_text_on_every_page_and_none_is_wider_than_a_phone(embedded
     page.set_viewport_size({"width": 360, "height": 740})
 
     with console_of(embedded) as console:
-        page.goto(f"{console.url}/sign-in?token={console.key('operator')}")
+        page.request.post(f"{console.url}/sign-in", form={"key": console.key("operator")})
         timelines = [f"decisions/{record.dfid}" for record in (waits, answered, dead)]
         for path in (
             "",

@@ -1,7 +1,7 @@
 """`airlock erase`."""
 
 from airlock.cli.connection import connect, tenant_of
-from airlock.cli.output import counted, json_lines, say
+from airlock.cli.output import counted, json_lines, notice, say
 from airlock.control.erasure import Erasure
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.values import signed
@@ -19,6 +19,8 @@ async def erase_subject(settings: Settings, order: Erasure, as_json: bool) -> No
         json_lines([erased])
     else:
         say(f"{'Would erase' if order.dry_run else 'Erased'} the data of {counted(erased.flows, 'flow')}.")
+    if not (erased.flows or erased.unfinished):
+        notice(f"warning: no event has that value in {order.field}. Is the field spelled as the events have it?")
     if erased.unfinished:
         raise AirlockError(
             f"{counted(erased.unfinished, 'flow')} still waiting, and left whole. "

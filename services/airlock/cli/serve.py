@@ -14,6 +14,7 @@ from airlock.cli import logs
 from airlock.cli.connection import apply_loaded, named_contracts
 from airlock.console import server
 from airlock.contract.problems import unknown
+from airlock.control.access import LINK
 from airlock.flow.errors import UsageError
 from airlock.flow.status import Stage
 from airlock.settings import Settings
@@ -62,7 +63,7 @@ def _open_the_console(app: App, site: FastAPI, url: str) -> str | None:
     from airlock.console.site import add_console  # the other services need no routes or templates
 
     settings, token = app.settings, secrets.token_urlsafe(32) if app.is_embedded else None
-    own = {"operator": app.state.key("operator"), "AIRLOCK_KEY": settings.key, "sign-in link": token}
+    own = {"operator": app.state.key("operator"), "AIRLOCK_KEY": settings.key, LINK: token}
     app.operations.access.trust({name: secret for name, secret in own.items() if secret})
     add_console(site, app.operations, settings.tenant)
     app.state.announce(url)

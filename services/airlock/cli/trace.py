@@ -67,6 +67,8 @@ def story(record: Record) -> list[str]:
         ("data", _json(record.event)) if record.event or not record.raw else ("bytes", f"{record.raw[:300]!r}"),
         ("status", " ".join(filter(None, (record.status, record.reason)))),
     ]
+    if record.erased:
+        return columns([heading[0], heading[-1], ("action", record.action), ("data", record.detail)])
     if record.action:
         people = [each.by for each in record.reviews if each.verdict in ("approve", "change", "reject")]
         by = " ".join(filter(None, (record.decided_by, people[-1] if people else record.rule)))

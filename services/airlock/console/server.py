@@ -42,9 +42,11 @@ def http_app(health: Health, scrape: Scrape) -> FastAPI:
 def listen(port: int) -> socket.socket:
     """Take the port before any work starts, so that a clash is a clean refusal."""
     try:
-        return socket.create_server((HOST, port), backlog=2048)
+        listener = socket.create_server((HOST, port), backlog=2048)
     except OSError as error:
         raise UsageError(f"cannot listen on port {port} ({error.strerror}); choose another with --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms for an ack
+    return listener
 
 
 class _Server(uvicorn.Server):

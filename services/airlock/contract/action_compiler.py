@@ -34,9 +34,7 @@ class ActionCompiler:
             name=name,
             description=spec.description,
             owner=spec.owner,
-            stakes=None
-            if spec.stakes is None
-            else words.expression((*place, "stakes"), spec.stakes, spec.params, "number"),
+            stakes=words.stakes((*place, "stakes"), spec.stakes, spec.params),
             undo=self._undo((*place, "undo"), spec.undo, spec.params) if spec.undo else None,
             params=Schema("params", spec.params),
             asked=Schema("params", spec.asked),

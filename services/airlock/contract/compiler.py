@@ -45,7 +45,7 @@ class AgentCompiler:
             name=name,
             mission=spec.mission,
             owner=spec.owner,
-            stakes=None if spec.stakes is None else self._words.expression(("stakes",), spec.stakes, {}, "number"),
+            stakes=self._words.stakes(("stakes",), spec.stakes, {}),
             mode=spec.mode,
             handles=tuple(spec.handles),
             event=self._words.event,

@@ -61,6 +61,14 @@ class Vocabulary:
     def condition(self, place: Place, text: str | None, params: Params) -> Expression | None:
         return None if text is None else self.expression(place, text, params, "boolean")
 
+    def stakes(self, place: Place, text: str | None, params: Params) -> Expression | None:
+        expression = None if text is None else self.expression(place, text, params, "number")
+        if expression and expression.facts:
+            self.refuse(
+                place, "a flow may be escalated before any fact is read, so stakes can use only event and params"
+            )
+        return expression
+
     def shared_by(
         self, place: Place, name: str, text: str, actions: Sequence[str], gives: Kind | None = None
     ) -> Expression:

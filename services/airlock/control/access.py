@@ -20,6 +20,7 @@ from airlock.store.keys import Key, Role
 LOCAL = Key(id="", name="local", role="operator")
 """Whoever has the stores themselves."""
 
+LINK = "sign-in link"
 SESSION_LASTS = timedelta(hours=12)
 
 
@@ -52,7 +53,7 @@ class Access:
             return keys.in_force(transaction, hashed)
 
     def create(self, name: str, role: Role, tenant: str | None, by: Signed) -> NewKey:
-        if name in (LOCAL.name, *(own.name for own in self._own.values())):
+        if name in (LOCAL.name, LINK, *(own.name for own in self._own.values())):
             raise UsageError(f"the audit trail uses the name {name} for a server's own key; choose another")
         if tenant and not re.fullmatch(NAME_PATTERN, tenant):
             raise UsageError(f"{tenant!r:.80} cannot be the name of a tenant")

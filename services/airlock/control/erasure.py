@@ -1,5 +1,6 @@
 """Erases one subject's data from the log and the store."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,17 +11,19 @@ from msgspec import Struct
 from airlock.flow.clock import Clock
 from airlock.flow.flow import Json
 from airlock.flow.message import encode
-from airlock.flow.record import Record
 from airlock.flow.status import FINAL, Status
 from airlock.flow.steps import Queue
 from airlock.log import forgetting as log_forgetting
 from airlock.log.decisions import DecisionLog
-from airlock.store import audit, forgetting, waiting
+from airlock.store import audit, flows, forgetting, verdicts, waiting
 from airlock.store.audit import Signed
 from airlock.store.database import Store
 
 _AT_ONCE = 2_000
+_ROWS_AT_ONCE = 200
+_QUEUES = (Queue.MODEL, Queue.ACTION, Queue.HELD, Queue.DEAD)
 _SHOWN = 100
+_TELLING = 8
 
 
 class Erasure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -36,7 +39,7 @@ class Erased(Struct, frozen=True):
     dry_run: bool
     flows: int
     unfinished: int
-    """The subject's flows that still wait. They are left whole, until someone answers or cancels them."""
+    """The subject's flows that still wait. They are left whole, and so are those that led to them."""
     unfinished_dfids: list[str]
 
 
@@ -47,53 +50,87 @@ class Eraser:
     clock: Clock
 
     def erase(self, tenant: str, order: Erasure, by: Signed) -> Erased:
-        """The log goes last, since it is what finds the flows again if this is cut short."""
-        path, erased = order.field.split("."), 0
-        unfinished = set(self._waiting(tenant, path, order.value))
-        for records in self._logged(tenant, path, order.value):
-            current = {record.dfid: record for record in sorted(records, key=lambda record: record.seq)}
-            unfinished |= {dfid for dfid, r in current.items() if r.status not in FINAL and r.status is not Status.DEAD}
-            finished = current.keys() - unfinished
-            erased += len(finished)
-            if finished and not order.dry_run:
-                with self.store.transaction() as transaction:
-                    forgetting.traces_of(transaction, finished)
-                log_forgetting.erase(self.log, tenant, [record for record in records if record.dfid in finished])
+        """Whatever finds a flow is erased after it, so that this can be cut short, or leave some, and be run again."""
+        path = order.field.split(".")
+        found = log_forgetting.naming(self.log, tenant, path, order.value) | set(
+            self._waiting(tenant, path, order.value)
+        )
+        lineage, unfinished = self._lineage(tenant, found)
+        kept = set(unfinished)
+        for dfid, origin in reversed(lineage.items()):
+            kept |= {origin} if origin and dfid in kept else set()
+        finished = [dfid for dfid in reversed(lineage) if dfid not in kept]
         if not order.dry_run:
+            for start in range(0, len(finished), _AT_ONCE):
+                self._erase(tenant, finished[start : start + _AT_ONCE], order.value)
+            entry = {"by": by.name, "key": by.key, "detail": order.reason, "field": order.field, "flows": len(finished)}
             with self.store.transaction() as transaction:
-                forgetting.group_value(transaction, tenant, order.value)
-                entry = {"by": by.name, "key": by.key, "detail": order.reason, "field": order.field, "flows": erased}
                 audit.note(transaction, tenant, "subject.erased", self.clock(), entry | {"unfinished": len(unfinished)})
-        return Erased(order.dry_run, erased, len(unfinished), sorted(unfinished)[:_SHOWN])
+        return Erased(order.dry_run, len(finished), len(unfinished), sorted(unfinished)[:_SHOWN])
 
-    def _logged(self, tenant: str, path: list[str], value: str) -> Iterator[list[Record]]:
-        """Each record of the subject's flows, and of their descendants, whose events may no longer name the subject."""
-        # What could not be read has no fields, so there the value counts wherever it stands as a word of its own.
-        as_a_word = re.compile(rb"(?<![\w.@-])%s(?![\w@-]|\.\w)" % re.escape(value.encode()))
-        unread = log_forgetting.unread_holding(self.log, tenant, value)
-        pending = log_forgetting.naming(self.log, tenant, path, value)
-        pending |= {record.dfid for record in unread if not record.event and as_a_word.search(record.raw or b"")}
-        seen = set(pending)
-        while pending:
-            records = log_forgetting.records_of(
-                self.log, tenant, [pending.pop() for _ in range(min(len(pending), _AT_ONCE))]
-            )
-            pending |= (children := {child for record in records for child in record.children} - seen)
-            seen |= children
-            yield records
+    def _erase(self, tenant: str, dfids: list[str], value: str) -> None:
+        records = log_forgetting.records_of(self.log, tenant, dfids)
+        with self.store.transaction() as transaction:
+            forgetting.traces_of(transaction, dfids)
+            forgetting.group_values(transaction, tenant, {value, *_telling([record.event for record in records])})
+        if records:
+            log_forgetting.erase(self.log, tenant, records)
+        with self.store.transaction() as transaction:
+            forgetting.dead_letters(transaction, dfids)
+
+    def _lineage(self, tenant: str, dfids: set[str]) -> tuple[dict[str, str | None], set[str]]:
+        """These flows and then their children and reversals, each with its origin; and those that are unfinished."""
+        lineage: dict[str, str | None] = dict.fromkeys(dfids)
+        pending, unfinished = list(dfids), set()
+        while part := pending[:_AT_ONCE]:
+            del pending[:_AT_ONCE]
+            records = sorted(log_forgetting.records_of(self.log, tenant, part), key=lambda record: record.seq)
+            with self.store.reading() as transaction:
+                standings, offspring = flows.look_up(transaction, part), verdicts.reversals_of(transaction, part)
+            logged = {record.dfid: record.seq for record in records}
+            unfinished |= {
+                dfid
+                for dfid, standing in standings.items()
+                if standing.status not in (*FINAL, Status.DEAD) or logged.get(dfid, standing.seq) < standing.seq
+            }
+            for origin, dfid in (
+                *offspring,
+                *((record.dfid, child) for record in records for child in record.children),
+            ):
+                if dfid not in lineage:
+                    lineage[dfid] = origin
+                    pending.append(dfid)
+        return lineage, unfinished
 
     def _waiting(self, tenant: str, path: list[str], value: str) -> Iterator[str]:
-        """Some wait before they have any record."""
-        after = 0
+        """Some wait before they have any record, and only the store has a dead letter whole."""
+        after, in_bytes = 0, _in_bytes(path[-1], value)
         while True:
             with self.store.reading() as transaction:
-                rows = waiting.listing(
-                    transaction, (Queue.MODEL, Queue.ACTION, Queue.HELD), tenant, None, after, _AT_ONCE
-                )
-            yield from (row.flow.dfid for row in rows if _names(row.flow.event.data, path, value))
-            if len(rows) < _AT_ONCE:
+                rows = waiting.listing(transaction, _QUEUES, tenant, None, after, _ROWS_AT_ONCE)
+            for flow in (row.flow for row in rows):
+                if _names(flow.event.data, path, value) or (not flow.event.data and in_bytes.search(flow.raw or b"")):
+                    yield flow.dfid
+            if len(rows) < _ROWS_AT_ONCE:
                 return
             after = rows[-1].id
+
+
+def _in_bytes(key: str, value: str) -> re.Pattern[bytes]:
+    """For what could not be read, and so has no fields. A short value counts only right after its key."""
+    spellings = {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}
+    before = r"(?<![\w.@-])" if len(value) >= _TELLING else rf"""\b{re.escape(key)}["']?\s*[:=]\s*["']?"""
+    either = "|".join(re.escape(each).replace("/", r"\\?/") for each in spellings)
+    return re.compile(rf"{before}(?:{either})(?![\w@-]|\.\w)".encode(), re.IGNORECASE)
+
+
+def _telling(data: object) -> Iterator[str]:
+    """The texts in it that could tell who it is about."""
+    if isinstance(data, dict | list):
+        for part in data.values() if isinstance(data, dict) else data:
+            yield from _telling(part)
+    elif isinstance(data, str) and len(data) >= _TELLING:
+        yield data
 
 
 def _names(data: Json, path: list[str], value: str) -> bool:

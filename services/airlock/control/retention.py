@@ -31,9 +31,14 @@ class Retention:
 
     def sweep_the_store(self) -> None:
         now, by_time = self.clock(), defaultdict(list)
+        with self.store.reading() as transaction:
+            drawn = spot_checks.counts(transaction, self.catalog.revisions())
         for tenant in self.catalog.tenants():
             kept = tenant.retention
             by_time[max(self.remember, kept.store or self.remember)].append(tenant.name)
+            if tenant.name in drawn:
+                lapse = min(_SPOT_CHECKS_WAIT, kept.log or _SPOT_CHECKS_WAIT)
+                self.store.sweep(partial(spot_checks.thin, tenant.name, now - lapse))
             if kept.store:
                 self.store.sweep(partial(forgetting.old_audit, tenant.name, now - kept.store))
                 logged_since = now - kept.log - timedelta(days=2) if kept.log else None
@@ -41,7 +46,6 @@ class Retention:
         for remembered, tenants in by_time.items():
             self.store.sweep(partial(flows.forget, tenants, now - remembered))
         self.store.sweep(answers.forget)
-        self.store.sweep(lambda transaction, limit: spot_checks.thin(transaction, now - _SPOT_CHECKS_WAIT, limit))
 
     def sweep_the_log(self) -> None:
         """By whole days, so that ClickHouse rewrites a month's parts once a day and not at every sweep."""

@@ -45,15 +45,6 @@ def naming(log: DecisionLog, tenant: str, path: Sequence[str], value: str) -> se
     return {dfid for (dfid,) in rows}
 
 
-def unread_holding(log: DecisionLog, tenant: str, value: str) -> list[Record]:
-    """The dead letters whose bytes hold this value somewhere."""
-    sql = """
-        SELECT record FROM decisions WHERE tenant = {tenant:String} AND status = 'dead'
-            AND position(tryBase64Decode(JSONExtractString(record, 'raw')), {value:String}) > 0
-    """
-    return [RECORD.decode(record) for (record,) in log.query(sql, tenant=tenant, value=value)]
-
-
 def records_of(log: DecisionLog, tenant: str, dfids: Collection[str]) -> list[Record]:
     sql = """
         SELECT record FROM decisions WHERE tenant = {tenant:String} AND dfid IN {dfids:Array(String)}

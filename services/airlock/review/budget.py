@@ -26,6 +26,8 @@ class Allowance(Struct, frozen=True):
     offered: int
     spot_checks: int
     backlog: int
+    escalations: int
+    """Those that wait, and those that were answered today."""
 
 
 def allowances(transaction: Transaction, tenants: Sequence[Tenant], now: datetime) -> list[Allowance]:
@@ -41,5 +43,7 @@ def allowances(transaction: Transaction, tenants: Sequence[Tenant], now: datetim
             left, kept = max(0, per_day - answered), max(per_day // _FOR_SPOT_CHECKS, per_day > 1)
             checks = min(checks, left, max(0, kept - today[name]["spot check"]))
             offered = min(waiting, left - checks)
-        found.append(Allowance(name, per_day, answered, offered, checks, waiting - offered))
+        found.append(
+            Allowance(name, per_day, answered, offered, checks, waiting - offered, waiting + today[name]["escalation"])
+        )
     return found

@@ -54,7 +54,9 @@ class Desk:
             answers.record(
                 transaction, step.flow, verdict, review.by, step.flow.proposal if isinstance(step, Forward) else None
             )
-            verdicts.add(transaction, _said(waiting_record(flow, row.since), review, answer), f"turn {flow.turn}")
+            verdicts.add(
+                transaction, _said(waiting_record(flow, row.since), review, answer), f"turn {flow.turn} of {row.since}"
+            )
             return Answered(dfid, flow.tenant, flow.seq), self.journal.write(transaction, REVIEW, [step])
 
 

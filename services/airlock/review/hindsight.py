@@ -11,13 +11,13 @@ from typing import Literal
 from msgspec.structs import replace
 
 from airlock.checks.policy import bounds
-from airlock.contract.agent import Agent, Tenant
+from airlock.contract.agent import Agent
 from airlock.contract.cel.scope import Unknown
 from airlock.contract.fields import ANYTHING
 from airlock.contract.problems import unknown
 from airlock.contract.recorded import scope_of
 from airlock.contract.spec import UNROUTED
-from airlock.flow.clock import Clock, midnight_before
+from airlock.flow.clock import Clock
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.flow import FORMAT, Entry, Event, Flow, Proposal
 from airlock.flow.identity import canonical, digest, reversal_dfid_of
@@ -25,7 +25,7 @@ from airlock.flow.record import Record
 from airlock.flow.status import REVIEW, Decider, Reason, Stage, Status
 from airlock.flow.steps import Forward
 from airlock.flow.values import signed
-from airlock.review.budget import allowances
+from airlock.log.decisions import DecisionLog
 from airlock.review.timing import seconds_taken
 from airlock.review.verdicts import Answer, changed
 from airlock.runner.catalog import Catalog
@@ -39,6 +39,7 @@ Look = Literal["right", "wrong", "reverse"]
 
 @dataclass(frozen=True)
 class Hindsight:
+    log: DecisionLog
     store: Store
     catalog: Catalog
     journal: Journal
@@ -54,6 +55,7 @@ class Hindsight:
         by, note, now = signed("name", answer.by), answer.note.strip() and signed("note", answer.note), self.clock()
         if look == "wrong":
             _check_the_right_action(record, answer, agent, now)
+        attempts = self._reversals_without_effect(record) if look == "reverse" else 0
         with self.store.transaction() as transaction:
             said = Said(
                 dfid=record.dfid,
@@ -71,18 +73,27 @@ class Hindsight:
                 note=note,
             )
             if look == "reverse":
-                return self._reverse(transaction, record, said, agent)
-            return _mark(transaction, said, self.catalog.compiled(said.tenant)), Dispatch([])
+                return self._reverse(transaction, record, said, agent, attempts)
+            return _mark(transaction, said), Dispatch([])
 
-    def _reverse(self, transaction: Transaction, record: Record, said: Said, agent: Agent) -> tuple[Said, Dispatch]:
-        earlier = [each for each in verdicts.on(transaction, record.dfid) if each.reversal]
-        if earlier and (last := earlier[-1].reversal):
-            standing = flows.look_up(transaction, [last]).get(last)
-            if not (standing and standing.status == Status.REJECTED):
-                raise AirlockError(f"{record.dfid} has been reversed already, by {earlier[-1].by}, in {last}")
-        proposal, dfid = _undoing(record, agent, said), reversal_dfid_of(record.dfid, len(earlier))
+    def _reversals_without_effect(self, record: Record) -> int:
+        """Raises if one has had an effect, or may yet. A rejected flow has a result if its statement was committed."""
+        with self.store.reading() as transaction:
+            earlier = [(each.by, each.reversal) for each in verdicts.on(transaction, record.dfid) if each.reversal]
+        for by, dfid in earlier[-1:]:
+            last = next(reversed(self.log.history(dfid, record.tenant)), None)
+            if not (
+                last and last.status in (Status.REJECTED, Status.SKIPPED) and last.result is None and not last.erased
+            ):
+                raise AirlockError(f"{record.dfid} has been reversed already, by {by}, in {dfid}")
+        return len(earlier)
+
+    def _reverse(
+        self, transaction: Transaction, record: Record, said: Said, agent: Agent, attempt: int
+    ) -> tuple[Said, Dispatch]:
+        proposal, dfid = _undoing(record, agent, said), reversal_dfid_of(record.dfid, attempt)
         said = replace(said, action=proposal.action, reversal=dfid)
-        if not verdicts.add(transaction, said, f"reversal {len(earlier)}"):
+        if not verdicts.add(transaction, said, f"reversal {attempt}"):
             raise AirlockError(f"someone else reversed {record.dfid} just now")
         event = Event(
             record.event_id or "",
@@ -111,17 +122,12 @@ class Hindsight:
         return agent
 
 
-def _mark(transaction: Transaction, said: Said, tenant: Tenant) -> Said:
+def _mark(transaction: Transaction, said: Said) -> Said:
     """What was thought right may turn out wrong. Nothing else is said twice."""
     earlier = [each for each in verdicts.on(transaction, said.dfid) if each.verdict in ("right", "wrong")]
     if earlier and (earlier[-1].verdict, said.verdict) != ("right", "wrong"):
         raise AirlockError(f"{said.dfid} has been marked already: {earlier[-1].verdict}, by {earlier[-1].by}")
-    # One that people picked for themselves is no random sample, even if it had been drawn.
-    (allowance,) = allowances(transaction, [tenant], said.at)
-    is_offered = said.dfid in spot_checks.offered(
-        transaction, said.tenant, allowance.spot_checks, midnight_before(said.at)
-    )
-    said = replace(said, occasion="spot check") if spot_checks.take(transaction, [said.dfid]) and is_offered else said
+    said = replace(said, occasion="spot check") if spot_checks.answer(transaction, said.dfid) else said
     if not verdicts.add(transaction, said, f"look {len(earlier)}"):
         raise AirlockError(f"someone else marked {said.dfid} just now")
     return said
@@ -132,7 +138,8 @@ def _check_the_right_action(record: Record, answer: Answer, agent: Agent, now: d
         raise UsageError(unknown("action", (answer.action or "")[:100], [*agent.actions, UNROUTED]))
     if answer.params and (outside := bounds(changed(answer, answer.by, now, agent), agent)):
         raise AirlockError(outside.detail)
-    if answer.action == record.action and answer.params in (None, {}, record.params):
+    did = agent.actions.get(record.action or "")
+    if did and answer.action == did.name and answer.params in (None, {}, did.without_computed(record.params or {})):
         raise UsageError(f"{record.action} is what it did; name another action, or give the right params")
 
 
@@ -142,6 +149,8 @@ def _undoing(record: Record, agent: Agent, said: Said) -> Proposal:
         raise AirlockError(f"{record.dfid} is itself a reversal; to act again, publish a new event")
     if not (action and action.undo):
         raise AirlockError(f"the contract gives {record.action} no `undo`, so it cannot be reversed from here")
+    if fault := agent.event.fault(record.event):
+        raise AirlockError(f"its event no longer fits the contract, so the gate could not check a reversal: {fault}")
     scope, asked = scope_of(record, agent), agent.actions[action.undo.action].asked.fields
     scope.bind("result", ANYTHING.view(record.result or {}))
     try:

@@ -59,7 +59,7 @@ class ReviewQueue:
                     transaction, each.name, _shares(each, whose), *span, limit - len(records) + 1
                 ):
                     if len(records) == limit:
-                        return Page(records, f"{each.name}~{place[0]!r}~{place[1]}", allowed)
+                        return Page(records, "~".join([each.name, *map(repr, place)]), allowed)
                     records.append(waiting_record(row.flow, row.since))
         return Page(records, None, allowed)
 
@@ -70,19 +70,15 @@ class ReviewQueue:
 
     def spot_checks(self, tenant: str | None, whose: Whose) -> dict[str, dict[str, int]]:
         """Tenant -> DFID -> when it was decided."""
-        tenants = self._tenants(tenant, whose)
+        tenants, now, offered = self._tenants(tenant, whose), self.clock(), {}
         with self.store.reading() as transaction:
-            return {
-                each.name: spot_checks.offered(
-                    transaction,
-                    each.name,
-                    min(allowance.spot_checks, PAGE),
-                    midnight_before(self.clock()),
-                    _shares(each, whose),
-                )
-                for each, allowance in zip(tenants, allowances(transaction, tenants, self.clock()), strict=True)
-                if allowance.spot_checks
-            }
+            numbers = [min(each.spot_checks, PAGE) for each in allowances(transaction, tenants, now)]
+        for each, number in zip(tenants, numbers, strict=True):
+            if number:
+                with self.store.transaction() as transaction:
+                    spot_checks.offer(transaction, each.name, number, midnight_before(now))
+                    offered[each.name] = spot_checks.offered(transaction, each.name, number, _shares(each, whose))
+        return offered
 
     def tell_of_overruns(self) -> None:
         """Once a day for each tenant."""
@@ -92,11 +88,10 @@ class ReviewQueue:
         with self.store.reading() as transaction:
             told = escalations.overrun_today(transaction, now.date())
             allowed = allowances(transaction, [tenant for tenant in budgeted if tenant.name not in told], now)
-        for over in (each for each in allowed if each.backlog):
+        for over in (each for each in allowed if each.escalations > (each.per_day or 0)):
             with self.store.transaction() as transaction:
                 if escalations.note_overrun(transaction, over.tenant, now.date()):
                     detail = _overrun(over, escalations.largest_groups(transaction, over.tenant, _GROUPS))
-                    wanted = over.answered + over.offered + over.spot_checks + over.backlog
                     alerts.sound(
                         transaction,
                         Alert(
@@ -104,7 +99,7 @@ class ReviewQueue:
                             at=now,
                             tenant=over.tenant,
                             detail=detail,
-                            value=wanted,
+                            value=over.escalations,
                             threshold=over.per_day,
                         ),
                     )
@@ -133,9 +128,9 @@ def _shares(tenant: Tenant, whose: Whose) -> dict[str, Share] | None:
 
 def _cursor(after: str | None) -> tuple[str, Place | None]:
     try:
-        tenant, rank, row = (after or "~0~0").split("~")
-        if math.isfinite(float(rank)) and 0 <= int(row) < 2**63:
-            return tenant, (float(rank), int(row))
+        tenant, rank, at, row = (after or "~0~0~0").split("~")
+        if math.isfinite(float(rank)) and all(0 <= int(each) < 2**63 for each in (at, row)):
+            return tenant, (float(rank), int(at), int(row))
     except ValueError:
         pass
     raise UsageError("after: give the `next` of the page before")

@@ -11,11 +11,12 @@ from airlock.store.database import Transaction
 from airlock.store.tables import overruns, waiting
 from airlock.store.waiting import Parked
 
-Place = tuple[float, int]
-"""Rank and row."""
+Place = tuple[float, int, int]
+"""Rank, time and row."""
 
 _ROW = waiting.c
-_ORDER = tuple_(_ROW.rank, _ROW.id)
+_PLACE = _ROW.rank, _ROW.escalated_at, _ROW.id
+_ORDER = tuple_(*_PLACE)
 
 
 class Share(NamedTuple):
@@ -40,9 +41,9 @@ def counts(transaction: Transaction, tenants: Collection[str]) -> dict[str, int]
 
 def place_of(transaction: Transaction, tenant: str, position: int) -> Place | None:
     """Of the row that has so many before it."""
-    query = select(_ROW.rank, _ROW.id).where(*_of(tenant)).order_by(_ROW.rank, _ROW.id).offset(position).limit(1)
+    query = select(*_PLACE).where(*_of(tenant)).order_by(*_PLACE).offset(position).limit(1)
     row = transaction.connection.execute(query).first()
-    return row and (row.rank, row.id)
+    return row and (row.rank, row.escalated_at, row.id)
 
 
 def listing(
@@ -54,10 +55,13 @@ def listing(
     limit: int,
 ) -> list[tuple[Place, Parked]]:
     """From `start`, up to but not including `end`."""
-    query = select(waiting).where(*_of(tenant), within(waiting, shares)).order_by(_ROW.rank, _ROW.id).limit(limit)
+    query = select(waiting).where(*_of(tenant), within(waiting, shares)).order_by(*_PLACE).limit(limit)
     query = query.where(tuple_(*start) <= _ORDER) if start else query
     query = query.where(tuple_(*end) > _ORDER) if end else query
-    return [((row.rank, row.id), waiting_rows.parked(row)) for row in transaction.connection.execute(query)]
+    return [
+        ((row.rank, row.escalated_at, row.id), waiting_rows.parked(row))
+        for row in transaction.connection.execute(query)
+    ]
 
 
 def within(table: Table, shares: Mapping[str, Share] | None) -> ColumnElement[bool]:

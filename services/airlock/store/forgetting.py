@@ -16,7 +16,10 @@ from airlock.store.database import Transaction
 
 
 def old_audit(tenant: str, before: datetime, transaction: Transaction, limit: int) -> int:
-    old = select(t.audit.c.id).filter_by(tenant=tenant).where(t.audit.c.at < to_micros(before)).limit(limit)
+    """The trip of a breaker that is still open stays, since flows are selected by it."""
+    still_open = select(t.breakers.c.changed_at).filter_by(tenant=tenant, state="open")
+    is_old = t.audit.c.at < to_micros(before), t.audit.c.at.not_in(still_open)
+    old = select(t.audit.c.id).filter_by(tenant=tenant).where(*is_old).limit(limit)
     return transaction.connection.execute(delete(t.audit).where(t.audit.c.id.in_(old))).rowcount
 
 
@@ -32,30 +35,34 @@ def old_verdicts(
 
 def traces_of(transaction: Transaction, dfids: Collection[str]) -> None:
     """The flows keep their rows, which hold only digests, so that their events are still known as repeats."""
-    dead = delete(t.waiting).where(t.waiting.c.dfid.in_(dfids), t.waiting.c.queue == Queue.DEAD)
-    transaction.connection.execute(dead)
     transaction.connection.execute(delete(t.calls).where(t.calls.c.dfid.in_(dfids)))
     answers.withdraw(transaction, dfids)
     spot_checks.take(transaction, dfids)
     verdicts.blank(transaction, dfids)
 
 
-def group_value(transaction: Transaction, tenant: str, value: str) -> None:
+def dead_letters(transaction: Transaction, dfids: Collection[str]) -> None:
+    transaction.connection.execute(
+        delete(t.waiting).where(t.waiting.c.dfid.in_(dfids), t.waiting.c.queue == Queue.DEAD)
+    )
+
+
+def group_values(transaction: Transaction, tenant: str, values: Collection[str]) -> None:
     """From the groups that monitors have named, in alerts, on breakers and in their own notes."""
     alerts = t.audit.c.kind.in_(("breaker.tripped", "monitor.warned"))
     for column, *condition in ((t.audit.c.entry, alerts), (t.breakers.c.breach,), (t.watches.c.observations,)):
         table = column.table
         query = select(*table.primary_key, column).filter_by(tenant=tenant).where(column.is_not(None), *condition)
         for *key, stored in transaction.connection.execute(query).all():
-            if (kept := _without(value, before := msgspec.json.decode(stored))) != before:
+            if (kept := _without(values, before := msgspec.json.decode(stored))) != before:
                 row = update(table).where(tuple_(*table.primary_key) == tuple_(*key))
                 transaction.connection.execute(row.values({column: encode(kept).decode()}))
 
 
-def _without(value: str, data: object, is_in_a_group: bool = False) -> object:
+def _without(values: Collection[str], data: object, is_in_a_group: bool = False) -> object:
     if isinstance(data, dict):
         parts: Json = data
-        return {k: _without(value, v, is_in_a_group or k in ("group", "warned_of")) for k, v in parts.items()}
+        return {k: _without(values, v, is_in_a_group or k in ("group", "warned_of")) for k, v in parts.items()}
     if isinstance(data, list):
-        return [_without(value, each, is_in_a_group) for each in data]
-    return "erased" if is_in_a_group and str(data) == value else data
+        return [_without(values, each, is_in_a_group) for each in data]
+    return "erased" if is_in_a_group and str(data) in values else data

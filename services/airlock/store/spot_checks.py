@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import delete, func, or_, select
+from sqlalchemy import delete, func, or_, select, update
 
 from airlock.flow.clock import to_micros
 from airlock.flow.record import Record
@@ -21,7 +21,7 @@ def add(transaction: Transaction, drawn: Iterable[tuple[Record, int]]) -> None:
         ((r.dfid, r.tenant, r.agent, r.proposer, r.action, draw, to_micros(r.at)) for r, draw in drawn),
         "dfid tenant agent proposer action draw:int at:int",
         """
-        INSERT INTO spot_checks (dfid, tenant, agent, proposer, action, draw, at) SELECT * FROM batch
+        INSERT INTO spot_checks (dfid, tenant, agent, proposer, action, draw, at, is_offered) SELECT *, false FROM batch
         WHERE NOT EXISTS (SELECT 1 FROM verdicts WHERE verdicts.dfid = batch.dfid AND occasion = 'spot check')
         ON CONFLICT DO NOTHING
         """,
@@ -33,33 +33,54 @@ def counts(transaction: Transaction, tenants: Collection[str]) -> dict[str, int]
     return dict(transaction.connection.execute(rows).all())
 
 
-def offered(
-    transaction: Transaction, tenant: str, number: int, today: datetime, shares: Mapping[str, Share] | None = None
-) -> dict[str, int]:
-    """DFID -> when it was decided. Each rule and model has one checked in a day before any has a second."""
-    ranked, said = _ranked().add_columns(_ROW.agent, _ROW.proposer).where(_ROW.tenant == tenant).subquery(), verdicts.c
+def offer(transaction: Transaction, tenant: str, number: int, today: datetime) -> None:
+    """Top up those that are offered. They stay so, whatever is drawn while somebody reads them.
+
+    Each rule and model has one checked in a day before any has a second. A decision that people have marked unasked
+    keeps its place, and their verdict counts when its turn comes. Taking it out would leave too few errors in.
+    """
+    execute, said = transaction.connection.execute, verdicts.c
+    offered = execute(select(func.count()).where(_ROW.tenant == tenant, _ROW.is_offered)).scalar_one()
+    ranked = _ranked().add_columns(_ROW.agent, _ROW.proposer).where(_ROW.tenant == tenant).subquery()
     checked = select(func.count()).select_from(verdicts).filter_by(tenant=tenant, occasion="spot check")
     checked = checked.where(
         said.at >= to_micros(today), said.agent == ranked.c.agent, said.proposer == ranked.c.proposer
     )
-    first = select(ranked.c.dfid).order_by(ranked.c.turn + checked.scalar_subquery(), ranked.c.dfid).limit(number)
-    query = select(_ROW.dfid, _ROW.at).where(_ROW.dfid.in_(first), within(spot_checks, shares)).order_by(_ROW.at)
-    return dict(transaction.connection.execute(query).all())
-
-
-def take(transaction: Transaction, dfids: Collection[str]) -> int:
-    return transaction.connection.execute(delete(spot_checks).where(_ROW.dfid.in_(dfids))).rowcount
-
-
-def thin(transaction: Transaction, before: datetime, limit: int) -> int:
-    """Keep the lowest draws of each rule and model, which are as fair a sample as all of them were."""
-    ranked = _ranked().subquery()
-    spare = (
-        select(ranked.c.dfid).where(or_(ranked.c.turn > _KEPT_OF_EACH, ranked.c.at < to_micros(before))).limit(limit)
+    in_turn = (
+        select(ranked.c.dfid)
+        .where(~ranked.c.is_offered)
+        .order_by(ranked.c.turn + checked.scalar_subquery(), ranked.c.dfid)
     )
-    return transaction.connection.execute(delete(spot_checks).where(_ROW.dfid.in_(spare))).rowcount
+    dfids = execute(in_turn.limit(max(0, number - offered))).scalars().all()
+    execute(update(spot_checks).where(_ROW.dfid.in_(dfids)).values(is_offered=True))
+    marked = update(verdicts).where(said.dfid.in_(dfids), said.verdict.in_(("right", "wrong")))
+    if answered := execute(marked.values(occasion="spot check").returning(said.dfid)).scalars().all():
+        take(transaction, answered)
+        offer(transaction, tenant, number - len(answered), today)
+
+
+def offered(transaction: Transaction, tenant: str, number: int, shares: Mapping[str, Share] | None) -> dict[str, int]:
+    """DFID -> when it was decided."""
+    query = select(_ROW.dfid, _ROW.at).where(_ROW.tenant == tenant, _ROW.is_offered, within(spot_checks, shares))
+    return dict(transaction.connection.execute(query.order_by(_ROW.at).limit(number)).all())
+
+
+def answer(transaction: Transaction, dfid: str) -> bool:
+    """Returns whether it was offered."""
+    return bool(transaction.connection.execute(delete(spot_checks).where(_ROW.dfid == dfid, _ROW.is_offered)).rowcount)
+
+
+def take(transaction: Transaction, dfids: Collection[str]) -> None:
+    transaction.connection.execute(delete(spot_checks).where(_ROW.dfid.in_(dfids)))
+
+
+def thin(tenant: str, before: datetime, transaction: Transaction, limit: int) -> int:
+    """Keep the lowest draws of each rule and model, which are as fair a sample as all of them were."""
+    ranked = _ranked().where(_ROW.tenant == tenant).subquery()
+    spare = select(ranked.c.dfid).where(or_(ranked.c.turn > _KEPT_OF_EACH, ranked.c.at < to_micros(before)))
+    return transaction.connection.execute(delete(spot_checks).where(_ROW.dfid.in_(spare.limit(limit)))).rowcount
 
 
 def _ranked() -> Any:
-    turn = func.row_number().over(partition_by=(_ROW.tenant, _ROW.agent, _ROW.proposer), order_by=_ROW.draw)
-    return select(_ROW.dfid, _ROW.at, turn.label("turn"))
+    turn = func.row_number().over(partition_by=(_ROW.agent, _ROW.proposer), order_by=(~_ROW.is_offered, _ROW.draw))
+    return select(_ROW.dfid, _ROW.at, _ROW.is_offered, turn.label("turn"))

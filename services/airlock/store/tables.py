@@ -1,6 +1,6 @@
 """The store's tables. Times are microseconds since 1970, UTC."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
 metadata = MetaData()
 
@@ -67,8 +67,11 @@ waiting = Table(
     Column("reason", Text),
     Column("action", Text),
     Column("cause", Text),  # the check or the rule that stopped it
+    Column("escalated_at", BigInteger),  # for the first time
     Column("rank", Double),  # its stakes, negated: the lowest is offered first
-    Index("waiting_by_rank", "tenant", "rank", "id", sqlite_where=_HAS_RANK, postgresql_where=_HAS_RANK),
+    Index(
+        "waiting_by_rank", "tenant", "rank", "escalated_at", "id", sqlite_where=_HAS_RANK, postgresql_where=_HAS_RANK
+    ),
     Index("waiting_by_line", "line", "due_at", "id", sqlite_where=_HAS_LINE, postgresql_where=_HAS_LINE),
     Index("waiting_due", "queue", "tenant", "due_at", "id", sqlite_where=_HAS_DUE, postgresql_where=_HAS_DUE),
     Index("waiting_by_agent", "queue", "tenant", "agent"),
@@ -251,6 +254,7 @@ spot_checks = Table(
     Column("proposer", Text, nullable=False),
     Column("action", Text, nullable=False),
     Column("draw", BigInteger, nullable=False),
+    Column("is_offered", Boolean, nullable=False),
     Column("at", BigInteger, nullable=False),
 )
 

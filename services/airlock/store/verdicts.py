@@ -59,6 +59,11 @@ def on(transaction: Transaction, dfid: str) -> list[Said]:
     return list(map(_said, transaction.connection.execute(select(verdicts).filter_by(dfid=dfid).order_by(_ROW.at))))
 
 
+def reversals_of(transaction: Transaction, dfids: Collection[str]) -> list[tuple[str, str]]:
+    query = select(_ROW.dfid, _ROW.reversal).where(_ROW.dfid.in_(dfids), _ROW.reversal.is_not(None))
+    return [(dfid, reversal) for dfid, reversal in transaction.connection.execute(query)]
+
+
 def since(transaction: Transaction, tenant: str, moment: datetime) -> list[Said]:
     rows = select(verdicts).filter_by(tenant=tenant).where(_ROW.at >= to_micros(moment))
     return list(map(_said, transaction.connection.execute(rows)))

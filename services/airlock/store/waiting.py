@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -20,7 +20,7 @@ from airlock.store.tables import waiting
 
 _FORMAT = b"\x01"
 _PACKED = msgspec.msgpack.Decoder(list[tuple[Channel, str, str, bytes]])
-_NOT_FOR_REVIEW = dict.fromkeys(("reason", "action", "cause", "rank"))
+_NOT_FOR_REVIEW = dict.fromkeys(("reason", "action", "cause", "rank", "escalated_at"))
 BACKLOG = (Queue.MODEL, Queue.ACTION, Queue.REVIEW, Queue.HELD, Queue.BREAKER)
 
 
@@ -66,14 +66,14 @@ def park(
             "since": to_micros(flow.trail[-1].at if queue is Queue.HELD and flow.trail else now),
             "due_at": due and to_micros(due),
             "body": _pack_one(flow),
-            **(_for_review(flow, stakes(flow)) if queue is Queue.REVIEW else _NOT_FOR_REVIEW),
+            **(_for_review(flow, stakes(flow), now) if queue is Queue.REVIEW else _NOT_FOR_REVIEW),
         }
         for flow, queue, due in flows
     ]
     transaction.connection.execute(insert(waiting), rows)
 
 
-def _for_review(flow: Flow, stakes: float) -> dict[str, Any]:
+def _for_review(flow: Flow, stakes: float, now: datetime) -> dict[str, Any]:
     checks = next((entry.checks for entry in reversed(flow.trail) if entry.checks), {})
     cause = next((name for name, result in checks.items() if result == flow.reason), flow.deciding_rule)
     return {
@@ -81,6 +81,7 @@ def _for_review(flow: Flow, stakes: float) -> dict[str, Any]:
         "action": flow.proposal and flow.proposal.action[:100],
         "cause": cause,
         "rank": -stakes,
+        "escalated_at": to_micros(min((r.at - timedelta(seconds=r.waited) for r in flow.reviews), default=now)),
     }
 
 

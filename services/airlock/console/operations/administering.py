@@ -22,8 +22,7 @@ from airlock.store.registry import Applied, Revision
 class Administering(Parts):
     async def apply(self, bundles: Sequence[Bundle], by: str | None = None) -> list[Applied]:
         """Store a revision for each tenant whose files have changed: all of them, or none."""
-        if self.caller.tenant:
-            raise Forbidden("a contract can run code and name any secret, so it takes a key that is bound to no tenant")
+        self._require_an_unbound_key()
         loaded = await asyncio.to_thread(lambda: [(bundle, load_bundle(bundle)) for bundle in bundles])
         # Topics first: a tenant that services know of must have somewhere for its decisions to go.
         await self.bus.provide(bundle.tenant for bundle in bundles)
@@ -37,6 +36,7 @@ class Administering(Parts):
         return await asyncio.to_thread(self.registry.compare, tenant, old, new)
 
     async def roll_back(self, tenant: str, to: int, by: str, reason: str) -> Applied:
+        self._require_an_unbound_key()
         return await asyncio.to_thread(self.registry.roll_back, tenant, to, self._signed(by), signed("reason", reason))
 
     async def create_key(self, tenant: str | None, name: str, role: Role, by: str = "") -> NewKey:
@@ -58,3 +58,7 @@ class Administering(Parts):
         if not order.dry_run:
             order = replace(order, by=signed("name", order.by), reason=signed("reason", order.reason))
         return await asyncio.to_thread(self.eraser.erase, tenant, order, self._signed(order.by or self.caller.name))
+
+    def _require_an_unbound_key(self) -> None:
+        if self.caller.tenant:
+            raise Forbidden("a contract can run code and name any secret, so it takes a key that is bound to no tenant")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from airlock.console.operations import Operations
 from airlock.console.pages.rendering import render
 from airlock.console.pages.visit import COOKIE, SignedIn, form_of, go_to
-from airlock.control.access import SESSION_LASTS
+from airlock.control.access import LINK, SESSION_LASTS
 from airlock.flow.values import signed
 
 router = APIRouter()
@@ -18,9 +18,11 @@ _OWN_PAGE = re.compile(r"/t(/[\w.-]*)+", re.ASCII)
 
 @router.get("/sign-in")
 async def sign_in_page(request: Request, token: str = "", next: str = "") -> Response:
-    if token:
-        return await _sign_in(request, token, "operator", next, "This link is from a server that has stopped since.")
-    return render("sign_in.html", name="", next=next)
+    if not token:
+        return render("sign_in.html", name="", next=next)
+    key = await asyncio.to_thread(request.app.state.operations.access.key, token)
+    own = token if key and key.name == LINK else ""  # a key has no business in an address
+    return await _sign_in(request, own, "operator", next, "This link is from a server that has stopped since.")
 
 
 @router.post("/sign-in")

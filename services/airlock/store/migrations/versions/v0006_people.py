@@ -1,7 +1,7 @@
 """Keys and sessions, people's verdicts, spot checks, and the order of the review queue."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, Integer, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text, text
 
 revision = "0006"
 down_revision = "0005"
@@ -12,14 +12,20 @@ _KEY = Text().with_variant(Text(collation="C"), "postgresql")
 def upgrade() -> None:
     for column in ("reason", "action", "cause"):
         op.add_column("waiting", Column(column, Text))
+    op.add_column("waiting", Column("escalated_at", BigInteger))
     op.add_column("waiting", Column("rank", Double))
     op.execute(
-        "UPDATE waiting SET rank = 0, reason = (SELECT reason FROM flows WHERE flows.dfid = waiting.dfid) "
+        "UPDATE waiting SET rank = 0, escalated_at = since, "
+        "reason = (SELECT reason FROM flows WHERE flows.dfid = waiting.dfid) "
         "WHERE queue = 'review'"
     )
     is_ranked = text("rank IS NOT NULL")
     op.create_index(
-        "waiting_by_rank", "waiting", ["tenant", "rank", "id"], sqlite_where=is_ranked, postgresql_where=is_ranked
+        "waiting_by_rank",
+        "waiting",
+        ["tenant", "rank", "escalated_at", "id"],
+        sqlite_where=is_ranked,
+        postgresql_where=is_ranked,
     )
     op.add_column("watches", Column("curves", Text))
     op.create_table(
@@ -67,6 +73,7 @@ def upgrade() -> None:
         Column("proposer", Text, nullable=False),
         Column("action", Text, nullable=False),
         Column("draw", BigInteger, nullable=False),
+        Column("is_offered", Boolean, nullable=False),
         Column("at", BigInteger, nullable=False),
     )
     op.create_table("overruns", Column("tenant", Text, primary_key=True), Column("day", Integer, nullable=False))
