@@ -37,7 +37,9 @@ def test_every_link_leads_somewhere():
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], f"{page.name}: {anchor}"
+                assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings], (
+                    f"{page.name}: {anchor}"
+                )
 
 
 def test_every_setting_and_every_metric_is_documented():

@@ -37,6 +37,7 @@ from airlock.flow.status import Stage
 from airlock.gate.stage import Gate
 from airlock.intake.backlog import Backlog
 from airlock.intake.stage import Intake
+from airlock.learning.life import Life
 from airlock.log import connection
 from airlock.log import migrate as log_migrations
 from airlock.log.decisions import DecisionLog
@@ -136,6 +137,7 @@ class App:
             panel=Panel(*shared),
             bulk=Bulk(*shared),
             registry=Revisions(self.store, self.catalog, clock),
+            life=Life(self.store, self.log, self.catalog, clock),
             runner=self.runner,
             clock=clock,
             is_embedded=self.is_embedded,
@@ -209,6 +211,7 @@ class App:
                 *chores,
                 Chore(60, retention.sweep_the_store),
                 Chore(3_600, retention.sweep_the_log),
+                Chore(60, self.operations.life.reconsider_all),
                 Chore(5, self.operations.queue.tell_of_overruns),
             ]
         return []

@@ -13,6 +13,7 @@ ANYONE = {
     *("GET /v1/decisions/{dfid}/history", "POST /v1/decisions/records", "POST /v1/decisions/progress"),
 }
 REVIEWER = {
+    *("GET /v1/rules", "GET /v1/rules/unused", "GET /v1/report", "GET /v1/ledger", "GET /v1/reviews/verdicts"),
     *("GET /v1/decisions", "GET /v1/summary", "GET /v1/decisions/{dfid}/verdicts", "POST /v1/decisions/{dfid}/{look}"),
     *(
         "GET /v1/reviews",
@@ -44,7 +45,14 @@ class Walk:
     def ask(self, client, line, tenant="acme", named=True, form=None):
         method, path = line.split()
         dfid = (self.escalated if "/reviews/" in path else self.executed).dfid
-        parts = {"verdict": "reject", "look": "right", "deed": "cancel", "agent": "support", "change": "trip"}
+        parts = {
+            "verdict": "reject",
+            "look": "right",
+            "deed": "cancel",
+            "agent": "support",
+            "change": "trip",
+            "move": "retire",
+        }
         url = path.format(dfid=dfid, tenant=tenant, number=1, **parts)
         body = {
             "/v1/events": [],
@@ -52,13 +60,17 @@ class Walk:
             "/v1/decisions/progress": {"dfids": [dfid]},
             "/v1/decisions/cancel": {"selection": {"dfids": [self.escalated.dfid]}, "by": "x", "note": "x"},
             "/v1/revisions": [],
+            "/v1/rules/support/mine": {},
+            "/v1/rules/support/candidates": {"rules": [], "decisions": 0, "covered": 0, "precision": None},
+            "/v1/rules/support/retire": {"all": True, "by": "x"},
             "/v1/keys": {"name": "new", "role": "operator"},
             "/v1/keys/revoke": {"key": self.key.id},
             "/v1/erasures": {"field": "customer", "value": "c1", "by": "x", "reason": "x"},
         }.get(url, {"by": "x"} if dfid in url else {"by": "x", "reason": "x"})
         if form is not None:
             return client.request(method, url, data=form | {"reason": "x"} if method == "POST" else None)
-        query = {"since": "2020-01-01T00:00:00Z"} | ({"tenant": tenant} if named else {})
+        query = {"since": "2020-01-01T00:00:00Z"} | ({"agent": "support"} if method == "GET" else {})
+        query |= {"tenant": tenant} if named else {}
         return client.request(method, url, params=query, json=body if method == "POST" else None)
 
     def acmes(self):
@@ -120,7 +132,10 @@ def test_a_publisher_cannot_sign_in_and_a_reviewer_cannot_do_an_operators_work_o
     }
 
     assert (refused.status_code, "set-cookie" in refused.headers) == (401, False)
-    assert forbidden == {"POST /t/{tenant}/breakers/{agent}", "GET /t/{tenant}/audit"}
+    assert forbidden == {
+        *("POST /t/{tenant}/breakers/{agent}", "GET /t/{tenant}/audit"),
+        *("POST /t/{tenant}/rules/{agent}/mine", "POST /t/{tenant}/rules/{agent}/{move}"),
+    }
     assert walk.pipeline.breaker().state == "closed"
 
 

@@ -8,6 +8,7 @@ import pytest
 from airlock.console.spreadsheet import rows_of
 from airlock.flow.errors import Unavailable
 from tests.support.actions import SECRET
+from tests.support.learning import rules, with_a_history
 from tests.support.records import entry
 from tests.support.server import Reply
 from tests.support.shop import REFUND, claim, event
@@ -140,3 +141,18 @@ def test_the_overview_counts_each_flow_once_as_it_now_stands(console):
     week = pipeline.call(pipeline.app.operations.summary, "acme").weeks[-1]
 
     assert (week.outcomes, week.judgment_surface) == ({"executed": 3, "escalated": 1, "dead": 1}, 0.5)
+
+
+def test_rules_are_mined_and_approved_on_their_page(console, session, llm):
+    (client, form), pipeline = session, console.pipeline
+    with_a_history(pipeline, llm)
+
+    page = client.post("/t/acme/rules/support/mine", data=form, follow_redirects=True)
+    name = rules(pipeline)["track"].name
+    assert ("Candidate (3)" in page.text, "if &#34;parcel&#34;" in page.text) == (True, True)
+    assert client.post("/t/acme/rules/support/approve", data=form).status_code == 400
+    client.post("/t/acme/rules/support/approve", data=form | {f"rule.{name}": "on"})
+
+    assert [(rule.name, rule.by) for rule in rules(pipeline).values() if rule.state == "active"] == [(name, "Someone")]
+    assert "Someone, in revision 3" in client.get("/t/acme/rules?state=active").text
+    assert f"name: {name}" in client.get("/t/acme/rules/support/export").text

@@ -113,13 +113,17 @@ def test_erasure_finds_the_subjects_unreadable_dead_letters_and_no_others(embedd
 
 
 def test_erasing_again_finds_a_child_that_was_waiting_and_its_reversal(embedded):
-    lines = {"type": "array", "maxItems": 2, "items": {"type": "object", "properties": {"text": {"type": "string"}}}}
+    lines = {
+        "type": "array",
+        "maxItems": 2,
+        "items": {"type": "object", "properties": {"text": {"type": "string"}, "email": {"type": "string"}}},
+    }
     split = {"actions": {"split": {"run": {"agent": "line", "for_each": "event.lines"}}}, "event": {"lines": lines}}
     child = {"event": {"text": {"type": "string"}}, "actions": {"do": {"undo": "undo"}, "undo": {}}}
     embedded.apply(
         files={"line.yaml": child}, rules=[{"name": "all", "action": "split"}], facts=None, evidence=None, **split
     )
-    (parent,) = embedded.decide(event(email=SUBJECT, lines=[{"text": "A private matter"}]))
+    (parent,) = embedded.decide(event(email=SUBJECT, lines=[{"text": "A private matter", "email": "-"}]))
     (waits,) = embedded.records(list(parent.children))
 
     assert (erase(embedded).flows, erase(embedded).unfinished_dfids) == (0, [waits.dfid])

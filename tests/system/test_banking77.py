@@ -62,3 +62,21 @@ def test_six_processes_on_kafka_come_to_the_same_decisions(
 
     published = topics.consume(kafka, f"{prefix}.bank.decisions", lambda got: len({r.key for r in got}) == 2000, 300)
     assert verdicts(json.loads(record.value) for record in published) == verdicts(expected)
+
+
+def test_replaying_the_unchanged_contract_reports_no_difference(first_run):
+    (replayed,) = first_run[0].json("replay", "--limit", 500)
+
+    assert (replayed["replayed"], replayed["changed"], replayed["other_decider"]) == (500, 0, 0)
+
+
+def test_mined_rules_and_the_classifier_together_need_less_judgment_and_are_seldom_wrong(first_run, banking77):
+    airlock, _, _ = first_run
+    airlock("rules", "mine", "triage", "--from", banking77 / "contracts" / "bank" / "examples.csv")
+    airlock("rules", "approve", "triage", "--all", "--as", "lead")
+
+    (measured,) = airlock.json("eval", banking77 / "events.csv")
+
+    assert measured["judgment_surface"] <= 0.6
+    assert measured["automated"] >= 0.85
+    assert measured["error"] <= 0.025

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from airlock.cli.breaker import table
 from airlock.cli.connection import connect
-from airlock.cli.output import columns, say
+from airlock.cli.output import columns, percent, say
 from airlock.cli.run import decide, records_of
 from airlock.cli.sending import open_events
 from airlock.cli.serve import serve_until_stopped
@@ -21,9 +21,10 @@ from airlock.console.api import Api
 from airlock.contract.loader import load_folder
 from airlock.flow.record import Record
 from airlock.flow.status import Reason
+from airlock.learning.orders import Choice, Mining
 from airlock.settings import Settings
 
-_TENANT = "shop"
+_TENANT, _AGENT = "shop", "support"
 
 
 async def show_demo(port: int | None) -> None:
@@ -49,18 +50,24 @@ async def show_demo(port: int | None) -> None:
         else:
             _show(by_model)
 
-        _heading("3. Each refund is allowed, but together they drift, and a monitor trips the breaker")
+        _heading("3. What the model decides again and again becomes rules, so that it is needed less")
+        if outage:
+            say("   This takes the model too.")
+        else:
+            await _learn(api, shop / "events")
+
+        _heading("4. Each refund is allowed, but together they drift, and a monitor trips the breaker")
         drift = await _decide(api, shop / "events" / "3-drift.jsonl", one_by_one=True)
         say(f"   {sum(each.status == 'executed' for each in drift)} refunds near the limit were executed. Then:")
         say(*(f"   {line}" for line in table(await api.breakers(_TENANT))), "")
         _show(await _decide(api, shop / "events" / "4-held.jsonl"))
 
-        _heading("4. Every decision explains itself, from the log alone")
+        _heading("5. Every decision explains itself, from the log alone")
         refused = next(each for each in by_rule if each.reason is Reason.FACT_VIOLATION)
         say(*(f"   {line}".rstrip() for line in story(refused)))
 
     if port is not None:
-        _heading("5. The console has it all, and flows that wait for you. Ctrl-C ends it")
+        _heading("6. The console has it all, and flows that wait for you. Ctrl-C ends it")
         await serve_until_stopped(Settings(state=home / "state", port=port, log_level="error"), [])
         return
     command = "airlock" if shutil.which("airlock") else shlex.quote(_nearby(Path(sys.executable).with_name("airlock")))
@@ -74,6 +81,19 @@ async def show_demo(port: int | None) -> None:
         "",
         "   With --serve, the demo ends by opening the console on its data.",
     )
+
+
+async def _learn(api: Api, events: Path) -> None:
+    week = await _decide(api, events / "2-week.csv")
+    say(f"   The model answers {sum(each.status == 'executed' for each in week)} more messages. Mining proposes:", "")
+    mined = await api.mine(_TENANT, _AGENT, Mining(min_precision=0.95))
+    rows = (
+        (r.action, f"if {r.condition}", f"right on {percent(r.precision)} of {r.held_out} held out")
+        for r in mined.rules
+    )
+    say(*columns(rows, indent="   "), "", "   A person approves them. With no deploy:", "")
+    await api.move_rules(_TENANT, _AGENT, "approve", Choice(all=True, by="demo"))
+    _show(await _decide(api, events / "2-learned.jsonl"))
 
 
 async def _decide(api: Api, path: Path, *, one_by_one: bool = False) -> list[Record]:

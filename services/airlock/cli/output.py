@@ -44,3 +44,7 @@ def time_of(moment: datetime) -> str:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
+
+
+def dollars(amount: float | None) -> str:
+    return "-" if amount is None else f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.2g}"

@@ -14,7 +14,7 @@ from airlock.contract.bundle import Bundle
 from airlock.control.access import NewKey
 from airlock.control.bulk import Deed, Order, Tally
 from airlock.control.erasure import Erased, Erasure
-from airlock.control.revisions import Comparison
+from airlock.control.revisions import Comparison, InForce
 from airlock.flow.errors import AirlockError, Unavailable, UsageError, first_line
 from airlock.flow.flow import Verdict
 from airlock.flow.message import encode
@@ -22,6 +22,10 @@ from airlock.flow.record import Record
 from airlock.flow.selection import Selection
 from airlock.intake.cells import EventTypes
 from airlock.intake.stage import Receipt
+from airlock.learning.ledger import Ledger
+from airlock.learning.life import Standing, Unused
+from airlock.learning.orders import Choice, Mined, Mining, Move
+from airlock.learning.report import Report
 from airlock.log.search import Found
 from airlock.review.desk import Answered
 from airlock.review.hindsight import Look
@@ -33,6 +37,7 @@ from airlock.store.audit import Trail
 from airlock.store.breakers import Breaker
 from airlock.store.keys import Key, Role
 from airlock.store.registry import Applied, Revision
+from airlock.store.rules import Learned
 from airlock.store.verdicts import Said
 
 _T = TypeVar("_T")
@@ -45,8 +50,9 @@ class Client:
             raise UsageError("AIRLOCK_KEY holds characters that no key has")
         self._url = url
         headers = {"Authorization": f"Bearer {key}"}
+        patience = httpx.Timeout(120, read=1_800)  # mining and erasure can take minutes
         # A proxy from the environment has no business with this machine's own server.
-        self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=120, trust_env=not is_local)
+        self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=patience, trust_env=not is_local)
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -134,6 +140,33 @@ class Client:
 
     async def erase(self, tenant: str, order: Erasure) -> Erased:
         return await self._ask(Erased, "erasures", tenant, encode(order))
+
+    async def in_force(self, tenant: str) -> InForce:
+        return await self._ask(InForce, "revisions/current", tenant)
+
+    async def reviewed(self, tenant: str, agent: str, since: datetime) -> list[Said]:
+        return await self._ask(list[Said], "reviews/verdicts", tenant, agent=agent, since=since.isoformat())
+
+    async def mine(self, tenant: str, agent: str, order: Mining) -> Mined:
+        return await self._ask(Mined, f"rules/{_segment(agent)}/mine", tenant, encode(order))
+
+    async def propose(self, tenant: str, agent: str, mined: Mined) -> Mined:
+        return await self._ask(Mined, f"rules/{_segment(agent)}/candidates", tenant, encode(mined))
+
+    async def rules(self, tenant: str, agent: str | None = None) -> list[Standing]:
+        return await self._ask(list[Standing], "rules", tenant, agent=agent)
+
+    async def unused_rules(self, tenant: str, agent: str | None, since: datetime) -> list[Unused]:
+        return await self._ask(list[Unused], "rules/unused", tenant, agent=agent, since=since.isoformat())
+
+    async def move_rules(self, tenant: str, agent: str, move: Move, choice: Choice) -> list[Learned]:
+        return await self._ask(list[Learned], f"rules/{_segment(agent)}/{move}", tenant, encode(choice))
+
+    async def report(self, tenant: str, agent: str | None, since: datetime) -> list[Report]:
+        return await self._ask(list[Report], "report", tenant, agent=agent, since=since.isoformat())
+
+    async def ledger(self, tenant: str, agent: str | None, since: datetime) -> list[Ledger]:
+        return await self._ask(list[Ledger], "ledger", tenant, agent=agent, since=since.isoformat())
 
     async def carry(self) -> None:
         """The server's own workers do this."""

@@ -29,4 +29,8 @@ def rows_of(records: Iterable[Record]) -> bytes:
 def _cell(record: Record, name: str) -> object:
     value = record.at.isoformat() if name == "at" else getattr(record, name)
     text = encode(value).decode() if isinstance(value, dict) else value
-    return _BEFORE_A_FORMULA.sub("'", text) if isinstance(text, str) else text
+    return defused(text) if isinstance(text, str) else text
+
+
+def defused(text: str) -> str:
+    return _BEFORE_A_FORMULA.sub("'", text)

@@ -39,6 +39,8 @@ class Fact:
     shown_to_models: bool
     """False when it is private, or depends on a proposal's parameters."""
     private_columns: frozenset[str]
+    is_per_proposal: bool
+    """It is read with a proposal's parameters."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ class Agent:
     valid_for: timedelta
     max_age: timedelta | None
     monitors: tuple[Monitor, ...]
+    shadow_rules: Rulebook | None = None
 
     @cached_property
     def changeable_facts(self) -> frozenset[str]:

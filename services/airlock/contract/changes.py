@@ -1,13 +1,16 @@
 """What differs between two revisions of a tenant's contracts."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from difflib import unified_diff
 from typing import Any
 
 from airlock.contract.bundle import Bundle
 from airlock.contract.document import Document
+from airlock.contract.learned import Live
 from airlock.contract.loader import TENANT_FILE
 
+_NAMED = 5
 _PARTS = {
     "rules": "rule",
     "actions": "action",
@@ -68,3 +71,15 @@ def _by_name(parts: Any) -> dict[str, Any]:
 
 def _how(before: object, after: object) -> str:
     return "added" if before is None else "removed" if after is None else "changed"
+
+
+def of_learned(old: Sequence[Live], new: Sequence[Live], agent: str | None = None) -> list[str]:
+    before, after = ({(r.agent, r.name): r.state for r in rules if agent in (None, r.agent)} for rules in (old, new))
+    moved = defaultdict(list)
+    for owner, name in (key for key in before | after if before.get(key) != after.get(key)):
+        moved[owner, after.get((owner, name), "retired")].append(name)
+    return [
+        f"learned rules of {owner}, now {state}: {', '.join(names[:_NAMED])}"
+        + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+        for (owner, state), names in moved.items()
+    ]

@@ -105,7 +105,14 @@ class AgentCompiler:
         inputs = source.bind.values() if isinstance(source, Sql) else [source.path]
         words.facts[name] = KnownFact(shape, {param for each in inputs for param in words.params_behind(each)})
         is_shown = spec.private is not True and not words.facts[name].params
-        return Fact(source, spec.many, spec.optional, is_shown, frozenset(map(str.lower, private)))
+        return Fact(
+            source,
+            spec.many,
+            spec.optional,
+            is_shown,
+            frozenset(map(str.lower, private)),
+            bool(words.facts[name].params),
+        )
 
     def _rule(self, place: Place, spec: RuleSpec) -> Rule:
         words, params = self._words, {}

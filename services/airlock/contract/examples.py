@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,26 +27,27 @@ class Examples:
         return sum(count >= 2 for count in Counter(self.actions).values()) >= 2
 
 
-def read_examples(name: str, content: str, actions: Collection[str]) -> Examples:
+def example_rows(name: str, lines: Iterable[str], actions: Collection[str]) -> Iterator[tuple[int, str, str]]:
+    """Line, text and action. If any row is wrong, ContractError comes in place of the end."""
+    problems: list[Problem] = []
     try:
-        rows = list(Table(name, io.StringIO(content, newline=""), _COLUMNS, _COLUMNS))
+        for line, cells, fault in Table(name, lines, _COLUMNS, _COLUMNS):
+            if not fault and not (cells.get("text") and cells.get("action")):
+                fault = "an example needs both a text and an action"
+            if not fault and cells["action"] not in actions:
+                fault = unknown("action", cells["action"], actions)
+            if not fault:
+                yield line, " ".join(cells["text"].split()), cells["action"]
+            elif len(problems := [*problems, Problem(name, line, fault)]) == _MOST_PROBLEMS:
+                break
     except TableError as error:
-        raise ContractError([Problem(name, error.line, error.fault)]) from None
-    problems = []
-    for line, cells, fault in rows:
-        if not fault and not (cells.get("text") and cells.get("action")):
-            fault = "an example needs both a text and an action"
-        if not fault and cells["action"] not in actions:
-            fault = unknown("action", cells["action"], actions)
-        if fault:
-            problems.append(Problem(name, line, fault))
-        if len(problems) == _MOST_PROBLEMS:
-            break
+        problems.append(Problem(name, error.line, error.fault))
     if problems:
         raise ContractError(problems)
+
+
+def read_examples(name: str, content: str, actions: Collection[str]) -> Examples:
+    rows = example_rows(name, io.StringIO(content, newline=""), actions)
     # A repeated example would be scored against itself when it is held out, and flatter the classifier.
-    distinct = {(" ".join(row.cells["text"].lower().split()), row.cells["action"]): row for row in rows}
-    return Examples(
-        texts=tuple(" ".join(row.cells["text"].split()) for row in distinct.values()),
-        actions=tuple(action for _, action in distinct),
-    )
+    distinct = {(text.lower(), action): text for _, text, action in rows}
+    return Examples(texts=tuple(distinct.values()), actions=tuple(action for _, action in distinct))

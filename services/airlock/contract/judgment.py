@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -86,6 +87,12 @@ class Judgment:
     def is_external(self) -> bool:
         """The user's own agent proposes, in the event."""
         return not self.models
+
+    @cached_property
+    def cascade(self) -> str | None:
+        """Its models as reports name them."""
+        ids = (each.model if isinstance(each, LanguageModel) else each.embedder for each in self.models)
+        return ", ".join(f"{each.name} ({id.written})" for each, id in zip(self.models, ids, strict=True)) or None
 
     def can_propose(self, action: str) -> bool:
         if self.is_external or any(isinstance(model, LanguageModel) for model in self.models):

@@ -17,6 +17,7 @@ class Rule:
     params: Mapping[str, Expression]
     ask: str | None = None
     private_params: frozenset[str] = frozenset()
+    is_learned: bool = False
 
 
 class Rulebook:

@@ -15,7 +15,7 @@ from airlock.flow.status import FINAL, Status
 from airlock.flow.steps import Queue
 from airlock.log import forgetting as log_forgetting
 from airlock.log.decisions import DecisionLog
-from airlock.store import audit, flows, forgetting, verdicts, waiting
+from airlock.store import audit, flows, forgetting, registry, rules, verdicts, waiting
 from airlock.store.audit import Signed
 from airlock.store.database import Store
 
@@ -72,6 +72,8 @@ class Eraser:
         records = log_forgetting.records_of(self.log, tenant, dfids)
         with self.store.transaction() as transaction:
             forgetting.traces_of(transaction, dfids)
+            registry.lock(transaction, tenant)
+            rules.forget_examples(transaction, tenant, set(dfids))
             forgetting.group_values(transaction, tenant, {value, *_telling([record.event for record in records])})
         if records:
             log_forgetting.erase(self.log, tenant, records)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from airlock.contract import changes
 from airlock.contract.agent import Tenant
 from airlock.contract.bundle import Bundle
+from airlock.contract.learned import Live
 from airlock.contract.loader import load_bundle
 from airlock.flow.clock import Clock
 from airlock.runner.catalog import Catalog
@@ -27,6 +28,12 @@ class Comparison(Struct, frozen=True):
     diff: list[str]
 
 
+class InForce(Struct, frozen=True):
+    revision: int
+    bundle: Bundle
+    learned: list[Live]
+
+
 @dataclass(frozen=True)
 class Revisions:
     store: Store
@@ -38,6 +45,13 @@ class Revisions:
             applied = [registry.apply(transaction, *each, self.clock(), by, note) for each in loaded]
         self.catalog.revisions(fresh=True)
         return applied
+
+    def in_force(self, tenant: str) -> InForce:
+        number = self._current(tenant)
+        with self.store.reading() as transaction:
+            return InForce(
+                number, registry.read(transaction, tenant, number), registry.learned(transaction, tenant, number)
+            )
 
     def page(self, tenant: str, before: int | None) -> list[Revision]:
         self._current(tenant)
@@ -51,8 +65,13 @@ class Revisions:
         with self.store.reading() as transaction:
             after = registry.read(transaction, tenant, new)
             before = registry.read(transaction, tenant, old) if old else Bundle(tenant, {})
+            learned = changes.of_learned(
+                registry.learned(transaction, tenant, old), registry.learned(transaction, tenant, new)
+            )
         labels = f"revision-{old}", f"revision-{new}"
-        return Comparison(tenant, old, new, changes.changes(before, after), changes.diff(before, after, labels))
+        return Comparison(
+            tenant, old, new, changes.changes(before, after) + learned, changes.diff(before, after, labels)
+        )
 
     def roll_back(self, tenant: str, to: int, by: Signed, reason: str) -> Applied:
         """The old files become the next revision. Numbers only rise, since no stage judges by an older one."""

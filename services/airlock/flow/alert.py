@@ -20,6 +20,7 @@ AlertKind = Literal[
     "model.unavailable",
     "target.unavailable",
     "reviews.overrun",
+    "rule.demoted",
 ]
 
 
@@ -94,6 +95,7 @@ RUNBOOKS: dict[AlertKind, str] = {
     "budget.exhausted": "a-budget-is-spent",
     "budget.overrun": "a-budget-is-spent",
     "reviews.overrun": "reviews-pile-up",
+    "rule.demoted": "a-rule-is-demoted",
     "model.unavailable": "flows-are-held",
     "target.unavailable": "flows-are-held",
 }

@@ -109,6 +109,8 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     facts: Json | None = None
     checks: dict[str, str] | None = None
     model: Json | None = None
+    shadow: dict[str, Json] | None = None
+    """Each rule in shadow that matched, with the action and the params that it would have proposed."""
 
 
 class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -140,6 +142,8 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     parent: Digest | None = None
     reverses: Digest | None = None
     """The decision that it undoes. It has that one's event, which must never be routed again."""
+    cascade: str | None = None
+    """The models that it was sent to, whether or not it came to each."""
 
     @property
     def born(self) -> datetime:

@@ -47,6 +47,7 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     traceparent: Traceparent | None = None
     reverses: Digest | None = None
     erased: bool = False
+    cascade: str | None = None
 
     @property
     def proposer(self) -> str | None:
@@ -89,6 +90,7 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
         children=tuple(child.dfid for child in children),
         model=flow.model,
         reverses=flow.reverses,
+        cascade=flow.cascade,
         traceparent=event.traceparent,
     )
 

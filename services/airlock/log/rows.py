@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from airlock.flow.clock import to_micros
+from airlock.flow.flow import Json
 from airlock.flow.message import encode
 from airlock.flow.record import Record
-from airlock.flow.status import Decider
+from airlock.flow.status import Decider, Reason, Status
 
 COLUMNS = {
     **dict.fromkeys(("tenant", "agent"), "LowCardinality(String)"),
@@ -21,6 +22,8 @@ COLUMNS = {
     **dict.fromkeys(("model", "model_version", "review"), "LowCardinality(String)"),
     "marks": "Map(String, String)",
     **dict.fromkeys(("event_id", "event"), "String"),
+    **dict.fromkeys(("doubt", "sided", "cascade"), "LowCardinality(String)"),
+    "shadow": "Map(String, UInt8)",
 }
 
 LEFT_OUT = "-"
@@ -41,6 +44,7 @@ class Row(NamedTuple):
             *(encode(r.params or {}), r.revision, r.model_calls, r.tokens, r.cost_usd, self.published),
             *(r.model or "", _model_version(r) if r.model else "", _review(r) if r.reviews else "", self.marks),
             *(r.event_id or "", encode(r.event)),
+            *(_doubt(r), _sided(r) if r.reviews else "", r.cascade or "", {} if r.rule else _shadow(r)),
         )
 
 
@@ -49,7 +53,44 @@ def _model_version(record: Record) -> str:
     answered = (
         s for s in reversed(record.samples) if s.model == record.model and s.served_by and not (s.question or s.check)
     )
-    return next((f"{sample.served_by}, prompt {sample.prompt}" for sample in answered), "")
+    fitted = (grounds["version"] for grounds in reversed(_classified(record)) if grounds["name"] == record.model)
+    return next((f"{sample.served_by}, prompt {sample.prompt}" for sample in answered), None) or next(fitted, "")
+
+
+def _classified(record: Record) -> list[Json]:
+    return [entry.model for entry in record.trail if entry.model and {"name", "version"} <= entry.model.keys()]
+
+
+def _doubt(record: Record) -> str:
+    """The reason for which it was first escalated."""
+    if record.seq == 1:
+        return str(record.reason) if record.status is Status.ESCALATED else ""
+    notes = (entry.note.partition(":")[0].split() for entry in record.trail if entry.note.startswith("escalated "))
+    return next((words[1] for words in notes), str(record.reviews[0].reason) if record.reviews else "")
+
+
+def _sided(record: Record) -> str:
+    """Who had said what the person then chose: its proposer, another model, a check, or nobody."""
+    first, chosen = record.reviews[0], record.action if record.status is not Status.REJECTED else None
+    if first.reason in (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED):
+        return ""
+    if first.proposal and (first.proposal.action, first.proposal.params) == (chosen, record.params):
+        return f"{first.proposal.by} {first.proposal.author}"
+    others = [s.model for s in record.samples if chosen and (s.action, s.params or {}) == (chosen, record.params)]
+    if others := others + [grounds["name"] for grounds in _classified(record) if grounds["guess"] == chosen]:
+        return f"model {others[-1]}"
+    checks = (name for entry in record.trail for name, result in (entry.checks or {}).items() if result == first.reason)
+    return next((f"check {name}" for name in checks), "nobody")
+
+
+def _shadow(record: Record) -> dict[str, int]:
+    """Whether each rule in shadow would have done what was done. Until that is known, nothing."""
+    is_known = record.status in (Status.EXECUTED, Status.SKIPPED) or (
+        record.status is Status.REJECTED and record.reviews
+    )
+    seen = next((entry.shadow for entry in reversed(record.trail) if entry.shadow), {}) if is_known else {}
+    action, params = record.action if record.status is not Status.REJECTED else None, (record.params or {}).items()
+    return {name: int(would["action"] == action and would["params"].items() <= params) for name, would in seen.items()}
 
 
 def _review(record: Record) -> str:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from airlock.flow.clock import to_micros
 from airlock.flow.status import Decider, Status
+from airlock.log.current import BY_PARTITION, CURRENT
 from airlock.log.decisions import DecisionLog
 
 WEEKS, DAYS = 12, 14
@@ -30,15 +31,9 @@ class Summary(Struct, frozen=True):
 def summarise(log: DecisionLog, tenant: str, agent: str | None, today: date) -> Summary:
     """In UTC, the oldest first. A week starts on Monday."""
     mondays = [today - timedelta(days=today.weekday(), weeks=ago) for ago in reversed(range(WEEKS))]
-    recent = "tenant = {tenant:String} AND at >= fromUnixTimestamp64Micro({since:Int64})"
     rows = log.query(
-        f"""
-        SELECT toDate(at) AS day, status, decided_by, count(), sum(cost_usd) FROM decisions FINAL
-        WHERE {recent} {"AND agent = {agent:String}" if agent else ""}
-            AND (dfid, seq + 1) NOT IN (SELECT dfid, seq + 0 FROM decisions WHERE {recent} AND seq > 1)
-        GROUP BY day, status, decided_by
-        """,
-        {"do_not_merge_across_partitions_select_final": 1},
+        f"SELECT toDate(at) AS day, status, decided_by, count(), sum(cost_usd) FROM {CURRENT} GROUP BY ALL",
+        BY_PARTITION,
         tenant=tenant,
         agent=agent or "",
         since=to_micros(datetime.combine(mondays[0], time(), UTC)),

@@ -11,7 +11,7 @@ from airlock.contract.cel.scope import Rows, Unreachable
 from airlock.contract.evidence import SecondModel
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.spec import UNROUTED
-from airlock.facts.reader import FactReader
+from airlock.facts.reader import FactReader, Facts
 from airlock.flow.flow import Flow, Json
 from airlock.flow.status import Reason, Refusal
 from airlock.models import prompts
@@ -57,6 +57,12 @@ class Briefs:
         """A brief for each flow that a language model may need one for."""
         cases = [case for case in cases if _needs_a_brief(case)]
         facts.look_ahead(partial(_data, reader=facts), cases)
+        return self._from(cases, facts)
+
+    def one(self, case: Case, facts: Facts) -> Brief | None:
+        return self._from([case], facts)[case.flow.dfid] if _needs_a_brief(case) else None
+
+    def _from(self, cases: Sequence[Case], facts: Facts) -> dict[str, Brief]:
         by_agent = defaultdict(list)
         for case in cases:
             by_agent[id(case.agent)].append(case)
@@ -97,7 +103,7 @@ def _needs_a_brief(case: Case) -> bool:
     return any(isinstance(model, LanguageModel) for model in case.agent.models)
 
 
-def _data(case: Case, reader: FactReader) -> tuple[Json, Refusal | None]:
+def _data(case: Case, reader: Facts) -> tuple[Json, Refusal | None]:
     """A fact that cannot be read is shown as unknown. The gate refuses whatever rests on it."""
     flow, agent = case.flow, case.agent
     shown = tuple(name for name, fact in agent.facts.items() if fact.shown_to_models)

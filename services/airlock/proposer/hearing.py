@@ -68,7 +68,8 @@ class Hearing(ABC):
 
     async def classify(self, model: LocalClassifier, judgment: Judgment) -> Finding:
         opinion = await self.opinion(model.name, MeaningClassifier(model, judgment))
-        return self._noted(rounds.of_opinion(model.name, opinion, judgment), model.name, opinion.grounds)
+        grounds = {"name": model.name, "guess": opinion.action} | opinion.grounds
+        return self._noted(rounds.of_opinion(model.name, opinion, judgment), model.name, grounds)
 
     async def hold_round(self, model: LanguageModel, question: str | None = None) -> Finding:
         brief = self.brief()

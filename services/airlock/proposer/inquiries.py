@@ -1,5 +1,7 @@
 """The gate's questions. A witness never sees the proposer's reason, and the proposer never sees a witness's."""
 
+from dataclasses import replace
+
 from airlock.contract.evidence import Reconstructor, Sceptic, SecondModel, Signal
 from airlock.flow.deliberation import Outcome, Sample, Testimony
 from airlock.flow.flow import Json, Proposal
@@ -26,7 +28,8 @@ async def inquire(hearing: Hearing, signal: Signal, proposal: Proposal) -> Step:
     elif isinstance(witness, Reconstructor):
         said = await _reconstruct(hearing, witness, proposal, (signal.name, subject))
     else:
-        said = _compare(await hearing.opinion(signal.name, witness), proposal)
+        opinion = await hearing.opinion(signal.name, witness)
+        said = _compare(replace(opinion, grounds={"guess": opinion.action} | opinion.grounds), proposal)
     reason, account, grounds = said
     verb = {None: "allows", Reason.EVIDENCE_UNKNOWN: "cannot vouch for"}.get(reason, "rules out")
     detail = f"The check {signal.name} {verb} {proposal.action}: {account}"

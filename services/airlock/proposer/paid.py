@@ -31,7 +31,7 @@ from airlock.store.spending import Booking, Reservation, Settlement
 
 _T = TypeVar("_T")
 _TRIES = 4
-_ANSWERED = (Outcome.ANSWER, Outcome.VIOLATION, Outcome.REFUSAL)
+ANSWERED = (Outcome.ANSWER, Outcome.VIOLATION, Outcome.REFUSAL)
 
 
 class LeaseLost(Exception):
@@ -70,13 +70,15 @@ class PaidHearing(Hearing):
 
     async def opinion(self, name: str, classifier: MeaningClassifier | WordingClassifier) -> Opinion:
         user = (self.flow.tenant, self.agent.name, self.deliberation.inquiry or "", name)
-        opinion = await _locally(name, self._switchboard.opinion(user, classifier, self.text))
+        opinion = await _locally(name, self._switchboard.local.opinion(user, classifier, self.text))
         if isinstance(classifier, MeaningClassifier):
             self.flow = replace(self.flow, usage=replace(self.flow.usage, model_calls=self.flow.usage.model_calls + 1))
         return opinion
 
     async def similarity(self, witness: Reconstructor, text: str) -> float:
-        return await _locally(witness.embedder.written, self._switchboard.similarity(witness.embedder, text, self.text))
+        return await _locally(
+            witness.embedder.written, self._switchboard.local.similarity(witness.embedder, text, self.text)
+        )
 
     async def ask(self, model: LanguageModel, prompt: Prompt, most: Sample, count: int) -> list[Sample]:
         """Samples that this round already has, from before a hold or a crash, are not paid for again."""
@@ -90,7 +92,7 @@ class PaidHearing(Hearing):
         return samples
 
     def _samples_like(self, call: Sample) -> list[Sample]:
-        return [each for each in self.deliberation.samples if each.slot == call.slot and each.outcome in _ANSWERED]
+        return [each for each in self.deliberation.samples if each.slot == call.slot and each.outcome in ANSWERED]
 
     async def _complete_round(self, model: LanguageModel, prompt: Prompt, most: Sample, wanted: int) -> list[Sample]:
         """Separate calls, since many servers ignore `n`. Each is settled even if another is interrupted."""

@@ -1,22 +1,18 @@
 """What all of one proposer's flows share: endpoints, classifiers, the ledger and recent answers."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 
 import structlog
 
-from airlock.contract.evidence import MeaningClassifier, WordingClassifier
 from airlock.contract.judgment import LanguageModel
-from airlock.contract.secrets import Address
 from airlock.flow.alert import Alert, AlertKind
 from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable
 from airlock.flow.status import Refusal
 from airlock.models.endpoint import Endpoint
-from airlock.models.library import Library, Loading, User
-from airlock.models.opinion import Opinion, Opinions
+from airlock.models.library import Library
+from airlock.proposer.local import LocalModels
 from airlock.proposer.sharing import SharedRounds
 from airlock.proposer.trips import Trips
 from airlock.runner.catalog import Catalog
@@ -28,13 +24,8 @@ from airlock.store.spending import Booking, Reservation, Settlement
 
 log = structlog.get_logger()
 
-_Model = TypeVar("_Model")
 _RETRY_BOOKING = 0.2
 _BOOKING_TRIES = 30
-
-
-async def _loaded(loading: Loading[_Model]) -> _Model:
-    return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
 
 
 class Switchboard:
@@ -45,13 +36,10 @@ class Switchboard:
         self.shared = SharedRounds(clock)
         self._store = store
         self._catalog = catalog
-        self._library = library
+        self.local = LocalModels(library)
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
         self._retired: list[Endpoint] = []
         self._ledger = Gathering(self._book_all, linger=0.05)
-        self._texts = Gathering(self._classify_all)
-        # A thread of its own, so that inference never takes the ones that the other stages run on.
-        self._inference = ThreadPoolExecutor(1)
 
     def endpoint(self, tenant: str, model: LanguageModel) -> Endpoint:
         """Each tenant has its own limits, even on a server that several share."""
@@ -66,17 +54,6 @@ class Switchboard:
             await asyncio.sleep(_RETRY_BOOKING)  # the calls in its way may be another replica's
         return booked
 
-    async def opinion(self, user: User, wanted: MeaningClassifier | WordingClassifier, text: str) -> Opinion:
-        if isinstance(wanted, MeaningClassifier):
-            loading = self._library.classifier(user, wanted.model.embedder, wanted.judgment)
-        else:
-            loading = self._library.by_wording(user, wanted.examples)
-        return await self._texts.ask((await _loaded(loading), text))
-
-    async def similarity(self, address: Address, one: str, other: str) -> float:
-        embedder = await _loaded(self._library.embedder(address))
-        return await asyncio.get_running_loop().run_in_executor(self._inference, embedder.similarity, one, other)
-
     async def alert(self, tenant: str, endpoint: Endpoint, kind: AlertKind, detail: str) -> None:
         """Once, not for each flow."""
         if kind not in endpoint.alerted:
@@ -89,7 +66,7 @@ class Switchboard:
         for endpoint in (*self._retired, *self._endpoints.values()):
             await endpoint.close()
         self.trips.close()
-        self._inference.shutdown(wait=False)
+        self.local.close()
 
     async def _book_all(self, entries: list[Reservation | Settlement]) -> list[Booking | Refusal]:
         def book() -> list[Booking | Refusal]:
@@ -104,11 +81,3 @@ class Switchboard:
                 return await asyncio.to_thread(book)
             await asyncio.sleep(1)
         return await asyncio.to_thread(book)
-
-    async def _classify_all(self, asked: list[tuple[Opinions, str]]) -> list[Opinion]:
-        def classify() -> list[Opinion]:
-            classifiers = dict.fromkeys(classifier for classifier, _ in asked)
-            opinions = {c: iter(c.opinions([text for other, text in asked if other is c])) for c in classifiers}
-            return [next(opinions[classifier]) for classifier, _ in asked]
-
-        return await asyncio.get_running_loop().run_in_executor(self._inference, classify)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from airlock.store.verdicts import Said
 
-_AGREEING = ("approve", "right")
+AGREEING = ("approve", "right")
 _OVERRIDING = ("change", "reject", "wrong")
 _ENOUGH = 10
 _HASTY_SECONDS = 5
@@ -62,11 +62,9 @@ def statistics(verdicts: Sequence[Said]) -> Statistics:
 
 
 def _reviewer(name: str, verdicts: list[Said]) -> Reviewer:
-    agreed = [
-        each.verdict in _AGREEING for each in verdicts if each.proposer and each.verdict in _AGREEING + _OVERRIDING
-    ]
+    agreed = [each.verdict in AGREEING for each in verdicts if each.proposer and each.verdict in AGREEING + _OVERRIDING]
     times = [each.seconds for each in verdicts if each.seconds is not None]
-    approved, seconds, signs = _share(sum(agreed), len(agreed)), median(times) if times else None, []
+    approved, seconds, signs = share(sum(agreed), len(agreed)), median(times) if times else None, []
     if len(times) >= _ENOUGH and median(times) < _HASTY_SECONDS:
         signs.append(f"usually answers within {_HASTY_SECONDS} s")
     if len(agreed) >= _ENOUGH and sum(agreed) >= _UNCRITICAL_SHARE * len(agreed):
@@ -79,14 +77,14 @@ def _proposer(agent: str, name: str, verdicts: list[Said]) -> Proposer:
     overridden = said["escalation", "change"] + said["escalation", "reject"]
     answered, wrong = overridden + said["escalation", "approve"], said["spot check", "wrong"]
     checks = wrong + said["spot check", "right"]
-    rates = _share(wrong, checks), _at_most(wrong, checks) if checks else None
+    rates = share(wrong, checks), wilson_upper(wrong, checks) if checks else None
     hindsight = said["hindsight", "wrong"], said["hindsight", "reverse"]
-    return Proposer(agent, name, answered, _share(overridden, answered), checks, *rates, *hindsight)
+    return Proposer(agent, name, answered, share(overridden, answered), checks, *rates, *hindsight)
 
 
-def _share(part: int, whole: int) -> float | None:
+def share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _at_most(part: int, whole: int) -> float:
+def wilson_upper(part: int, whole: int) -> float:
     return min(1, (part + _Z**2 / 2 + _Z * math.sqrt(part * (whole - part) / whole + _Z**2 / 4)) / (whole + _Z**2))

@@ -1,16 +1,18 @@
 """Rules decide first."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
 from msgspec.structs import replace
 
+from airlock.contract.agent import Agent
 from airlock.contract.cel.scope import Scope, Unknown
 from airlock.contract.rules import Rule
 from airlock.contract.spec import UNROUTED
 from airlock.facts.reader import FactReader, Sources
 from airlock.flow.clock import Clock
-from airlock.flow.flow import Entry, Flow, Proposal
+from airlock.flow.flow import Entry, Flow, Json, Proposal
 from airlock.flow.identity import canonical
 from airlock.flow.status import Decider, Reason, Refusal, Stage
 from airlock.flow.steps import Forward, Queue, Step, Stop
@@ -42,10 +44,21 @@ def route(case: Case, scope: Scope, now: datetime) -> Step:
         except Unknown as unknown:
             flow = flow.noting(_entry(flow, scope, now, f"Rule {rule.name} gave no answer."))
             return Stop(flow, unknown.refusal(Reason.RULE_ERROR, f"Rule {rule.name}"), rule.name)
-    flow = flow.noting(_entry(flow, scope, now, "No rule matched."))
+    entry = replace(_entry(flow, scope, now, "No rule matched."), shadow=_in_shadow(flow, agent, scope))
+    flow = flow.noting(entry, cascade=agent.judgment.cascade if agent.judgment else None)
     if agent.judgment:
         return brought_with(flow, now) if agent.judgment.is_external else Forward(flow, Stage.PROPOSER)
     return Stop(flow, Refusal(Reason.UNROUTED, f"No rule matched, and {agent.name} has no model to ask."))
+
+
+def _in_shadow(flow: Flow, agent: Agent, scope: Scope) -> dict[str, Json] | None:
+    """They decide nothing, so one that fails stops nothing."""
+    seen: dict[str, Json] = {}
+    for rule in agent.shadow_rules.candidates(agent.texts(flow.event.data)) if agent.shadow_rules else ():
+        with suppress(Unknown):
+            if not rule.when or rule.when.holds(scope):
+                seen[rule.name] = {"action": rule.action, "params": _params(rule, scope)}
+    return seen or None
 
 
 def _ask(flow: Flow, rule: Rule, scope: Scope, now: datetime) -> Step:
@@ -54,11 +67,18 @@ def _ask(flow: Flow, rule: Rule, scope: Scope, now: datetime) -> Step:
     return Forward(flow.noting(entry, deliberation=replace(flow.deliberation, question=rule.ask)), Stage.PROPOSER)
 
 
-def _propose(flow: Flow, rule: Rule, scope: Scope, now: datetime) -> Step:
+def _params(rule: Rule, scope: Scope) -> Json:
     params = {name: value for name, each in rule.params.items() if (value := each.value(scope)) is not None}
     if len(canonical(params)) > MAX_PARAMS_BYTES:
         raise Unknown(f"its parameters come to more than {MAX_PARAMS_BYTES // 1024} KiB")
-    entry = _entry(flow, scope, now, f"Rule {rule.name} matched: {rule.action}.")
+    return params
+
+
+def _propose(flow: Flow, rule: Rule, scope: Scope, now: datetime) -> Step:
+    params = _params(rule, scope)
+    entry = _entry(
+        flow, scope, now, f"{'Learned rule' if rule.is_learned else 'Rule'} {rule.name} matched: {rule.action}."
+    )
     if rule.action == UNROUTED:
         return Stop(flow.noting(entry), Refusal(Reason.UNROUTED, f"Rule {rule.name} sends it to a person."), rule.name)
     return Forward(flow.noting(entry, proposal=Proposal(rule.action, params, Decider.RULE, now, rule.name)), Stage.GATE)

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from airlock.contract.agent import Agent, Tenant
+from airlock.contract.learned import with_learned
 from airlock.contract.loader import load_bundle
 from airlock.contract.problems import ContractError, unknown
 from airlock.flow.clock import Clock
@@ -117,9 +118,9 @@ class Catalog:
         with self._compiling:
             if name not in self._compiled or self._compiled[name].revision < number:
                 with self._store.reading() as transaction:
-                    bundle = registry.read(transaction, name, number)
+                    bundle, live = registry.read(transaction, name, number), registry.learned(transaction, name, number)
                 try:
-                    self._compiled[name] = load_bundle(bundle, number)
+                    self._compiled[name] = with_learned(load_bundle(bundle, number), live)
                 except ContractError as error:
                     # It was valid for the release that applied it. Its flows wait for an upgrade or a new revision.
                     raise Unavailable(f"this release cannot run revision {number} of {name}: {error}") from None

@@ -1,19 +1,24 @@
 """Numbered revisions of each tenant's contracts."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import func, insert, select
 
 from airlock.contract.agent import Tenant
 from airlock.contract.bundle import Bundle
-from airlock.contract.changes import changes
+from airlock.contract.changes import changes, of_learned
+from airlock.contract.learned import Live, Misfit, compile_learned
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.errors import NotFound
-from airlock.store import audit, breakers, waiting, watches
+from airlock.flow.message import encode
+from airlock.store import audit, breakers, rules, waiting, watches
 from airlock.store.audit import Signed
 from airlock.store.database import Transaction
+from airlock.store.rules import Learned
 from airlock.store.tables import revisions
 
 
@@ -37,26 +42,58 @@ def apply(
     transaction: Transaction, bundle: Bundle, compiled: Tenant, now: datetime, by: Signed, note: str | None = None
 ) -> Applied:
     """Store the bundle as the next revision, unless it is the current one already."""
-    mine = select(revisions.c.number, revisions.c.digest).where(revisions.c.tenant == bundle.tenant)
-    latest = transaction.connection.execute(mine.order_by(revisions.c.number.desc()).limit(1)).first()
-    number, digest = latest or (0, None)
+    number, digest = lock(transaction, bundle.tenant)
     if digest == bundle.digest():
         return Applied(bundle.tenant, number, changed=False)
-    row = {
-        "tenant": bundle.tenant,
-        "number": number + 1,
-        "digest": bundle.digest(),
-        "applied_at": to_micros(now),
-        "applied_by": by.name,
-        "note": note,
-    }
-    transaction.connection.execute(insert(revisions), row | {"bundle": msgspec.json.encode(bundle)})
+    rules.rewrite(transaction, _outgrown(transaction, compiled, number + 1, now, by))
+    _store(transaction, bundle, number + 1, now, by, note)
     breakers.provide(transaction, compiled, now)
     waiting.hasten(transaction, bundle.tenant, now)
     watches.hasten(transaction, compiled, now)
     entry = {"revision": number + 1, "by": by.name, "key": by.key, "detail": note}
     audit.note(transaction, bundle.tenant, "revision.applied", now, entry)
     return Applied(bundle.tenant, number + 1, changed=True)
+
+
+def lock(transaction: Transaction, tenant: str) -> tuple[int, str | None]:
+    """The current number and digest. Until the transaction ends, nobody else changes contracts or learned rules."""
+    mine = select(revisions.c.number, revisions.c.digest).filter_by(tenant=tenant)
+    transaction.connection.execute(mine.filter_by(number=1).with_for_update())
+    latest = transaction.connection.execute(mine.order_by(revisions.c.number.desc()).limit(1)).first()
+    return (latest.number, latest.digest) if latest else (0, None)
+
+
+def revise(transaction: Transaction, tenant: str, number: int, now: datetime, by: Signed, note: str | None) -> None:
+    """Store the files of the revision before as this one, with the learned rules as they now are."""
+    _store(transaction, read(transaction, tenant, number - 1), number, now, by, note)
+
+
+def _store(transaction: Transaction, bundle: Bundle, number: int, now: datetime, by: Signed, note: str | None) -> None:
+    row = {"tenant": bundle.tenant, "number": number, "digest": bundle.digest(), "bundle": encode(bundle)}
+    row |= {"applied_at": to_micros(now), "applied_by": by.name, "note": note}
+    transaction.connection.execute(
+        insert(revisions), row | {"learned": encode(rules.live(transaction, bundle.tenant)).decode()}
+    )
+
+
+def _outgrown(transaction: Transaction, tenant: Tenant, number: int, now: datetime, by: Signed) -> Iterator[Learned]:
+    """The learned rules that the new contracts retire."""
+    for rule in rules.listing(transaction, tenant.name, None, ("candidate", "shadow", "active")):
+        try:
+            if rule.agent not in tenant.agents:
+                raise Misfit(f"there is no agent {rule.agent}")
+            compile_learned(rule, tenant.agents[rule.agent])
+        except Misfit as misfit:
+            note = f"In revision {number}, {misfit}."
+            yield replace(rule, state="retired", changed_at=now, by=by.name, note=note, revision=number)
+
+
+def learned(transaction: Transaction, tenant: str, number: int) -> list[Live]:
+    return _live(transaction.connection.scalar(select(revisions.c.learned).filter_by(tenant=tenant, number=number)))
+
+
+def _live(stored: str | None) -> list[Live]:
+    return msgspec.json.decode(stored or "[]", type=list[Live])
 
 
 def current(transaction: Transaction) -> dict[str, int]:
@@ -77,8 +114,12 @@ def history(
     """The newest first. Given an agent, each has only the changes that bear on it."""
     query = select(revisions).filter_by(tenant=tenant).order_by(revisions.c.number.desc()).limit(limit + 1)
     rows = transaction.connection.execute(query.where(revisions.c.number < before) if before else query).all()
-    bundles = [msgspec.json.decode(row.bundle, type=Bundle) for row in rows] + [Bundle(tenant, {})]
+    contents = [(msgspec.json.decode(row.bundle, type=Bundle), _live(row.learned)) for row in rows]
+    contents.append((Bundle(tenant, {}), []))
     return [
-        Revision(tenant, row.number, from_micros(row.applied_at), row.applied_by, row.note, changes(old, new, agent))
-        for row, new, old in zip(rows[:limit], bundles, bundles[1:], strict=False)
+        Revision(
+            *(tenant, row.number, from_micros(row.applied_at), row.applied_by, row.note),
+            changes(old[0], new[0], agent) + of_learned(old[1], new[1], agent),
+        )
+        for row, new, old in zip(rows[:limit], contents, contents[1:], strict=False)
     ]

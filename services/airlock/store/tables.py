@@ -21,6 +21,7 @@ revisions = Table(
     Column("applied_at", BigInteger, nullable=False),
     Column("applied_by", Text),
     Column("note", Text),
+    Column("learned", Text),
 )
 
 flows = Table(
@@ -263,4 +264,17 @@ overruns = Table(  # the last day on which an alert told of each tenant's
     metadata,
     Column("tenant", Text, primary_key=True),
     Column("day", Integer, nullable=False),
+)
+
+rules = Table(  # learned ones; each revision has a copy of those that were active or in shadow
+    "rules",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("changed_at", BigInteger, nullable=False),
+    Column("rule", Text, nullable=False),
+    Index("rules_by_name", "tenant", "agent", "name", unique=True),
 )

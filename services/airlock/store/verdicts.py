@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import func, select, text, update
+from sqlalchemy import func, literal, select, text, update
 
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.flow import Json
 from airlock.flow.message import encode
 from airlock.store import audit
 from airlock.store.database import Transaction
-from airlock.store.tables import verdicts
+from airlock.store.tables import rules, verdicts
 
 Occasion = Literal["escalation", "spot check", "hindsight"]
 
@@ -67,6 +67,19 @@ def reversals_of(transaction: Transaction, dfids: Collection[str]) -> list[tuple
 def since(transaction: Transaction, tenant: str, moment: datetime) -> list[Said]:
     rows = select(verdicts).filter_by(tenant=tenant).where(_ROW.at >= to_micros(moment))
     return list(map(_said, transaction.connection.execute(rows)))
+
+
+def on_active_rules(transaction: Transaction, tenant: str, proposer: str | None = None) -> list[Said]:
+    """On the proposals of learned rules since each was last approved, the oldest first."""
+    rule = rules.c
+    is_its = (rule.tenant == _ROW.tenant) & (rule.agent == _ROW.agent) & (literal("rule ") + rule.name == _ROW.proposer)
+    query = (
+        select(verdicts)
+        .join(rules, is_its)
+        .where(_ROW.tenant == tenant, rule.state == "active", _ROW.at >= rule.changed_at)
+    )
+    query = query.where(_ROW.proposer == proposer) if proposer else query
+    return list(map(_said, transaction.connection.execute(query.order_by(_ROW.at))))
 
 
 def counts(transaction: Transaction, tenants: Collection[str], moment: datetime) -> dict[str, Counter[str]]:

@@ -10,8 +10,10 @@ from airlock.cli.commands.access import audit, erase, keys
 from airlock.cli.commands.arguments import By, Dfid, File, Folder, Type
 from airlock.cli.commands.breaker import breaker
 from airlock.cli.commands.decisions import decisions
+from airlock.cli.commands.insight import evaluate, ledger, replay, report
 from airlock.cli.commands.review import review
 from airlock.cli.commands.revisions import revisions
+from airlock.cli.commands.rules import rules
 from airlock.cli.options import Json, with_settings
 from airlock.settings import Settings
 
@@ -22,7 +24,14 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_GROUPS = {"review": review, "breaker": breaker, "decisions": decisions, "revisions": revisions, "keys": keys}
+_GROUPS = {
+    "review": review,
+    "breaker": breaker,
+    "decisions": decisions,
+    "revisions": revisions,
+    "rules": rules,
+    "keys": keys,
+}
 for name, commands in _GROUPS.items():
     cli.add_typer(commands, name=name)
 
@@ -130,5 +139,12 @@ def migrate(settings: Settings, as_json: Json = False) -> None:
     asyncio.run(migrate_stores(settings, as_json))
 
 
-cli.command()(audit)
-cli.command()(erase)
+for name, command in {
+    "report": report,
+    "ledger": ledger,
+    "replay": replay,
+    "eval": evaluate,
+    "audit": audit,
+    "erase": erase,
+}.items():
+    cli.command(name)(command)

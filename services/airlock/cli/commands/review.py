@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from airlock.cli.commands.arguments import (
+    Agent,
     By,
     Dfid,
     Note,
@@ -146,3 +147,17 @@ def stats(settings: Settings, since: Since = "30d", as_json: Json = False) -> No
     from airlock.cli.queue import show_statistics
 
     asyncio.run(show_statistics(settings, moment("--since", since or "30d"), as_json))
+
+
+@review.command()
+@with_settings
+def export(
+    settings: Settings,
+    agent: Agent,
+    examples: Annotated[bool, typer.Option("--examples", help="As CSV, for a classifier's examples.")] = False,
+    since: Since = "30d",
+) -> None:
+    """Write the decisions that people have judged, as cases for `airlock test`."""
+    from airlock.cli.reviewed import export_reviewed
+
+    asyncio.run(export_reviewed(settings, agent, moment("--since", since or "30d"), as_examples=examples))

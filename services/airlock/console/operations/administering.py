@@ -11,7 +11,7 @@ from airlock.contract.bundle import Bundle
 from airlock.contract.loader import load_bundle
 from airlock.control.access import NewKey
 from airlock.control.erasure import Erased, Erasure
-from airlock.control.revisions import Comparison
+from airlock.control.revisions import Comparison, InForce
 from airlock.flow.values import signed
 from airlock.store import audit
 from airlock.store.audit import Trail
@@ -31,6 +31,9 @@ class Administering(Parts):
     async def revisions(self, tenant: str, before: int | None = None) -> list[Revision]:
         """A page of them, the newest first."""
         return await asyncio.to_thread(self.registry.page, tenant, before)
+
+    async def in_force(self, tenant: str) -> InForce:
+        return await asyncio.to_thread(self.registry.in_force, tenant)
 
     async def compare(self, tenant: str, old: int | None, new: int | None) -> Comparison:
         return await asyncio.to_thread(self.registry.compare, tenant, old, new)

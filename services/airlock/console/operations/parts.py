@@ -17,6 +17,7 @@ from airlock.flow.clock import Clock
 from airlock.flow.errors import UnknownTenant
 from airlock.flow.values import signed
 from airlock.intake.stage import Intake
+from airlock.learning.life import Life
 from airlock.log.decisions import DecisionLog
 from airlock.review.desk import Desk
 from airlock.review.hindsight import Hindsight
@@ -46,6 +47,7 @@ class Parts:
     registry: Revisions
     access: Access
     eraser: Eraser
+    life: Life
     runner: Runner
     clock: Clock
     is_embedded: bool

@@ -1,10 +1,12 @@
 """The queue, and people's verdicts."""
 
 import asyncio
+from contextlib import suppress
 from datetime import datetime
 
 from airlock.console.api import PAGE
 from airlock.console.operations.finding import Finding, require_dfid
+from airlock.flow.errors import Unavailable
 from airlock.flow.flow import Verdict
 from airlock.flow.record import Record
 from airlock.review.desk import Answered
@@ -49,12 +51,14 @@ class Reviewing(Finding):
         require_dfid(dfid)
         answered, dispatch = await asyncio.to_thread(self.desk.answer, tenant, dfid, verdict, answer, self.caller.name)
         await self.runner.deliver(dispatch)
+        await self._reconsider(answered.tenant, dfid)
         return answered
 
     async def look_back(self, tenant: str | None, dfid: str, look: Look, answer: Answer) -> Said:
         record = (await self.history(tenant, dfid))[-1]
         said, dispatch = await asyncio.to_thread(self.hindsight.take, record, look, answer, self.caller.name)
         await self.runner.deliver(dispatch)
+        await self._reconsider(said.tenant, dfid)
         return said
 
     async def verdicts(self, tenant: str | None, dfid: str) -> list[Said]:
@@ -62,5 +66,13 @@ class Reviewing(Finding):
         said = await self._read(lambda transaction: verdicts.on(transaction, dfid))
         return [each for each in said if tenant in (None, each.tenant)]
 
+    async def reviewed(self, tenant: str, agent: str, since: datetime) -> list[Said]:
+        said = await self._read(lambda transaction: verdicts.since(transaction, tenant, since), tenant)
+        return sorted((each for each in said if each.agent == agent), key=lambda each: each.at)
+
     async def statistics(self, tenant: str, since: datetime) -> Statistics:
         return await self._read(lambda transaction: statistics(verdicts.since(transaction, tenant, since)), tenant)
+
+    async def _reconsider(self, tenant: str, dfid: str) -> None:
+        with suppress(Unavailable):  # the verdict is stored, and the monitor will come to it
+            await asyncio.to_thread(self.life.reconsider, tenant, dfid)

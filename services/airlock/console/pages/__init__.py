@@ -1,5 +1,5 @@
 """The pages, rendered on the server. They run no script and load nothing."""
 
-from airlock.console.pages import decisions, oversight, reviews, signing_in
+from airlock.console.pages import decisions, oversight, reviews, rules, signing_in
 
-PAGES = (signing_in.router, oversight.router, reviews.router, decisions.router)
+PAGES = (signing_in.router, oversight.router, reviews.router, decisions.router, rules.router)

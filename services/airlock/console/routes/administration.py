@@ -6,7 +6,7 @@ from airlock.console.wire import KeyOrder, Revocation, Signature
 from airlock.contract.bundle import Bundle
 from airlock.control.access import NewKey
 from airlock.control.erasure import Erased, Erasure
-from airlock.control.revisions import Comparison
+from airlock.control.revisions import Comparison, InForce
 from airlock.store.audit import Trail
 from airlock.store.keys import Key
 from airlock.store.registry import Applied, Revision
@@ -24,6 +24,12 @@ async def apply(api: Caller, body: list[Bundle], by: str | None = None) -> list[
 async def revisions(api: Caller, tenant: Tenant, before: Number = None) -> list[Revision]:
     """Twenty of them, the newest first."""
     return await api.revisions(tenant, before)
+
+
+@route("GET /revisions/current", OPERATORS)
+async def in_force(api: Caller, tenant: Tenant) -> InForce:
+    """Its files, and the learned rules that are active or in shadow."""
+    return await api.in_force(tenant)
 
 
 @route("GET /revisions/diff", OPERATORS)

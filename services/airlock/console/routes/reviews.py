@@ -46,6 +46,12 @@ async def statistics(api: Caller, tenant: Tenant, since: AwareDatetime) -> Stati
     return await api.statistics(tenant, since)
 
 
+@route("GET /reviews/verdicts", REVIEWERS)
+async def reviewed(api: Caller, tenant: Tenant, agent: str, since: AwareDatetime) -> list[Said]:
+    """All that people have said of an agent's flows since then, the oldest first."""
+    return await api.reviewed(tenant, agent, since)
+
+
 @route("POST /reviews/{dfid}/{verdict}", REVIEWERS, 202)
 async def answer(api: Caller, tenant: AnyTenant, dfid: str, verdict: Verdict, body: Answer) -> Answered:
     """Answer an escalated flow. Of two answers at once, one gets 409."""

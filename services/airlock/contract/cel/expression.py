@@ -27,6 +27,8 @@ class Expression:
         self._reads = sorted(checker.reads)
         self.wholes = [tuple(path.split(".")) for path in sorted(checker.wholes)]
         """Each path whose whole value it uses."""
+        self.guards = {tuple(path.split(".")) for path in checker.guards}
+        """Each path that it tests with has()."""
         self.facts = _under("facts", checker.reads)
         self.needed_params = _under("params", checker.reads - checker.guards)
         self._program = self.tree.program()

@@ -1,0 +1,64 @@
+"""Learned rules: their grounds, their state, and the steps between states."""
+
+from collections import Counter
+
+import msgspec
+from fastapi import APIRouter, Response
+
+from airlock.console.pages.visit import ByOperator, ByReviewer, Visit, go_to
+from airlock.flow.errors import AirlockError, UsageError
+from airlock.learning.exports import rules_as_yaml
+from airlock.learning.life import LOOKING_BACK
+from airlock.learning.orders import Choice, Mining, Move
+
+router = APIRouter(prefix="/t/{tenant}")
+
+_STATES = ("candidate", "shadow", "active", "retired")
+
+
+@router.get("/rules")
+async def rules(visit: ByReviewer, agent: str = "", state: str = "") -> Response:
+    agent = agent or next(iter(visit.contracts.agents))
+    listed = await visit.api.rules(visit.tenant, agent)
+    counts = Counter(each.state for each in listed)
+    state = state or next((each for each in _STATES if each in counts), _STATES[0])
+    unused = await visit.api.unused_rules(visit.tenant, agent, visit.api.clock() - LOOKING_BACK)
+    shown = sorted((each for each in listed if each.state == state), key=lambda each: -each.support)
+    return visit.show("rules.html", agent=agent, state=state, states=_STATES, counts=counts, rules=shown, unused=unused)
+
+
+@router.get("/rules/{agent}/export")
+async def export(visit: ByReviewer, agent: str) -> Response:
+    active = (each for each in await visit.api.rules(visit.tenant, agent) if each.state == "active")
+    headers = {"Content-Disposition": 'attachment; filename="rules.yaml"', "Cache-Control": "no-store"}
+    return Response(rules_as_yaml(active), headers=headers, media_type="application/yaml")
+
+
+@router.post("/rules/{agent}/mine")
+async def mine(visit: ByOperator, agent: str) -> Response:
+    try:
+        mined = await visit.api.mine(visit.tenant, agent, _mining(visit))
+    except AirlockError as error:
+        return await rules(visit.refused(error), agent)
+    return go_to(visit.url("rules", agent=agent, state="candidate", mined=str(len(mined.rules))))
+
+
+def _mining(visit: Visit) -> Mining:
+    try:
+        return msgspec.convert({"min_precision": float(visit.form.get("min_precision", "0.98"))}, Mining)
+    except ValueError:
+        raise UsageError("the precision is a number from 0.5 to 0.999") from None
+
+
+@router.post("/rules/{agent}/{move}")
+async def move(visit: ByOperator, agent: str, move: Move, state: str = "") -> Response:
+    names = [name.removeprefix("rule.") for name in visit.form if name.startswith("rule.")]
+    try:
+        if not names:
+            raise UsageError("tick the rules that you mean")
+        await visit.api.move_rules(
+            visit.tenant, agent, move, Choice(names=names, by=visit.session.name, note=visit.form.get("note", ""))
+        )
+    except AirlockError as error:
+        return await rules(visit.refused(error), agent, state)
+    return go_to(visit.url("rules", agent=agent, state=state))

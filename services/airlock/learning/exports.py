@@ -1,0 +1,87 @@
+"""Learned rules and reviewed decisions, in the forms that a contracts folder takes."""
+
+import io
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from ruamel.yaml import YAML
+
+from airlock.contract.agent import Agent
+from airlock.contract.learned import Written
+from airlock.contract.spec import PROPOSAL, UNROUTED
+from airlock.flow.deliberation import Outcome
+from airlock.flow.flow import Json
+from airlock.flow.record import Record
+from airlock.flow.status import Status
+from airlock.store.verdicts import Said
+
+
+def as_yaml(key: str, items: Sequence[Json]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output, yaml.width = False, 120
+    yaml.indent(sequence=4, offset=2)
+    yaml.dump(
+        {key: msgspec.json.decode(msgspec.json.encode(items))}, text
+    )  # a copy shares no parts, so it gets no anchors
+    return text.getvalue()
+
+
+def rules_as_yaml(rules: Iterable[Written]) -> str:
+    return as_yaml("rules", [rule.keys() for rule in rules])
+
+
+def chosen(record: Record, said: Sequence[Said]) -> tuple[str, Json | None] | None:
+    """The action that people settled on, with its params where those are known."""
+    if wrong := next((each for each in said if each.verdict == "wrong"), None):
+        return wrong.action or UNROUTED, wrong.params
+    if (
+        record.erased
+        or record.reverses
+        or not any(each.verdict in ("approve", "change", "reject", "right") for each in said)
+    ):
+        return None
+    if record.status is Status.REJECTED:
+        return UNROUTED, None
+    return (
+        (record.action, record.params) if record.action and record.status in (Status.EXECUTED, Status.SKIPPED) else None
+    )
+
+
+def case_of(record: Record, action: str, params: Json | None, agent: Agent) -> Json:
+    """It has the facts and the answers of the time, and expects what the person chose."""
+    event = {name: value for name, value in record.event.items() if name in agent.event.fields}
+    facts = {name: rows for entry in record.trail for name, rows in (entry.facts or {}).items() if rows != "unknown"}
+    asking = {rule.ask: rule.name for rule in agent.rules if rule.ask}
+    answers: dict[str, list[object]] = {}
+    asked: Json = {}
+    for sample in record.samples:
+        if name := sample.check or asking.get(sample.question or ""):
+            asked[name] = sample.action or sample.reason
+        elif not sample.question and sample.outcome in (Outcome.ANSWER, Outcome.VIOLATION):
+            answer = {"action": sample.action, "params": sample.params or {}, "reason": sample.reason}
+            answers.setdefault(sample.model, []).append(answer if sample.action else "not usable")
+    for entry in (each for each in record.trail if each.model):
+        grounds, check = (
+            entry.model or {},
+            next((n for n in agent.signals if entry.note.startswith(f"The check {n} ")), None),
+        )
+        if check and "embedder" in grounds:
+            asked[check] = grounds["similarity"]
+        elif check and "guess" in grounds:
+            asked[check] = grounds["guess"]
+        elif "guess" in grounds:  # for a classifier, answers that differ stand for doubt
+            answers[grounds["name"]] = [grounds["guess"], *[UNROUTED] * (" is in doubt" in entry.note)]
+    models = {model.name for model in agent.models}
+    case = {
+        "name": f"reviewed {record.dfid}",
+        "type": record.event_type if len(agent.handles) > 1 else None,
+        "event": event,
+        PROPOSAL: record.event.get(PROPOSAL) if agent.takes_proposals else None,
+        "facts": {name: rows for name, rows in facts.items() if name in agent.facts},
+        "answers": {name: said for name, said in answers.items() if name in models},
+        "asked": {name: said for name, said in asked.items() if name in (*agent.signals, *asking.values())},
+        "expect": {"status": "escalated"}
+        if action == UNROUTED
+        else {"action": action} | ({"params": params} if params else {}),
+    }
+    return {key: value for key, value in case.items() if value or key == "event"}

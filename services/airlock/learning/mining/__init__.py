@@ -1,0 +1,1 @@
+"""From past decisions to candidate rules. Start at `miner.py`."""

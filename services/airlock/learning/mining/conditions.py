@@ -1,0 +1,90 @@
+"""The phrases and comparisons that rules are made of, and which lessons meet each."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier
+
+from airlock.contract.agent import Agent
+from airlock.contract.learned import has_public_text
+from airlock.contract.phrases import normalise
+from airlock.learning.lessons import Lesson
+from airlock.learning.mining.fields import Readable, readable
+
+_LONGEST_PHRASE = 3
+_MOST_PHRASES = 30_000
+_MOST_WORDS = 200
+_MOST_CHOICES = 30
+_MOST_RANGES = 8
+
+
+class Condition(NamedTuple):
+    text: str
+    words: tuple[str, ...] = ()
+    """None for a comparison."""
+    guards: tuple[str, ...] = ()
+
+
+class Conditions:
+    def __init__(self, lessons: Sequence[Lesson], labels: NDArray[Any], agent: Agent) -> None:
+        texts = [agent.texts(each.data) if has_public_text(agent) else [] for each in lessons]
+        counts = Counter(phrase for each in texts for phrase in _phrases(each, _MOST_WORDS))
+        kept = sorted(phrase for phrase, number in counts.most_common(_MOST_PHRASES) if number > 1)
+        kept = sorted({*kept, *(word for phrase in kept for word in phrase.split())})
+        column = {phrase: position for position, phrase in enumerate(kept)}
+        self.listed = [Condition(phrase, tuple(phrase.split())) for phrase in kept]
+        rows = [[column[phrase] for phrase in _phrases(each) if phrase in column] for each in texts]
+        for field in readable(agent):
+            for text, meeting in _comparisons(field, [field.of(each.data) for each in lessons], labels):
+                for row in meeting:
+                    rows[row].append(len(self.listed))
+                self.listed.append(Condition(text, guards=field.guards))
+        self.met = _matrix(rows, len(self.listed))
+        """Lesson by condition."""
+        self.words = _matrix(
+            [sorted({column[w] for w in c.words}) or [n] for n, c in enumerate(self.listed)], len(self.listed)
+        )
+        """Condition by the single words that it is made of."""
+        self.may_veto = np.array([0 < len(each.words) < _LONGEST_PHRASE for each in self.listed], bool)
+
+
+def _phrases(texts: list[str], most_words: int | None = None) -> dict[str, None]:
+    """Numbers and addresses say who or which, and not what, so no rule is to quote them."""
+    found: dict[str, None] = {}
+    for text in texts:
+        run: list[str] = []
+        for word in normalise(" ".join(part if "@" not in part else "." for part in text.split())).split()[:most_words]:
+            run = [*run[1 - _LONGEST_PHRASE :], word] if word[0].isalpha() and not any(map(str.isdigit, word)) else []
+            found |= {" ".join(run[start:]): None for start in range(len(run))}
+    return found
+
+
+def _comparisons(field: Readable, values: list[Any], labels: NDArray[Any]) -> Iterator[tuple[str, list[int]]]:
+    rows = [row for row, value in enumerate(values) if value is not None]
+    distinct = sorted({values[row] for row in rows})
+    if field.guards and 0 < len(rows) < len(values):
+        yield field.guards[-1], rows
+    if field.field.type in ("string", "boolean"):
+        # A field with many values, such as an id, would give rules about single customers.
+        for choice in distinct if field.field.enum or len(distinct) <= _MOST_CHOICES else ():
+            yield f"{field.name} == {json.dumps(choice, ensure_ascii=False)}", [r for r in rows if values[r] == choice]
+    elif len(distinct) > 1:
+        rank = {value: position for position, value in enumerate(distinct)}
+        tree = DecisionTreeClassifier(
+            criterion="entropy", max_leaf_nodes=_MOST_RANGES, min_samples_leaf=4, random_state=0
+        )
+        tree.fit([[rank[values[row]]] for row in rows], labels[rows])
+        # Each stops at a value that was seen, so that what lies between two goes to neither.
+        for cut in sorted(int(each) for each in tree.tree_.threshold[tree.tree_.feature == 0]):
+            yield f"{field.name} <= {distinct[cut]!r}", [row for row in rows if rank[values[row]] <= cut]
+            yield f"{field.name} >= {distinct[cut + 1]!r}", [row for row in rows if rank[values[row]] > cut]
+
+
+def _matrix(rows: list[list[int]], columns: int) -> Any:
+    cells, starts = [cell for row in rows for cell in row], np.cumsum([0, *map(len, rows)])
+    return sparse.csr_matrix((np.ones(len(cells), np.float32), np.array(cells, int), starts), (len(rows), columns))

@@ -1,0 +1,153 @@
+"""Finds, for each target, conjunctions of up to three conditions, each with the phrases that rule it out.
+
+Most of a small rule's errors are still to come, so counting the past ones flatters it. A lesson of another target
+therefore also counts in part, where it nearly meets a condition: it has all of a phrase's words, or other lessons of
+its target meet it. These near misses rank the rules, and choose their exceptions.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from airlock.learning.mining.conditions import Conditions
+
+Array = NDArray[Any]
+
+LEAST_SUPPORT = 4
+_CONDITIONS, _BEAM, _FINALISTS, _RIVALS = 60, 40, 150, 1_000
+_VETOES, _VETOES_TRIED = 10, 150
+_AS_ITS_KIND, _IN_OTHER_WORDS = 0.8, 0.4
+_MOST_NEAR_MISSES = 12
+"""They stand in for lessons that are missing, so they must not grow with the lessons that are there."""
+_AN_ERROR_COSTS = 100
+_BETTER = 0.8
+
+
+class Draft(NamedTuple):
+    label: int
+    wanted: tuple[int, ...]
+    vetoes: tuple[int, ...]
+    errors: float
+    """With its near misses."""
+    risk: float
+
+
+class _Conjunctions(NamedTuple):
+    """Lesson by conjunction: how far each of the target's own meets it, and each rival."""
+
+    own: Array
+    rivals: Array
+
+    def of(self, parts: list[tuple[int, ...]]) -> "_Conjunctions":
+        columns = np.array([(*each, -1, -1)[:3] for each in parts]).T  # the last column is met by all
+        return _Conjunctions(*(m[:, columns[0]] * m[:, columns[1]] * m[:, columns[2]] for m in self))
+
+
+class Search:
+    def __init__(self, conditions: Conditions, labels: Array, weights: Array, rows: Array) -> None:
+        self._conditions = conditions
+        self._met, self._labels, self._weights = conditions.met[rows], labels[rows], weights[rows]
+        self._by_column = self._met.tocsc()
+        self._totals = np.asarray(self._met.sum(0)).ravel()
+        shape = labels.max() + 1, len(rows)
+        self._counts = sparse.csr_matrix((np.ones(len(rows)), (self._labels, np.arange(len(rows)))), shape) @ self._met
+        self._sizes = np.maximum(1, np.bincount(self._labels, minlength=shape[0]))
+        self._shares = sparse.csc_matrix(self._counts.multiply(1 / self._sizes[:, None]), dtype=np.float32)
+
+    def drafts(self, label: int) -> Iterator[Draft]:
+        is_own, counts = self._labels == label, self._counts[label].toarray().ravel()
+        if not len(top := self._telling(counts, is_own.mean())):
+            return
+        met, near = self._met_and_nearly(top)
+        rivals = np.flatnonzero(~is_own)
+        own_weights, weights = self._weights[is_own], self._weights[rivals]
+        single = _Conjunctions(met[is_own], near[rivals])
+        if not (found := self._conjunctions(single, top, own_weights, weights)):
+            return
+        own, against = single.of(found)
+        own, against = own * own_weights[:, None], against * weights[:, None]
+        hard = (against * (against >= weights[:, None])).sum(0)
+        # From here on near misses are scaled to their limit, and real ones are not.
+        scale = _MOST_NEAR_MISSES / np.maximum(against.sum(0) - hard, _MOST_NEAR_MISSES)
+        against = np.where(against >= weights[:, None], against, against * scale.astype(np.float32))
+        before = against.sum(0)
+        vetoes, support, errors = self._vetoes(own, against, is_own, rivals, counts)
+        risks = (errors + 0.1 * np.minimum(before, 10) + 0.1) / np.maximum(support, 1)
+        for n in np.flatnonzero(support >= LEAST_SUPPORT):
+            yield Draft(
+                label, tuple(sorted(top[list(found[n])].tolist())), vetoes[n], float(errors[n]), float(risks[n])
+            )
+
+    def _telling(self, counts: Array, share: float) -> Array:
+        """The conditions that say most about a target."""
+        frequent = np.flatnonzero(counts >= LEAST_SUPPORT)
+        scores = counts[frequent] * np.log(counts[frequent] / self._totals[frequent] / share)
+        best = np.argsort(-scores, kind="stable")[:_CONDITIONS]
+        return np.asarray(frequent[best[scores[best] > 1e-6]])
+
+    def _met_and_nearly(self, top: Array) -> tuple[Array, Array]:
+        met, words = self._by_column[:, top].toarray(), self._conditions.words[top]
+        used = np.unique(words.indices)
+        has_the_words = (self._by_column[:, used] @ words[:, used].T.toarray()) >= np.diff(words.indptr)
+        nearly = (
+            _AS_ITS_KIND * self._shares[:, top].toarray()[self._labels] + np.float32(_IN_OTHER_WORDS) * has_the_words
+        )
+        nearly *= [bool(self._conditions.listed[n].words) for n in top]  # a field has its value, however it is worded
+        ones = np.ones((len(met), 1), np.float32)
+        return np.asfortranarray(np.hstack([met, ones])), np.asfortranarray(np.hstack([np.maximum(met, nearly), ones]))
+
+    def _conjunctions(
+        self, single: _Conjunctions, top: Array, own_weights: Array, weights: Array
+    ) -> list[tuple[int, ...]]:
+        """A beam search. A condition is added only where it takes errors away."""
+        words = self._conditions.words[top]
+        overlaps = (words @ words.T).toarray() > 0
+        own, near = single.own[:, :-1] * own_weights[:, None], single.rivals[:, :-1] * weights[:, None]
+        hard = near * (single.rivals[:, :-1] == 1)
+        scored: dict[tuple[int, ...], tuple[float, float]] = {}
+        front: list[tuple[int, ...]] = [()]
+        for depth in range(3):
+            so_far = single.of([(*each, -1) for each in front])
+            support, misses, errors = so_far.own.T @ own, so_far.rivals.T @ near, (so_far.rivals == 1).T @ hard
+            errors += np.minimum(misses - errors, _MOST_NEAR_MISSES)
+            is_new = support >= LEAST_SUPPORT
+            if depth:
+                is_new &= (support >= errors) & (
+                    misses < _BETTER * np.minimum.outer(weights @ so_far.rivals, near.sum(0))
+                )
+                is_new &= ~np.array([overlaps[list(each)].any(0) for each in front])
+            pairs = zip(*np.nonzero(is_new), support[is_new].tolist(), errors[is_new].tolist(), strict=True)
+            grown = {tuple(sorted((*front[a], int(b)))): (p, n) for a, b, p, n in pairs}
+            scored |= grown
+            front = sorted(grown, key=lambda k: -(grown[k][0] ** 2) / sum(grown[k]))[: _BEAM if depth else None]
+            if not front:
+                break
+        sound = {parts: p**2 / (p + 3 * n + 1) for parts, (p, n) in scored.items() if p >= 0.7 * (p + n)}
+        return sorted(sound, key=lambda parts: -sound[parts])[:_FINALISTS]
+
+    def _vetoes(
+        self, own: Array, against: Array, is_own: Array, rivals: Array, counts: Array
+    ) -> tuple[list[tuple[int, ...]], Array, Array]:
+        """For each conjunction, greedily: the phrases that take the most errors away, and cost the least support."""
+        nearness, met = against.sum(1), self._met[rivals]
+        shares = (counts + 0.5) / is_own.sum()
+        promise = np.where(
+            self._conditions.may_veto & (counts <= 0.05 * is_own.sum()), met.T @ nearness / (1 + counts), 0
+        )
+        tried, nearest = (
+            np.argsort(-promise)[: min(_VETOES_TRIED, np.count_nonzero(promise))],
+            np.argsort(-nearness)[:_RIVALS],
+        )
+        beyond, against = against.sum(0) - against[nearest].sum(0), against[nearest]
+        in_rivals, in_own = met[nearest][:, tried].toarray(), self._met[is_own][:, tried].toarray()
+        vetoes: list[tuple[int, ...]] = [()] * own.shape[1]
+        for _ in range(_VETOES if len(tried) else 0):
+            gains = _AN_ERROR_COSTS * (in_rivals.T @ against) - in_own.T @ own - np.outer(shares[tried], own.sum(0))
+            best, is_worth_it = gains.argmax(0), gains.max(0) > 0
+            for n in np.flatnonzero(is_worth_it):
+                vetoes[n] += (int(tried[best[n]]),)
+            own, against = own * (1 - in_own[:, best] * is_worth_it), against * (1 - in_rivals[:, best] * is_worth_it)
+        return vetoes, own.sum(0), against.sum(0) + np.maximum(beyond, 0)

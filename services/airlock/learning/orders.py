@@ -1,0 +1,33 @@
+"""What can be asked of rules, and what mining gives back."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from airlock.flow.flow import Moment
+from airlock.store.rules import Candidate, Precision
+
+Move = Literal["shadow", "approve", "retire"]
+
+
+class Mining(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    min_precision: Precision = 0.98
+    max_rules: Annotated[int, Meta(ge=1, le=5_000)] = 300
+    since: Moment | None = None
+    """By default, 90 days ago."""
+
+
+class Mined(Struct, frozen=True):
+    rules: Annotated[list[Candidate], Meta(max_length=5_000)]
+    decisions: int
+    """Those that no rule would take as it is."""
+    covered: int
+    precision: float | None
+    """Of the whole set, by cross-validation."""
+
+
+class Choice(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    names: list[str] = []
+    all: bool = False
+    by: str
+    note: str = ""

@@ -1,0 +1,81 @@
+"""What other contracts, or other models, would have made of logged decisions.
+
+Only the way to the gate's verdict is run again. Breakers, caps, `once_per` and people depend on what came before.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from airlock.contract.agent import Tenant
+from airlock.facts.reader import Facts
+from airlock.flow.flow import FORMAT, Event, Flow
+from airlock.flow.record import Record
+from airlock.flow.status import Reason
+from airlock.learning.dry.models import Models
+from airlock.learning.dry.passage import take_through
+from airlock.learning.dry.recording import GRANTED, Outcome, Recording, Untold
+from airlock.runner.catalog import Case
+
+
+class Difference(Struct, frozen=True):
+    dfid: str
+    agent: str
+    event_id: str | None
+    was: Outcome
+    would_be: Outcome
+
+
+class Replayed(Struct):
+    variant: str
+    replayed: int = 0
+    changed: int = 0
+    changes: dict[str, int] = field(default_factory=Counter)
+    other_decider: int = 0
+    """With the same outcome."""
+    untold: dict[str, int] = field(default_factory=Counter)
+    """Why -> how many could not be replayed."""
+    total_usd_was: float = 0
+    total_usd: float = 0
+    """Of models and of reviews."""
+
+
+async def replay(
+    records: Sequence[Record], tenant: Tenant, models: Models, fresh: Facts | None, tally: Replayed
+) -> list[Difference]:
+    found = await asyncio.gather(*(_one(Recording(record, fresh), tenant, models, tally) for record in records))
+    return list(filter(None, found))
+
+
+async def _one(recording: Recording, tenant: Tenant, models: Models, tally: Replayed) -> Difference | None:
+    record, was = recording.record, recording.outcome()
+    if was is None:
+        return None
+    try:
+        now = await _again(recording, tenant, models)
+    except Untold as untold:
+        tally.untold[str(untold)] += 1
+        return None
+    review = tenant.reviews.usd_each or 0
+    tally.replayed += 1
+    tally.total_usd_was += was.cost_usd + review * (was.verdict != GRANTED)
+    tally.total_usd += now.cost_usd + review * (now.verdict not in (GRANTED, Reason.UNKNOWN_TYPE, Reason.INVALID_EVENT))
+    if not now.differs_from(was):
+        tally.other_decider += now.by != was.by
+        return None
+    tally.changed += 1
+    before, after = (" ".join(filter(None, (each.verdict, each.action))) for each in (was, now))
+    tally.changes[f"{before} -> {'other params' if before == after else after}"] += 1
+    return Difference(record.dfid, record.agent or "", record.event_id, was, now)
+
+
+async def _again(recording: Recording, tenant: Tenant, models: Models) -> Outcome:
+    record = recording.record
+    agent = tenant.agents.get(record.agent or "") if record.parent else tenant.handlers.get(record.event_type or "")
+    if agent is None or agent.event.fault(record.event):
+        return Outcome(Reason.INVALID_EVENT if agent else Reason.UNKNOWN_TYPE, None, None, None, 0)
+    event = Event(record.event_id or "", record.event_type or "", record.event, record.dfid, record.source or "")
+    flow = Flow(FORMAT, record.dfid, record.tenant, agent.name, tenant.revision, event, trail=record.trail[:1])
+    return (await take_through(Case(flow, tenant, agent), recording, models, recording))[0]

@@ -1,0 +1,126 @@
+"""What was decided, by whom and at what cost: the counts behind reports, the ledger and the list of rules."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+from airlock.flow.clock import from_micros, to_micros
+from airlock.log.current import BY_PARTITION, CURRENT
+from airlock.log.decisions import DecisionLog
+
+_A_PAGE = 50_000
+_SAMPLES = "Array(Tuple(model String, question String, check String, nano_usd UInt64))"
+_TRAIL = "Array(Tuple(checks Map(String, String), model Tuple(name String)))"
+
+
+class Slice(NamedTuple):
+    agent: str
+    week: date
+    status: str
+    decided_by: str
+    doubt: str
+    review: str
+    sided: str
+    cascade: str
+    flows: int
+    cost_usd: float
+
+
+class Habit(NamedTuple):
+    """How often one version of a model came to one outcome."""
+
+    agent: str
+    model: str
+    version: str
+    outcome: str
+    flows: int
+    first: datetime
+
+
+class Past(NamedTuple):
+    dfid: str
+    event: str
+    status: str
+    decided_by: str
+    rule: str
+    action: str
+    params: str
+    doubt: str
+    cost_usd: float
+
+
+@dataclass(frozen=True)
+class Usage:
+    log: DecisionLog
+    tenant: str
+    agent: str | None
+    since: datetime
+
+    def slices(self) -> list[Slice]:
+        keys = "agent, toMonday(at), status, decided_by, doubt, review, sided, cascade"
+        return [Slice(*row) for row in self._ask(f"SELECT {keys}, count(), sum(cost_usd) FROM {CURRENT} GROUP BY ALL")]
+
+    def habits(self) -> list[Habit]:
+        rows = self._ask(f"""
+            SELECT agent, model, model_version, if(doubt = '', action, 'escalated'),
+                count(), toUnixTimestamp64Micro(min(at))
+            FROM {CURRENT} AND model_version != '' AND status != 'held' GROUP BY ALL
+        """)
+        return [
+            Habit(agent, model, version, outcome, n, from_micros(at)) for agent, model, version, outcome, n, at in rows
+        ]
+
+    def fired(self) -> dict[tuple[str, str], int]:
+        """By agent and rule."""
+        rows = self._ask(f"SELECT agent, rule, count() FROM {CURRENT} AND rule != '' GROUP BY ALL")
+        return {(agent, rule): number for agent, rule, number in rows}
+
+    def in_shadow(self, since: dict[str, datetime]) -> dict[str, tuple[int, int]]:
+        """Each of these rules' matches since its own time, and how many of them were decided as it would have."""
+        sql = f"""
+            SELECT seen.1 AS name, count(), sum(seen.2) FROM (
+                SELECT at, arrayJoin(arrayZip(mapKeys(shadow), mapValues(shadow))) AS seen
+                FROM {CURRENT} AND notEmpty(shadow)
+            )
+            WHERE toUnixTimestamp64Micro(at) >= {{times:Array(Int64)}}[indexOf({{names:Array(String)}}, name)]
+            GROUP BY name
+        """
+        rows = self._ask(sql, names=list(since), times=list(map(to_micros, since.values())))
+        return {name: (matches, agreed) for name, matches, agreed in rows}
+
+    def points(self) -> dict[tuple[str, str], tuple[int, float]]:
+        """(agent, "check NAME", "model NAME" or "ask QUESTION") -> the flows that came there, and what they cost."""
+        sql = f"""
+            SELECT agent, point, count(), sum(arraySum(arrayFilter((n, p) -> p = point, nano, paid))) / 1e9 FROM (
+                SELECT agent, JSONExtract(record, 'samples', '{_SAMPLES}') AS samples,
+                    JSONExtract(record, 'trail', '{_TRAIL}') AS trail,
+                    arrayMap(
+                        s -> multiIf(s.3 != '', 'check ' || s.3, s.2 != '', 'ask ' || s.2, 'model ' || s.1), samples
+                    ) AS paid,
+                    arrayMap(s -> s.4, samples) AS nano,
+                    arrayMap(name -> 'check ' || name, arrayFlatten(arrayMap(e -> mapKeys(e.1), trail))) AS checks,
+                    arrayMap(e -> 'model ' || e.2.1, arrayFilter(e -> e.2.1 != '', trail)) AS classified
+                FROM {CURRENT}
+            ) ARRAY JOIN arrayDistinct(arrayConcat(paid, checks, classified)) AS point GROUP BY agent, point
+        """
+        return {(agent, point): (flows, cost) for agent, point, flows, cost in self._ask(sql)}
+
+    def past(self, until: datetime) -> Iterator[Past]:
+        """The flows that came to a decision, and those that a model's doubt has left waiting."""
+        last = to_micros(self.since), ""
+        sql = f"""
+            SELECT toUnixTimestamp64Micro(at), {", ".join(Past._fields)} FROM {CURRENT} AND event != '{{}}'
+                AND (status IN ('executed', 'skipped') OR (status = 'rejected' AND sided != '')
+                    OR (status = 'escalated' AND model != '' AND reason IN ('DISAGREEMENT', 'UNROUTED')))
+                AND at >= fromUnixTimestamp64Micro({{last:Int64}}) AND at <= fromUnixTimestamp64Micro({{until:Int64}})
+                AND (toUnixTimestamp64Micro(at), dfid) > ({{last:Int64}}, {{after:String}})
+            ORDER BY at, dfid LIMIT {_A_PAGE}
+        """
+        while rows := self._ask(sql, last=last[0], after=last[1], until=to_micros(until)):
+            yield from (Past(*row[1:]) for row in rows)
+            last = rows[-1][0], rows[-1][1]
+
+    def _ask(self, sql: str, **more: Any) -> Sequence[Any]:
+        since = max(0, to_micros(self.since))
+        return self.log.query(sql, BY_PARTITION, tenant=self.tenant, agent=self.agent or "", since=since, **more)

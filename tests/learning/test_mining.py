@@ -1,0 +1,171 @@
+"""What the miner makes of lessons."""
+
+import csv
+import random
+
+import pytest
+
+from airlock.contract.learned import compile_learned
+from airlock.contract.loader import load_folder
+from airlock.contract.problems import ContractError
+from airlock.contract.rules import Rulebook
+from airlock.learning.lessons import Lesson, from_csv
+from airlock.learning.mining import miner
+from airlock.learning.orders import Mining
+from tests.support.contracts import tenant_from
+from tests.support.learning import messages
+
+CONTRACT = """
+handles: [m]
+event:
+  text: {type: string}
+  cents: {type: integer, optional: true}
+  customer:
+    type: object
+    optional: true
+    properties: {tier: {type: string}, id: {type: string}, origin: {type: string, private: true}}
+actions:
+  track: {}
+  invoice: {}
+  reset: {}
+  refund: {params: {cents: {type: integer}, speed: {enum: [fast, slow]}}}
+  reply: {params: {words: {type: string, free_text: true}}}
+"""
+AGENT = tenant_from(CONTRACT).agents["a"]
+
+
+def mine(lessons, agent=AGENT, **order):
+    numbered = [Lesson(f"line {n}", *each) for n, each in enumerate(lessons)]
+    return miner.mine(lambda: numbered, agent, Mining(**order), [])
+
+
+def of_text(pairs, weight=1):
+    return [({"text": text}, action, {}, weight, 0.01) for text, action in pairs]
+
+
+def decide(mined, text, agent=AGENT):
+    book = Rulebook([compile_learned(rule, agent) for rule in mined.rules])
+    return next((rule.action for rule in book.candidates([text])), None)
+
+
+def test_repeated_judgments_become_short_rules_with_their_grounds():
+    mined = mine(of_text(messages(300)))
+
+    assert {rule.action: rule.says.all for rule in mined.rules} == {
+        "track": ("parcel",),
+        "invoice": ("invoice",),
+        "reset": ("my password",),
+    }
+    for rule in mined.rules:
+        assert (rule.precision, rule.held_out, rule.usd_saved) == (1, rule.support, pytest.approx(rule.support * 0.01))
+        assert (0.95 < rule.precision_at_least < 1, len(rule.examples), rule.counter_examples) == (True, 3, ())
+    assert (mined.decisions, mined.covered) == (300, 300)
+
+
+def test_a_phrase_that_turns_the_meaning_becomes_an_exception():
+    others = [(f"{text} It arrived damaged.", "unrouted") for text, action in messages(60, 1) if action == "track"]
+
+    mined = mine(of_text(messages(300) + others))
+
+    assert [decide(mined, text) for text in ("Where is my parcel?", "My parcel? It arrived damaged.")] == [
+        "track",
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    "lessons",
+    [
+        messages(20),
+        [(text, random.Random(n).choice(["track", "reset"])) for n, (text, _) in enumerate(messages(600))],
+        [],
+    ],
+    ids=["few", "noise", "none"],
+)
+def test_too_little_or_mere_noise_gives_no_rule(lessons):
+    assert mine(of_text(lessons)).rules == []
+
+
+@pytest.mark.parametrize(("weight", "is_proposed"), [(1, True), (3, False)])
+def test_a_persons_answer_weighs_more_than_a_models(weight, is_proposed):
+    routine = [("Where is my parcel", "track"), ("Send the invoice", "invoice")] * 200
+    overruled = [("Where is my parcel", "unrouted")] * 3
+
+    mined = mine(of_text(routine) + of_text(overruled, weight))
+
+    assert (decide(mined, "where is my parcel") == "track") == is_proposed
+    assert all(rule.counter_examples[0].action == "unrouted" for rule in mined.rules if rule.action == "track")
+
+
+def test_fields_are_compared_and_params_are_copied_or_constant():
+    luck, lessons = random.Random(0), []
+    for _ in range(900):
+        cents, tier = luck.randrange(1, 100), luck.choice(["gold", "basic"])
+        data = {"text": "Money back", "cents": cents, "customer": {"tier": tier, "id": f"c{luck.random()}"}}
+        data["customer"]["origin"] = "x"
+        is_small = cents <= 40 and tier == "gold"
+        lessons.append((data, *(("refund", {"cents": cents, "speed": "fast"}) if is_small else ("unrouted", None))))
+
+    (rule,) = mine(lessons).rules
+
+    assert rule.when == 'has(event.cents) && event.cents <= 40 && has(event.customer) && event.customer.tier == "gold"'
+    assert rule.params == {"cents": "event.cents", "speed": '"fast"'}
+
+
+def test_no_rule_uses_a_private_field_an_id_a_number_or_an_address_or_writes_free_text():
+    lessons = [
+        (
+            {
+                "text": f"Hello {n % 2}00 {'ab'[n % 2]}x@example.com",
+                "customer": {"tier": "t", "id": f"c{n % 100}", "origin": "ab"[n % 2]},
+            },
+            ("track", "reset")[n % 2],
+            {},
+        )
+        for n in range(2_000)
+    ]
+    lessons += [({"text": "Thanks a lot"}, "reply", {"words": "You are welcome"})] * 200
+    secret_text = tenant_from(
+        CONTRACT.replace("text: {type: string}", "text: {type: string, private: true}", 1)
+    ).agents["a"]
+
+    assert (mine(lessons).rules, mine(of_text(messages(300)), secret_text).rules) == ([], [])
+
+
+def test_what_the_contracts_own_rules_decide_is_not_mined_again():
+    agent = tenant_from(CONTRACT + "rules: [{name: own, says: {any: [parcel]}, action: track}]").agents["a"]
+
+    assert {rule.action for rule in mine(of_text(messages(300)), agent).rules} == {"invoice", "reset"}
+
+
+def test_lessons_beyond_the_sample_are_held_out_and_counted(monkeypatch):
+    monkeypatch.setattr(miner, "_SAMPLE", 200)
+
+    mined = mine(of_text(messages(2_000, seed=1)))
+
+    assert (sum(rule.support for rule in mined.rules), sum(rule.held_out for rule in mined.rules)) == (2_000, 2_000)
+
+
+def test_a_file_as_a_spreadsheet_saves_it_is_read_and_a_wrong_row_is_named(tmp_path):
+    (file := tmp_path / "past.csv").write_bytes('\ufeffExport\r\nAction;Text\r\n\r\ntrack;"Wo; ist es?"\r\n'.encode())
+    assert [(each.data, each.action) for each in from_csv(file, AGENT, 0)] == [({"text": "Wo; ist es?"}, "track")]
+
+    file.write_text("text,action\nHello,trakc\n")
+    with pytest.raises(ContractError, match=r"past\.csv:2: .*did you mean track"):
+        list(from_csv(file, AGENT, 0))
+
+
+@pytest.mark.parametrize(("precision", "share"), [(0.97, 0.5), (0.98, 0.4)])
+def test_rules_from_real_messages_decide_many_new_ones_as_precisely_as_was_asked(banking77, precision, share):
+    agent = load_folder(banking77 / "contracts")[0].tenant.agents["triage"]
+    examples = banking77 / "contracts" / "bank" / "examples.csv"
+
+    mined = miner.mine(lambda: from_csv(examples, agent, 0), agent, Mining(min_precision=precision), [])
+
+    book = Rulebook([compile_learned(rule, agent) for rule in mined.rules])
+    with (banking77 / "events.csv").open(encoding="utf-8", newline="") as file:
+        events = list(csv.DictReader(file))
+    right = [rule.action == row["expected"] for row in events if (rule := next(book.candidates([row["text"]]), None))]
+    assert len(mined.rules) <= 300
+    assert len(right) >= share * len(events)
+    assert sum(right) >= precision * len(right)

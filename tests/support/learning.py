@@ -1,0 +1,54 @@
+"""Made-up traffic that repeats itself, and a scripted model that knows what each message wants."""
+
+import random
+
+from airlock.learning.orders import Choice, Mining
+from tests.support.scripted import act
+from tests.support.shop import event
+
+ASKS = {
+    "track": ["where is my parcel", "has my parcel left yet", "the parcel is not here"],
+    "invoice": ["send me the invoice", "I need an invoice", "the invoice is missing"],
+    "reset": ["I forgot my password", "my password does not work"],
+}
+OPENINGS = ["Hello", "Hi there", "Good morning", "Dear shop", "Sorry to ask", "Quick question"]
+PLAIN = {"actions": {name: {} for name in (*ASKS, "collect")}, "rules": None, "evidence": None, "facts": None}
+
+
+def messages(count, seed=0):
+    luck = random.Random(seed)
+    actions = luck.choices(list(ASKS), k=count)
+    return [(f"{luck.choice(OPENINGS)}, {luck.choice(ASKS[action])}?", action) for action in actions]
+
+
+def traffic(count, seed=0):
+    return [event(text=text) for text, _ in messages(count, seed)]
+
+
+def knowing(request):
+    return act(
+        next(
+            (action for action, asks in ASKS.items() if any(ask.lower() in request.message.lower() for ask in asks)),
+            "unrouted",
+        )
+    )
+
+
+def with_a_history(pipeline, llm, count=90):
+    llm.answers(knowing)
+    settings = {"models": {"m": llm.model()}, "reviews": {"spot_checks": 1, "usd_each": 2}}
+    pipeline.apply(settings=settings, judgment={"models": ["m"], "samples": 1}, **PLAIN)
+    return pipeline.decide(*traffic(count))
+
+
+def mine(pipeline, **order):
+    return pipeline.call(pipeline.app.operations.mine, "acme", "support", Mining(**order))
+
+
+def move(pipeline, step, *names):
+    choice = Choice(names=list(names), all=not names, by="lead")
+    return pipeline.call(pipeline.app.operations.move_rules, "acme", "support", step, choice)
+
+
+def rules(pipeline):
+    return {each.action: each for each in pipeline.call(pipeline.app.operations.rules, "acme")}
