@@ -241,7 +241,9 @@ class App:
             return InProcessBus(self.state.folder / "topics")
         from airlock.bus.kafka.bus import KafkaBus  # half a second that an embedded run need not pay
 
-        return KafkaBus(self.settings.kafka, self.settings.topic_prefix, self.settings.partitions)
+        return KafkaBus(
+            self.settings.kafka, self.settings.topic_prefix, self.settings.partitions, self.settings.replicas
+        )
 
     @cached_property
     def _keyring(self) -> Keyring:

@@ -10,15 +10,17 @@ class Settings:
     contracts: Path | None = None
     state: Path = Path(".airlock")
     tenant: str | None = None
-    kafka: str | None = None
+    kafka: str | None = field(default=None, repr=False)
     database_url: str | None = field(default=None, repr=False)
     clickhouse_url: str | None = field(default=None, repr=False)
     url: str | None = None
     key: str | None = field(default=None, repr=False)
+    host: str = "127.0.0.1"
     port: int = 8700
     grant_keys: str | None = field(default=None, repr=False)
     topic_prefix: str = "airlock"
     partitions: int = 6
+    replicas: int | None = None
     lease: timedelta = timedelta(seconds=30)
     remember: timedelta = timedelta(days=30)
     max_waiting: int = 100_000

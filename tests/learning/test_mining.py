@@ -89,7 +89,7 @@ def test_too_little_or_mere_noise_gives_no_rule(lessons):
 @pytest.mark.parametrize(("weight", "is_proposed"), [(1, True), (3, False)])
 def test_a_persons_answer_weighs_more_than_a_models(weight, is_proposed):
     routine = [("Where is my parcel", "track"), ("Send the invoice", "invoice")] * 200
-    overruled = [("Where is my parcel", "unrouted")] * 3
+    overruled = [("Where is my parcel", "unrouted")] * 4
 
     mined = mine(of_text(routine) + of_text(overruled, weight))
 

@@ -32,5 +32,5 @@ class Console:
 def console_of(pipeline):
     site = server.http_app(pipeline.app.runner.health, pipeline.app.scrape)
     add_console(site, pipeline.app.operations, None)
-    with server.listen(0) as listener, pipeline.entered(server.serving(site, listener)):
-        yield Console(pipeline, "http://{}:{}".format(*listener.getsockname()))
+    with server.listen("127.0.0.1", 0) as listener, pipeline.entered(server.serving(site, listener)):
+        yield Console(pipeline, server.url_of(listener))

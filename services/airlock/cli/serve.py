@@ -36,8 +36,8 @@ async def serve_until_stopped(settings: Settings, named: list[str]) -> None:
         asyncio.get_running_loop().add_signal_handler(each, stop.set)
 
     app = App(settings)
-    with server.listen(settings.port) as listener:
-        url = "http://{}:{}".format(*listener.getsockname())
+    with server.listen(settings.host, settings.port) as listener:
+        url = server.url_of(listener)
         if CONSOLE in services:
             app.lock_state()
         if CONSOLE in services or Stage.MONITOR in services:

@@ -14,7 +14,6 @@ from airlock.flow.errors import UsageError
 from airlock.runner.health import Health
 from airlock.runner.scrape import Scrape
 
-HOST = "127.0.0.1"
 _FINISH_WITHIN = 5
 
 
@@ -39,14 +38,25 @@ def http_app(health: Health, scrape: Scrape) -> FastAPI:
     return app
 
 
-def listen(port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     """Take the port before any work starts, so that a clash is a clean refusal."""
     try:
-        listener = socket.create_server((HOST, port), backlog=2048)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
     except OSError as error:
-        raise UsageError(f"cannot listen on port {port} ({error.strerror}); choose another with --port") from None
+        raise UsageError(
+            f"cannot listen on port {port} of {host} ({error.strerror}); choose another with --port"
+        ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms for an ack
     return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    """As this machine reaches it."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 class _Server(uvicorn.Server):

@@ -9,6 +9,7 @@ from faststream.kafka import KafkaBroker
 
 from airlock.bus.base import NotSent, Position, Subscription
 from airlock.bus.kafka import topics
+from airlock.bus.kafka.brokers import brokers_at
 from airlock.bus.kafka.consumer import Consumer
 from airlock.bus.kafka.producer import Producer
 from airlock.flow.errors import Unavailable, first_line
@@ -20,11 +21,12 @@ _STOP_DEADLINE = 20
 
 
 class KafkaBus:
-    def __init__(self, bootstrap: str, prefix: str, partitions: int) -> None:
-        self._bootstrap = bootstrap
+    def __init__(self, address: str, prefix: str, partitions: int, replicas: int | None = None) -> None:
+        self._brokers = brokers = brokers_at(address)
+        self._replicas = replicas
         self._topics = topics.Topics(prefix)
         self._partitions = partitions
-        self._producer = Producer(bootstrap, lambda message: self._topics.name(message.channel, message.tenant))
+        self._producer = Producer(brokers, lambda message: self._topics.name(message.channel, message.tenant))
         self._outlets: dict[str, Producer] = {}
         self._broker: KafkaBroker | None = None
         self._consumers: dict[Stage, Consumer] = {}
@@ -33,9 +35,10 @@ class KafkaBus:
     async def start(self, subscriptions: Sequence[Subscription]) -> None:
         if not subscriptions:
             return
-        await topics.require(self._bootstrap, self._topics.needed([]))
+        await topics.require(self._brokers, self._topics.needed([]))
         self._broker = KafkaBroker(
-            self._bootstrap.split(","),
+            self._brokers.hosts,
+            security=self._brokers.for_faststream(),
             client_id="airlock",
             consumer_only=True,
             metadata_max_age_ms=5_000,  # how soon a new tenant's topics are noticed
@@ -47,7 +50,7 @@ class KafkaBus:
         try:
             await self._broker.start()
         except KafkaError as error:
-            raise Unavailable(f"Kafka at {self._bootstrap} failed: {first_line(error)}") from error
+            raise Unavailable(f"Kafka at {self._brokers} failed: {first_line(error)}") from error
         self._watchers = [asyncio.create_task(consumer.watch()) for consumer in self._consumers.values()]
 
     async def send(self, messages: Sequence[Message]) -> None:
@@ -58,12 +61,12 @@ class KafkaBus:
         if self._topics.is_ours(topic):
             raise NotSent(f"{topic} is one of Airlock's own topics; name another")
         # A producer of its own, so that a topic that is missing or forbidden cannot upset the pipeline's.
-        outlet = self._outlets.setdefault(topic, Producer(self._bootstrap, lambda _: topic))
+        outlet = self._outlets.setdefault(topic, Producer(self._brokers, lambda _: topic))
         await outlet.send([Message(Channel.DECISIONS, "", dfid, value) for dfid, value in records])
         return f"the topic {topic}"
 
     async def provide(self, tenants: Iterable[str]) -> list[str]:
-        return await topics.create(self._bootstrap, self._topics.needed(tenants), self._partitions)
+        return await topics.create(self._brokers, self._topics.needed(tenants), self._partitions, self._replicas)
 
     async def positions(self, stage: Stage, tenants: Collection[str]) -> list[Position]:
         return await self._consumers[stage].positions(tenants) if stage in self._consumers else []

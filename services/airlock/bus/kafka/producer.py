@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
 
 from airlock.bus.base import NotSent
+from airlock.bus.kafka.brokers import Brokers
 from airlock.flow.errors import Unavailable, first_line
 from airlock.flow.message import Channel, Message
 from airlock.flow.tracing import TRACEPARENT
@@ -20,8 +21,8 @@ _STOP_DEADLINE = 3
 
 
 class Producer:
-    def __init__(self, bootstrap: str, topic_of: Callable[[Message], str]) -> None:
-        self._bootstrap = bootstrap
+    def __init__(self, brokers: Brokers, topic_of: Callable[[Message], str]) -> None:
+        self._brokers = brokers
         self._topic_of = topic_of
         self._client: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
@@ -47,7 +48,7 @@ class Producer:
         async with self._connecting:
             if self._client is None:
                 client = AIOKafkaProducer(
-                    bootstrap_servers=self._bootstrap.split(","),
+                    **self._brokers.for_aiokafka(),
                     enable_idempotence=True,
                     acks="all",
                     compression_type="zstd",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
+from airlock.bus.kafka.brokers import Brokers
 from airlock.flow.errors import Unavailable, UsageError, first_line
 from airlock.flow.flow import NAME_PATTERN
 from airlock.flow.message import Channel
@@ -44,13 +45,13 @@ class Topics:
         return shared | {self.name(channel, tenant) for tenant in tenants for channel in PER_TENANT}
 
 
-async def create(bootstrap: str, names: set[str], partitions: int) -> list[str]:
+async def create(brokers: Brokers, names: set[str], partitions: int, replicas: int | None) -> list[str]:
     """Create those that are missing. Left to itself, a broker would give each a single partition."""
-    async with _admin(bootstrap) as admin:
+    async with _admin(brokers) as admin:
         missing = sorted(names - set(await admin.list_topics()))
         if not missing:
             return []
-        replicas = min(3, len((await admin.describe_cluster())["brokers"]))
+        replicas = replicas or min(3, len((await admin.describe_cluster())["brokers"]))
         configs = {"max.message.bytes": str(MAX_RECORD), "min.insync.replicas": str(replicas // 2 + 1)}
         topics = [NewTopic(name, partitions, replicas, topic_configs=configs) for name in missing]
         for name, code, *why in (await admin.create_topics(topics)).topic_errors:
@@ -59,19 +60,19 @@ async def create(bootstrap: str, names: set[str], partitions: int) -> list[str]:
         return missing
 
 
-async def require(bootstrap: str, names: set[str]) -> None:
-    async with _admin(bootstrap) as admin:
+async def require(brokers: Brokers, names: set[str]) -> None:
+    async with _admin(brokers) as admin:
         if missing := sorted(names - set(await admin.list_topics())):
             raise UsageError(f"Kafka has no topic {missing[0]}; run `airlock migrate`")
 
 
 @asynccontextmanager
-async def _admin(bootstrap: str) -> AsyncIterator[AIOKafkaAdminClient]:
-    admin = AIOKafkaAdminClient(bootstrap_servers=bootstrap.split(","), request_timeout_ms=30_000)
+async def _admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient]:
+    admin = AIOKafkaAdminClient(**brokers.for_aiokafka(), request_timeout_ms=30_000)
     try:
         await admin.start()
         yield admin
     except KafkaError as error:
-        raise Unavailable(f"Kafka at {bootstrap} failed: {first_line(error)}") from error
+        raise Unavailable(f"Kafka at {brokers} failed: {first_line(error)}") from error
     finally:
         await admin.close()

@@ -49,11 +49,14 @@ class Selection:
         self._conditions, self._labels, self._weights = (
             conditions,
             labels,
-            (weights / weights.mean()).astype(np.float32),
+            weights.astype(np.float32),
         )
         self._open = bits(is_open)
         self._of_label = {label: bits(labels == label) for label in reachable}
-        self._of_weight = {float(weight): bits(self._weights == weight) for weight in np.unique(self._weights)}
+        # A person's answer weighs more in shaping a rule. In judging the set it is one decision, as in the traffic.
+        self._of_weight = {
+            float(weight): bits(np.minimum(weights, 1) == weight) for weight in np.unique(np.minimum(weights, 1))
+        }
         by_column = conditions.met.tocsc()
         self._meeting = cache(lambda condition: bits(by_column[:, condition].toarray().ravel() > 0))
 
