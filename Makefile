@@ -37,7 +37,7 @@ bench: install  ## Decisions per CPU-second, beside DBOS
 	$(BIN)/python -m benchmarks.rule_path $(ARGS)
 
 schemas: install  ## Write the published formats again
-	$(BIN)/python -m airlock.console.routes > schemas/openapi.json
+	$(BIN)/airlock schemas schemas
 
 pins:  ## Pin versions again after a change to pyproject.toml; needs uv
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt

@@ -30,6 +30,15 @@ def test_the_monitors_and_destinations_in_the_docs_load():
     assert (len(tenant.agents["a"].monitors), len(tenant.destinations)) == (5, 2)
 
 
+def test_the_sources_in_the_docs_load():
+    settings = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "sources.md").read_text(), re.DOTALL)[1]
+
+    assert list(tenant_from("handles: [claim.made, orders.created]\nactions: {a: {}}", settings).sources) == [
+        "claims",
+        "orders",
+    ]
+
+
 def test_every_link_leads_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):

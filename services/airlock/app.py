@@ -21,6 +21,7 @@ from airlock.contract.urls import database_url
 from airlock.control.access import Access
 from airlock.control.breakers import Panel
 from airlock.control.bulk import Bulk
+from airlock.control.dead import DeadLetters
 from airlock.control.erasure import Eraser
 from airlock.control.retention import Retention
 from airlock.control.revisions import Revisions
@@ -29,6 +30,7 @@ from airlock.executor.clearance import Clearance
 from airlock.executor.sender import Sender
 from airlock.executor.stage import Executor
 from airlock.executor.verification import Verifier
+from airlock.facts.apis import Apis
 from airlock.facts.databases import Databases
 from airlock.facts.reader import Sources
 from airlock.flow.clock import Clock, system_clock
@@ -36,7 +38,10 @@ from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.status import Stage
 from airlock.gate.stage import Gate
 from airlock.intake.backlog import Backlog
+from airlock.intake.formats.registry import Registries
+from airlock.intake.rates import Rates
 from airlock.intake.stage import Intake
+from airlock.intake.translation import Translator
 from airlock.learning.life import Life
 from airlock.log import connection
 from airlock.log import migrate as log_migrations
@@ -121,7 +126,9 @@ class App:
         self.scrape = Scrape(self.metrics, self.store, self.bus, self.catalog, clock, settings.max_waiting)
         self.journal = Journal(self.store, clock, settings.lease, partial(stakes_of, self.catalog))
         self.runner = Runner(self.bus, self.journal, self.metrics)
-        self.intake = Intake(self.store, self.catalog, Backlog(self.store, self.catalog, settings.max_waiting), clock)
+        limits = Backlog(self.store, self.catalog, settings.max_waiting), Rates(self.catalog, clock)
+        translator = Translator(self.catalog, Registries(self._open.enter_context(closing(Apis()))))
+        self.intake = Intake(self.store, self.catalog, *limits, translator, self.metrics, clock)
         shared = self.store, self.catalog, self.journal, clock
         self.operations = Operations(
             store=self.store,
@@ -137,6 +144,7 @@ class App:
             panel=Panel(*shared),
             bulk=Bulk(*shared),
             registry=Revisions(self.store, self.catalog, clock),
+            dead_letters=DeadLetters(self.store, self.journal, clock),
             life=Life(self.store, self.log, self.catalog, clock),
             runner=self.runner,
             clock=clock,

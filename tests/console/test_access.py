@@ -13,6 +13,7 @@ ANYONE = {
     *("GET /v1/decisions/{dfid}/history", "POST /v1/decisions/records", "POST /v1/decisions/progress"),
 }
 REVIEWER = {
+    "GET /v1/dead",
     *("GET /v1/rules", "GET /v1/rules/unused", "GET /v1/report", "GET /v1/ledger", "GET /v1/reviews/verdicts"),
     *("GET /v1/decisions", "GET /v1/summary", "GET /v1/decisions/{dfid}/verdicts", "POST /v1/decisions/{dfid}/{look}"),
     *(
@@ -60,6 +61,7 @@ class Walk:
             "/v1/decisions/progress": {"dfids": [dfid]},
             "/v1/decisions/cancel": {"selection": {"dfids": [self.escalated.dfid]}, "by": "x", "note": "x"},
             "/v1/revisions": [],
+            "/v1/dead/redrive": {},
             "/v1/rules/support/mine": {},
             "/v1/rules/support/candidates": {"rules": [], "decisions": 0, "covered": 0, "precision": None},
             "/v1/rules/support/retire": {"all": True, "by": "x"},

@@ -116,9 +116,9 @@ def test_all_mistakes_are_reported_at_once():
 
 
 def test_a_key_that_is_not_built_is_refused_and_never_ignored():
-    (problem,) = problems(f"{GOOD}extends: base\n")
+    (problem,) = problems("handles: [m]\nactions: {a: {run: {workflow: w}}}\n")
 
-    assert problem.startswith("acme/a.yaml:29: ")
+    assert problem.startswith("acme/a.yaml:2: ")
     assert "is not built yet" in problem
 
 

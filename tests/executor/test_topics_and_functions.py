@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from airlock.bus.kafka import topics as kafka_topics
+from airlock.bus.kafka.brokers import brokers_at
 from tests.support.actions import running
 from tests.support.pipeline import outcomes
 from tests.support.shop import claim
@@ -46,7 +47,7 @@ def test_without_kafka_a_topic_is_a_file(embedded):
 def test_a_topic_gets_each_decision_under_its_dfid_and_none_of_airlocks_own_can_be_named(cluster):
     cluster.apply(actions=running({"topic": cluster.topic("refunds")}))
     cluster.apply("other", actions=running({"topic": cluster.topic("acme.events")}))
-    cluster.call(kafka_topics.create, cluster.settings.kafka, {cluster.topic("refunds")}, 2)
+    cluster.call(kafka_topics.create, brokers_at(cluster.settings.kafka), {cluster.topic("refunds")}, 2, None)
 
     records, (intruding,) = cluster.decide(*(claim() for _ in range(20))), cluster.decide(claim(), tenant="other")
 

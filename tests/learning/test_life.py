@@ -10,9 +10,9 @@ from airlock.contract.learned import Misfit
 from airlock.control.erasure import Erasure
 from airlock.flow.status import Stage
 from airlock.learning.exports import rules_as_yaml
-from tests.support.learning import PLAIN, messages, mine, move, rules, traffic, with_a_history
+from tests.support.learning import OPENINGS, PLAIN, knowing, messages, mine, move, rules, traffic, with_a_history
 from tests.support.scripted import act
-from tests.support.shop import event
+from tests.support.shop import CUSTOMER, event
 
 
 def parcel():
@@ -185,3 +185,55 @@ def test_erasure_takes_a_subjects_message_out_of_a_rules_examples(embedded, llm)
     embedded.call(embedded.app.operations.erase, "acme", Erasure(field="customer", value="c1", by="x", reason="x"))
 
     assert [rule.examples for rule in rules(embedded).values()] == [()] * 3
+
+
+def test_a_rule_of_the_contract_is_not_learned_again_without_the_fact_that_guards_it(embedded, llm):
+    gold = {"name": "gold", "says": {"any": ["fetch"]}, "when": "facts.customer.tier == 'GOLD'", "action": "collect"}
+    with_a_history(embedded, llm, 150)
+    embedded.apply(**PLAIN | {"rules": [gold], "facts": {"customer": CUSTOMER}})
+    embedded.decide(*(event(text=f"{opening}, please fetch it", customer="c2") for opening in OPENINGS * 15))
+
+    assert {rule.action for rule in mine(embedded).rules} == {"track", "invoice", "reset"}
+
+
+def test_evidence_that_binds_only_models_binds_a_learned_rule_too(embedded, llm):
+    with_a_history(embedded, llm)
+    mine(embedded)
+    move(embedded, "approve")
+
+    embedded.apply(
+        **PLAIN
+        | {"evidence": [{"name": "law", "proposed_by": ["model"], "conflicts_with": {"says": {"any": ["lawyer"]}}}]}
+    )
+
+    assert embedded.decide(event(text="An invoice for my lawyer"))[0].reason == "EVIDENCE_CONFLICT"
+
+
+def test_marks_count_against_a_rule_in_shadow(embedded, llm):
+    with_a_history(embedded, llm)
+    mine(embedded)
+    move(embedded, "shadow")
+    for record in embedded.decide(parcel(), parcel(), parcel()):
+        embedded.look_back(record, "wrong", action="collect")
+
+    assert {rule.action for rule in move(embedded, "approve")} == {"invoice", "reset"}
+
+
+def test_a_rule_in_shadow_does_not_stand_in_the_way_of_a_better_one(embedded, llm):
+    with_a_history(embedded, llm)
+    mine(embedded)
+    move(embedded, "shadow")
+    embedded.pass_time(days=2)
+    llm.answers(lambda request: act("collect") if "parcel" in request.message else knowing(request))
+    embedded.decide(*traffic(200, 1))
+
+    assert [rule.action for rule in mine(embedded, since=embedded.now() - timedelta(days=1)).rules] == ["collect"]
+
+
+def test_a_rule_that_a_mistaken_contract_retired_is_mined_again(embedded, llm):
+    with_a_history(embedded, llm)
+    mine(embedded)
+    for actions in ({"track": {}}, PLAIN["actions"]):
+        embedded.apply(**PLAIN | {"actions": actions})
+
+    assert {rule.action for rule in mine(embedded).rules} == {"track", "invoice", "reset"}

@@ -57,8 +57,9 @@ def test_repeated_judgments_become_short_rules_with_their_grounds():
         "reset": ("my password",),
     }
     for rule in mined.rules:
-        assert (rule.precision, rule.held_out, rule.usd_saved) == (1, rule.support, pytest.approx(rule.support * 0.01))
-        assert (0.95 < rule.precision_at_least < 1, len(rule.examples), rule.counter_examples) == (True, 3, ())
+        distinct = len({text for text, action in messages(300) if action == rule.action})
+        assert (rule.precision, rule.held_out, rule.usd_saved) == (1, distinct, pytest.approx(rule.support * 0.01))
+        assert (0.7 < rule.precision_at_least < 0.9, len(rule.examples), rule.counter_examples) == (True, 3, ())
     assert (mined.decisions, mined.covered) == (300, 300)
 
 
@@ -108,7 +109,11 @@ def test_fields_are_compared_and_params_are_copied_or_constant():
 
     (rule,) = mine(lessons).rules
 
-    assert rule.when == 'has(event.cents) && event.cents <= 40 && has(event.customer) && event.customer.tier == "gold"'
+    assert (
+        rule.when
+        == "has(event.cents) && event.cents >= 1 && event.cents <= 40 && "
+        + 'has(event.customer) && event.customer.tier == "gold"'
+    )
     assert rule.params == {"cents": "event.cents", "speed": '"fast"'}
 
 
@@ -132,6 +137,23 @@ def test_no_rule_uses_a_private_field_an_id_a_number_or_an_address_or_writes_fre
     assert (mine(lessons).rules, mine(of_text(messages(300)), secret_text).rules) == ([], [])
 
 
+def test_copies_of_a_message_do_not_vouch_for_each_other():
+    luck, words = random.Random(0), [a + b + c for a in "bdfgk" for b in "aeiou" for c in "lmnprst"]
+    lessons = [(" ".join(luck.sample(words, 5)), luck.choice(["track", "reset"])) for _ in range(100)]
+
+    assert mine(of_text(lessons * 10)).rules == []
+
+
+def test_one_customers_value_does_not_become_a_constant():
+    agent = tenant_from(CONTRACT.replace("reset: {}", "reset: {params: {email: {type: string}}}")).agents["a"]
+    lessons = [
+        (data, action, {"email": "a@example.com"} if action == "reset" else {})
+        for data, action, *_ in of_text(messages(300))
+    ]
+
+    assert {rule.action for rule in mine(lessons, agent).rules} == {"track", "invoice"}
+
+
 def test_what_the_contracts_own_rules_decide_is_not_mined_again():
     agent = tenant_from(CONTRACT + "rules: [{name: own, says: {any: [parcel]}, action: track}]").agents["a"]
 
@@ -143,7 +165,8 @@ def test_lessons_beyond_the_sample_are_held_out_and_counted(monkeypatch):
 
     mined = mine(of_text(messages(2_000, seed=1)))
 
-    assert (sum(rule.support for rule in mined.rules), sum(rule.held_out for rule in mined.rules)) == (2_000, 2_000)
+    assert sum(rule.support for rule in mined.rules) == 2_000
+    assert 1_800 < sum(rule.held_out for rule in mined.rules) < 2_000
 
 
 def test_a_file_as_a_spreadsheet_saves_it_is_read_and_a_wrong_row_is_named(tmp_path):

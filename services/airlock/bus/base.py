@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
 from airlock.flow.errors import Unavailable
@@ -16,6 +16,25 @@ class NotSent(Unavailable):
     """None of the records was sent."""
 
 
+class Feed(NamedTuple):
+    """An upstream topic, as one tenant reads it."""
+
+    tenant: str
+    name: str
+    topic: str
+    start: datetime | None
+    header: str | None
+    """The one that names the tenant, on a topic that several share."""
+
+
+class Feeding(NamedTuple):
+    """Both may block."""
+
+    feeds: Callable[[], set[Feed]]
+    prepare: Callable[[Feed, list[Message], int], list[Message]]
+    """Given the records, and how many more were from before the start: those to handle. Raises Unavailable."""
+
+
 @dataclass(frozen=True)
 class Subscription:
     stage: Stage
@@ -27,6 +46,7 @@ class Subscription:
     """Of these tenants, those whose messages must stay on their topics for now. It may block."""
     linger: float = 0
     """Seconds to let messages gather after a small batch."""
+    feeding: Feeding | None = None
 
 
 class Position(NamedTuple):

@@ -71,8 +71,10 @@ def _checks_for(flow: Flow, proposal: Proposal, agent: Agent, is_approved: bool)
         signals = (signal for signal in action.signals if signal.name in relied_on and not signal.witness)
         yield from ((signal.name, partial(weigh, signal, flow, proposal, agent)) for signal in signals)
         return
+    rule = agent.rules.named.get(proposal.author) if proposal.by is Decider.RULE else None
     for signal in action.signals:
-        if proposal.by in signal.proposed_by:
+        # A learned rule has only a model's word behind it, so what binds that model binds it too.
+        if proposal.by in signal.proposed_by or (rule and rule.is_learned and Decider.MODEL in signal.proposed_by):
             yield signal.name, partial(weigh, signal, flow, proposal, agent)
     if action.needs_approval:
         yield "needs_approval", partial(_needs_approval, action.needs_approval)

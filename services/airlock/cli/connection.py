@@ -62,6 +62,8 @@ async def apply_loaded(api: Api, loaded: list[Loaded], by: str | None = None) ->
     for each, result in zip(loaded, applied, strict=True):
         for finding in each.findings() + each.warnings() if result.changed else ():
             notice(f"warning: {finding}")
+        if result.changed and each.tenant.sources and (await api.setup()).embedded:
+            notice(f"warning: without Kafka, the sources of {each.tenant.name} are not read")
     return applied
 
 

@@ -46,12 +46,12 @@ def selection_of(dfids: list[str] | None, *flags: str | None) -> Selection:
         text=given.get("text"),
         since=moment("--since", since) if since else None,
         until=moment("--until", until) if until else None,
-        trip=_id("a trip's id", trip) if trip else None,
-        dfids=[_id("a DFID", dfid) for dfid in dfids or ()],
+        trip=read_id("a trip's id", trip) if trip else None,
+        dfids=[read_id("a DFID", dfid) for dfid in dfids or ()],
     )
 
 
-def _id(what: str, written: str) -> str:
+def read_id(what: str, written: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{32}", found := written.strip().lower()):
         raise UsageError(f"{written!r:.80} is not {what}; one is 32 hexadecimal digits")
     return found

@@ -51,7 +51,7 @@ async def _from_a_file(api: Api, tenant: str, name: str, file: Path, order: Mini
     from airlock.learning.mining.miner import mine
 
     agent = await agent_in_force(api, tenant, name)
-    known = [each.name for each in await api.rules(tenant, name) if each.state != "candidate"]
+    known = [each for each in await api.rules(tenant, name) if each.stands]
     (lately,) = await api.report(tenant, name, system_clock() - LOOKING_BACK)
     judged = lately.decisions * (lately.judgment_surface or 0)
     rows = partial(lessons.from_csv, file, agent, lately.total_usd / judged if judged else 0)

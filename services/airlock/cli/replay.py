@@ -55,6 +55,8 @@ def _tell(tally: Replayed, differences: list[Difference], name: str | None) -> N
     say(f"  Models and reviews cost {dollars(tally.total_usd_was)}, and would cost {dollars(tally.total_usd)}.")
     if tally.other_decider:
         say(f"  {tally.other_decider:,} would come out the same, by another rule or model.")
+    if tally.by_learned_rules:
+        say(f"  Apart from that, {tally.by_learned_rules:,} would change because the learned rules have, since then.")
     for why, number in tally.untold.items():
         say(f"  {number:,} could not be replayed: {why}{'; see --read-facts' * why.startswith('facts.')}")
     if differences:

@@ -63,7 +63,7 @@ async def _submit(api: Api, tenant: str, batch: list[bytes]) -> list[Receipt]:
             return await api.submit(tenant, batch)
         except Overloaded as overloaded:
             notice(f"{overloaded}; trying again")
-            await asyncio.sleep(2**tried)
+            await asyncio.sleep(max(2**tried, overloaded.seconds))
     return await api.submit(tenant, batch)
 
 

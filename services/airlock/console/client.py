@@ -1,5 +1,6 @@
 """The console's API over HTTP."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypeVar
@@ -13,13 +14,16 @@ from airlock.console.wire import JSON_LINES, STATUS_CODES, Accepted, Dfids, KeyO
 from airlock.contract.bundle import Bundle
 from airlock.control.access import NewKey
 from airlock.control.bulk import Deed, Order, Tally
+from airlock.control.dead import DeadPage, Redrive, Redriven
 from airlock.control.erasure import Erased, Erasure
 from airlock.control.revisions import Comparison, InForce
-from airlock.flow.errors import AirlockError, Unavailable, UsageError, first_line
+from airlock.flow.clock import retry_after
+from airlock.flow.errors import AirlockError, Overloaded, Unavailable, UsageError, first_line
 from airlock.flow.flow import Verdict
 from airlock.flow.message import encode
 from airlock.flow.record import Record
 from airlock.flow.selection import Selection
+from airlock.flow.status import Reason
 from airlock.intake.cells import EventTypes
 from airlock.intake.stage import Receipt
 from airlock.learning.ledger import Ledger
@@ -168,6 +172,12 @@ class Client:
     async def ledger(self, tenant: str, agent: str | None, since: datetime) -> list[Ledger]:
         return await self._ask(list[Ledger], "ledger", tenant, agent=agent, since=since.isoformat())
 
+    async def dead(self, tenant: str, reason: Reason | None = None, after: int = 0) -> DeadPage:
+        return await self._ask(DeadPage, "dead", tenant, reason=reason, after=after)
+
+    async def redrive(self, tenant: str, order: Redrive) -> Redriven:
+        return await self._ask(Redriven, "dead/redrive", tenant, encode(order))
+
     async def carry(self) -> None:
         """The server's own workers do this."""
 
@@ -197,6 +207,8 @@ class Client:
             detail = response.json()["detail"]
         except (ValueError, LookupError, TypeError):
             raise AirlockError(f"{self._url} answered {response.status_code}, but not as Airlock would") from None
+        if response.status_code == STATUS_CODES[Overloaded]:
+            raise Overloaded(detail, math.ceil(retry_after(response.headers.get("retry-after")) or 1))
         raise _ERRORS.get(response.status_code, AirlockError)(detail)
 
 

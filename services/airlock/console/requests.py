@@ -9,14 +9,14 @@ from fastapi.exceptions import RequestValidationError
 
 from airlock.console.api import MAX_BODY_BYTES, MAX_EVENTS
 from airlock.console.wire import JSON_LINES, STATUS_CODES, Problem, TooLarge
-from airlock.flow.errors import UsageError
+from airlock.flow.errors import Overloaded, UsageError
 from airlock.flow.message import encode
 from airlock.flow.selection import Selection
 from airlock.flow.values import read_json
 from airlock.intake.envelope import spell
 
 _T = TypeVar("_T")
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
 def answer(content: object, status: int = 200) -> Response:
@@ -28,7 +28,10 @@ def status_of(error: Exception) -> int:
 
 
 async def refuse(_: Request, error: Exception) -> Response:
-    return answer(Problem(str(error).encode(errors="replace").decode()), status_of(error))
+    response = answer(Problem(str(error).encode(errors="replace").decode()), status_of(error))
+    if isinstance(error, Overloaded):
+        response.headers["Retry-After"] = str(error.seconds)
+    return response
 
 
 def misfit(error: RequestValidationError) -> UsageError:

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from airlock.console.api import MAX_EVENTS
 from airlock.flow.errors import AirlockError, NotFound, Overloaded, Unavailable, UsageError
 from airlock.flow.record import Record
+from airlock.intake.stage import Receipt
 from airlock.store.keys import Role
 
 JSON_LINES = "application/x-ndjson"
@@ -40,6 +41,7 @@ STATUS_CODES: dict[type[AirlockError], int] = {
 class Accepted(Struct, frozen=True, omit_defaults=True):
     dfids: list[str]
     repeats: list[bool]
+    results: list[Receipt] = []
     decisions: list[Record | None] | None = None
 
 

@@ -16,7 +16,9 @@ from airlock.contract.monitors import Monitor
 from airlock.contract.rules import Rulebook
 from airlock.contract.runs import Cap, HandOver, Run, Send, Sql
 from airlock.contract.secrets import Address
+from airlock.contract.source_spec import RateLimitSpec
 from airlock.contract.tenant_spec import RetentionSpec, ReviewsSpec
+from airlock.contract.upstream import Upstream
 from airlock.flow.claim import Target
 from airlock.flow.flow import Json, Proposal
 from airlock.flow.identity import canonical, digest
@@ -179,6 +181,8 @@ class Tenant:
     destinations: tuple[Destination, ...]
     reviews: ReviewsSpec
     retention: RetentionSpec
+    sources: Mapping[str, Upstream]
+    rate_limit: RateLimitSpec | None
 
     @cached_property
     def owners(self) -> list[str]:

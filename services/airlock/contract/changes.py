@@ -8,7 +8,7 @@ from typing import Any
 from airlock.contract.bundle import Bundle
 from airlock.contract.document import Document
 from airlock.contract.learned import Live
-from airlock.contract.loader import TENANT_FILE
+from airlock.contract.loader import TENANT_FILE, is_a_tenants_own
 
 _NAMED = 5
 _PARTS = {
@@ -21,6 +21,7 @@ _PARTS = {
     "models": "model",
     "databases": "database",
     "connections": "connection",
+    "sources": "source",
 }
 """The keys that hold named parts, and what each part is called."""
 
@@ -30,7 +31,7 @@ def changes(old: Bundle, new: Bundle, agent: str | None = None) -> list[str]:
     said = []
     for name, before, after in _unlike(old.files, new.files):
         is_contract = name.endswith(".yaml")
-        if agent and is_contract and name not in (f"{agent}.yaml", TENANT_FILE):
+        if agent and is_a_tenants_own(name) and name not in (f"{agent}.yaml", TENANT_FILE):
             continue
         if is_contract and before is not None and after is not None:
             parts = _of_keys(Document(name, before).data or {}, Document(name, after).data or {})

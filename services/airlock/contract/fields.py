@@ -1,11 +1,11 @@
 """Typed events and parameters: the part of JSON Schema that a contract may use."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import jsonschema_rs
 import pydantic
-from pydantic import ConfigDict, NonNegativeInt, model_validator
+from pydantic import ConfigDict, NonNegativeInt, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
 from airlock.contract.keys import Cel, Keys, Number
@@ -31,7 +31,7 @@ class Field(Keys):
 
     model_config = ConfigDict(alias_generator=to_camel)
 
-    type: Kind | None = None
+    type: Annotated[Kind | None, WithJsonSchema({"anyOf": [{"enum": list(get_args(Kind))}, {"type": "array"}]})] = None
     optional: bool = False
     private: bool = False
     free_text: bool = pydantic.Field(default=False, alias="free_text")

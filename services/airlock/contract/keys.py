@@ -5,7 +5,19 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
 
 from airlock.flow.clock import parse_duration
 
@@ -15,6 +27,15 @@ class Keys(BaseModel):
 
     not_built: ClassVar[tuple[str, ...]] = ()
     """Keys of the contract format that this release cannot honour. They are refused by name."""
+
+    short_forms: ClassVar[tuple[str, ...]] = ()
+    """The JSON types that it may be written as, in place of its keys."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        described = handler(schema)
+        handler.resolve_ref_schema(described)["type"] = ["object", "null", *cls.short_forms]
+        return described
 
     @model_validator(mode="before")
     @classmethod
@@ -83,9 +104,13 @@ def _listed(written: Any) -> Any:
 
 
 Label = Annotated[str, AfterValidator(_label)]
-Cel = Annotated[str, BeforeValidator(_expression)]
+Cel = Annotated[str, BeforeValidator(_expression), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Number = Annotated[int | float, BeforeValidator(_number)]
-Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
-OneOrMore = Annotated[list[str], BeforeValidator(_listed)]
+Duration = Annotated[
+    timedelta, BeforeValidator(parse_duration), WithJsonSchema({"type": "string", "pattern": "^[0-9]+[smhd]$"})
+]
+OneOrMore = Annotated[
+    list[str], BeforeValidator(_listed), WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
+]
 Url = Annotated[str, AfterValidator(_url)]
 Dollars = Annotated[float, Field(ge=0, le=1e9)]

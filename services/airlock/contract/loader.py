@@ -1,6 +1,7 @@
 """Compiles a tenant's contracts, from a folder or from a stored bundle."""
 
 import errno
+import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from airlock.contract.connections import connection_of
 from airlock.contract.destinations import destination_of
 from airlock.contract.document import Document
 from airlock.contract.examples import Examples, read_examples
+from airlock.contract.extending import EXTENDS, Extended
 from airlock.contract.families import family_problems
 from airlock.contract.findings import findings, warnings
 from airlock.contract.fit import misfits
@@ -21,6 +23,7 @@ from airlock.contract.prices import nano
 from airlock.contract.problems import ContractError, Problem, unknown
 from airlock.contract.secrets import VARIABLE, Address
 from airlock.contract.tenant_spec import TenantSpec
+from airlock.contract.upstream import upstreams
 from airlock.contract.urls import database_url
 from airlock.flow.errors import UsageError
 from airlock.flow.flow import NAME_PATTERN
@@ -28,6 +31,12 @@ from airlock.flow.flow import NAME_PATTERN
 TENANT_FILE = "tenant.yaml"
 CASES = ".cases.yaml"
 _NAME_RULE = "use up to 63 letters, digits, - and _"
+_PASSED_OVER = (".", "_")
+"""Files and folders whose names start so are no agents and no tenants. They are there to be extended."""
+
+
+def is_a_tenants_own(name: str) -> bool:
+    return name.endswith(".yaml") and "/" not in name and not name.startswith(_PASSED_OVER)
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ def tenant_folders(contracts: Path) -> dict[str, Path]:
     if not contracts.is_dir():
         raise UsageError(f"{contracts} is not a folder; `airlock init {contracts}` writes a starter contract")
     folders = [contracts.resolve()] if (contracts / TENANT_FILE).exists() else sorted(contracts.iterdir())
-    tenants = {f.name: f for f in folders if not f.name.startswith(".") and any(f.glob("*.y*ml"))}
+    tenants = {f.name: f for f in folders if not f.name.startswith(_PASSED_OVER) and any(f.glob("*.y*ml"))}
     if not tenants:
         raise UsageError(f"{contracts} holds no tenant; it needs one folder of YAML files for each")
     return tenants
@@ -62,7 +71,7 @@ def load_folder(contracts: Path, only: str | None = None) -> list[Loaded]:
         raise UsageError(f"{contracts}: {unknown('tenant', only, tenants)}")
     loaded, problems = [], []
     for folder in [tenants[only]] if only else tenants.values():
-        names = [file.name for file in folder.glob("*.y*ml") if not file.name.startswith(".")]
+        names = [file.name for file in folder.glob("*.y*ml") if not file.name.startswith(_PASSED_OVER)]
         try:
             loaded.append(_Loader(folder.name, _reader(folder), str(folder.resolve())).load(names, revision=0))
         except ContractError as error:
@@ -78,7 +87,7 @@ def load_bundle(bundle: Bundle, revision: int = 0) -> Tenant:
             raise FileNotFoundError(errno.ENOENT, "it is not among the files that were sent")
         return bundle.files[name]
 
-    names = [name for name in bundle.files if name.endswith(".yaml")]
+    names = [name for name in bundle.files if is_a_tenants_own(name)]
     return _Loader(bundle.tenant, read, bundle.folder).load(names, revision).tenant
 
 
@@ -93,7 +102,9 @@ def _reader(folder: Path) -> Callable[[str], str]:
             return (folder / name).read_text(encoding="utf-8-sig")
         except UnicodeDecodeError as error:
             line = error.object[: error.start].count(b"\n") + 1
-            raise ContractError([Problem(f"{folder.name}/{name}", line, "not UTF-8; save it as UTF-8")]) from None
+            raise ContractError(
+                [Problem(posixpath.normpath(f"{folder.name}/{name}"), line, "not UTF-8; save it as UTF-8")]
+            ) from None
 
     return read
 
@@ -109,7 +120,7 @@ class _Loader:
         self._problems: list[Problem] = []
 
     def load(self, names: Collection[str], revision: int) -> Loaded:
-        document = self.document(TENANT_FILE) if TENANT_FILE in names else Document(self._path(TENANT_FILE), "")
+        document = self._extended(TENANT_FILE) if TENANT_FILE in names else Document(self._path(TENANT_FILE), "")
         spec = document.read(TenantSpec)
         if not re.fullmatch(NAME_PATTERN, self._tenant):
             self._problems.append(document.problem((), f"the folder's name is the tenant's; {_NAME_RULE}"))
@@ -137,11 +148,13 @@ class _Loader:
             destinations,
             spec.reviews,
             spec.retention,
+            upstreams(document, spec, {event_type for agent in agents.values() for event_type in agent.handles}),
+            spec.rate_limit,
         )
         return Loaded(tenant, bundle, self._documents)
 
     def _path(self, name: str) -> str:
-        return f"{self._tenant}/{name}"
+        return posixpath.normpath(f"{self._tenant}/{name}")
 
     def _read(self, name: str) -> str:
         self._files[name] = self._read_file(name)
@@ -152,6 +165,23 @@ class _Loader:
             return Document(self._path(name), self._read(name))
         except OSError as error:
             raise ContractError([Problem(self._path(name), 1, f"cannot read it: {error.strerror}")]) from None
+
+    def _extended(self, name: str, descendants: tuple[str, ...] = ()) -> Document:
+        own = self.document(name)
+        if not isinstance(own.data, dict) or EXTENDS not in own.data:
+            return own
+        if not isinstance(written := own.data[EXTENDS], str) or not written.endswith(".yaml"):
+            raise ContractError([own.problem((EXTENDS,), "extends takes the path of one .yaml file")])
+        base = posixpath.normpath(posixpath.join(posixpath.dirname(name), written))
+        if self._path(base) in map(self._path, (name, *descendants)):
+            raise ContractError([own.problem((EXTENDS,), f"{written} extends this file in turn")])
+        try:
+            self._read(base)
+        except OSError as error:
+            raise ContractError([own.problem((EXTENDS,), f"cannot read {written}: {error.strerror}")]) from None
+        if not isinstance((extended := self._extended(base, (name, *descendants))).data, dict):
+            raise ContractError([extended.problem((), "a file that is extended takes a mapping of keys to values")])
+        return Extended(own, extended, posixpath.dirname(written))
 
     def _examples(self, name: str, actions: Collection[str]) -> Examples:
         return read_examples(self._path(name), self._read(name), actions)
@@ -184,7 +214,7 @@ class _Loader:
                     raise ContractError(
                         [Problem(self._path(file), 1, f"name it NAME.yaml, or NAME{CASES}; {_NAME_RULE}")]
                     )
-                document = self._documents[name] = self.document(file)
+                document = self._documents[name] = self._extended(file)
                 agents[name] = AgentCompiler(document, spec, models, self._examples).compile(name)
             except ContractError as error:
                 self._problems += error.problems

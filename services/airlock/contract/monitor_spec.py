@@ -23,6 +23,8 @@ class ShareSpec(Keys):
     status: _Names | None = None
     reason: _Names | None = None
 
+    short_forms = ("string", "array")
+
     @model_validator(mode="before")
     @classmethod
     def _bare_names(cls, written: Any) -> Any:

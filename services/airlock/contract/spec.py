@@ -43,6 +43,8 @@ class UndoSpec(Keys):
     action: str
     params: dict[str, Cel] = {}
 
+    short_forms = ("string",)
+
     @model_validator(mode="before")
     @classmethod
     def _bare_name(cls, written: Any) -> Any:
@@ -125,6 +127,8 @@ class JudgmentSpec(Keys):
 class ConflictSpec(ConditionSpec):
     model: str | None = None
 
+    short_forms = ("string", "boolean")
+
     @model_validator(mode="before")
     @classmethod
     def _bare_expression(cls, written: Any) -> Any:
@@ -140,6 +144,8 @@ class ConflictSpec(ConditionSpec):
 
 class WitnessSpec(Keys):
     model: str | None = None
+
+    short_forms = ("string", "boolean")
 
     @model_validator(mode="before")
     @classmethod
@@ -191,8 +197,7 @@ class CapSpec(Keys):
 
 
 class AgentSpec(Keys):
-    not_built = ("extends",)
-
+    extends: str | None = None
     mission: str = ""
     owner: Label | None = None
     stakes: Cel | None = None

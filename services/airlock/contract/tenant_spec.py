@@ -8,6 +8,7 @@ import pydantic
 from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from airlock.contract.keys import Dollars, Duration, Keys, Label, OneOrMore, Url
+from airlock.contract.source_spec import RateLimitSpec, TopicName, UpstreamSpec
 from airlock.flow.alert import AlertKind
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
@@ -71,6 +72,8 @@ class DatabaseSpec(Keys):
     read: str | None = None
     write: str | None = None
 
+    short_forms = ("string",)
+
     @model_validator(mode="before")
     @classmethod
     def _one_url_serves_both(cls, written: Any) -> Any:
@@ -130,11 +133,12 @@ class DestinationSpec(Keys):
 
 
 class TenantSpec(Keys):
-    not_built = ("sources",)
-
+    extends: str | None = None
     models: dict[Label, ModelSpec] = {}
     databases: dict[Label, DatabaseSpec] = {}
     connections: dict[Label, ConnectionSpec] = {}
+    sources: dict[TopicName, UpstreamSpec] = {}
+    rate_limit: RateLimitSpec | None = None
     reviews: ReviewsSpec = ReviewsSpec()
     retention: RetentionSpec = RetentionSpec()
     budget: DayBudgetSpec | None = None

@@ -22,7 +22,11 @@ class Unavailable(AirlockError):
 
 
 class Overloaded(Unavailable):
-    """A tenant has more waiting work than its limit allows."""
+    """A tenant is over its limit on waiting work, or on events a second."""
+
+    def __init__(self, message: str, seconds: int = 5) -> None:
+        super().__init__(message)
+        self.seconds = seconds
 
 
 class NoEffect(Exception):

@@ -113,6 +113,13 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """Each rule in shadow that matched, with the action and the params that it would have proposed."""
 
 
+class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What it takes, beside its bytes, to read a record that is not in Airlock's own format."""
+
+    source: str = ""
+    headers: dict[str, str] = {}
+
+
 class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     v: int
     dfid: Digest
@@ -142,6 +149,8 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     parent: Digest | None = None
     reverses: Digest | None = None
     """The decision that it undoes. It has that one's event, which must never be routed again."""
+    origin: Origin | None = None
+    """A dead letter's, for its redrive."""
     cascade: str | None = None
     """The models that it was sent to, whether or not it came to each."""
 

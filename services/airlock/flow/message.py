@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from airlock.flow.errors import Unavailable
-from airlock.flow.flow import FORMAT, Flow
+from airlock.flow.flow import FORMAT, Flow, Origin
 from airlock.flow.record import Record
 from airlock.flow.status import Stage
 
@@ -44,6 +44,9 @@ class Message(Struct, frozen=True, gc=False):
     timestamp: int | None = None
     """A Kafka record's, in milliseconds."""
     traceparent: str | None = None
+    origin: Origin | None = None
+    native: bytes | None = None
+    """A record that has an origin, once it has been put into Airlock's own format."""
 
     def payload(self) -> bytes:
         return encode(self.body) if isinstance(self.body, Flow) else self.body or b""

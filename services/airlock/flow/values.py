@@ -26,7 +26,8 @@ def _noting_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return whole
 
 
-read_json = json.JSONDecoder(object_pairs_hook=_noting_repeats).decode
+JSON = json.JSONDecoder(object_pairs_hook=_noting_repeats)
+read_json = JSON.decode
 """Lets NaN, half characters and repeated keys through, so that the guard can name their field."""
 
 

@@ -19,7 +19,7 @@ MAX_EVENT_BYTES = 256 * 1024
 MAX_ATTRIBUTE = 512
 
 FAULT = "airlockfault"
-"""An attribute by which a file's reader hands on a row that it could not read, with the cause."""
+"""An attribute by which the reader of a file or a source hands on a record that it could not read, with the cause."""
 
 
 def read_event(raw: bytes, agent_for: Callable[[str], Agent | None] = lambda _: None) -> tuple[Event, Refusal | None]:
@@ -29,7 +29,8 @@ def read_event(raw: bytes, agent_for: Callable[[str], Agent | None] = lambda _: 
     try:
         envelope = _envelope(raw)
         for name in attributes:
-            attributes[name] = _attribute(envelope, name)
+            if envelope.get(name) is not None or FAULT not in envelope:
+                attributes[name] = _attribute(envelope, name)
         data = _data(envelope)
         agent = agent_for(attributes["type"])
         time = _time(envelope) if agent and agent.needs_time else None
@@ -50,15 +51,23 @@ def read_event(raw: bytes, agent_for: Callable[[str], Agent | None] = lambda _: 
     return Event(data={}, digest=digest(raw), time=None, **attributes), Refusal(reason, detail)
 
 
-def _envelope(raw: bytes) -> dict[str, Any]:
+def parse(raw: bytes) -> Any:
+    if raw[:1] == b"\0":
+        raise UnsafeValue(
+            "it starts with a zero byte, so it is not JSON; if it is Confluent-framed, name its source's registry"
+        )
     try:
-        envelope = read_json(raw.decode("utf-8-sig"))
+        return read_json(raw.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UnsafeValue(f"it is not UTF-8 text (byte {error.start})") from None
     except RecursionError:
         raise UnsafeValue(f"it is nested more than {MAX_DEPTH} levels deep") from None
     except ValueError as error:
         raise UnsafeValue(f"it is not JSON ({error})") from None
+
+
+def _envelope(raw: bytes) -> dict[str, Any]:
+    envelope = parse(raw)
     if not isinstance(envelope, dict):
         raise UnsafeValue('it is not a JSON object with "id", "type" and "data"')
     return envelope
@@ -81,8 +90,8 @@ def _attribute(envelope: dict[str, Any], name: str) -> str:
 def _data(envelope: dict[str, Any]) -> dict[str, Any]:
     if repeats_a_key(envelope):
         raise UnsafeValue("it has one of its keys twice")
-    if isinstance(fault := envelope.get(FAULT), str):
-        raise UnsafeValue(guarded(fault[:300], FAULT))
+    if FAULT in envelope:
+        raise UnsafeValue(guarded(str(envelope[FAULT])[:300], FAULT))
     if not isinstance(envelope.get("data"), dict):
         raise UnsafeValue("its data is missing, or is not a JSON object")
     data: dict[str, Any] = guarded(envelope["data"], "data")

@@ -6,7 +6,7 @@ before any of it is decided.
 
 import codecs
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import file_digest
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from airlock.contract.problems import unknown
 from airlock.contract.table import Row, Table, TableError
 from airlock.flow.errors import UsageError
 from airlock.flow.values import read_json
+from airlock.intake.arrays import items_of
 from airlock.intake.cells import AmbiguousCell, EventTypes, typed
 from airlock.intake.envelope import FAULT, spell
 
@@ -76,19 +77,26 @@ class EventFile:
                 yield line if envelope is record else spell(envelope)
 
     def _document(self) -> Iterator[bytes]:
-        try:
-            document = read_json(self._path.read_text(encoding="utf-8-sig").strip() or "[]")
-        except json.JSONDecodeError as error:
-            if error.msg == "Extra data" and error.doc.startswith("{"):  # JSON Lines often goes by this suffix
-                yield from self._lines()
-                return
-            raise UsageError(f"{self._path}:{error.lineno}: not JSON: {error.msg}") from None
-        except UnicodeDecodeError:
-            raise
-        except (RecursionError, ValueError):
-            raise UsageError(f"{self._path} is nested too deeply to be read, or has an endless number") from None
-        for number, record in enumerate(document if isinstance(document, list) else [document], 1):
-            yield spell(self._envelope(record, number))
+        with self._path.open(encoding="utf-8-sig") as file:
+            lines = 0
+            while (first := file.read(1)).isspace():
+                lines += first == "\n"
+            try:
+                if first == "[":
+                    records: Iterable[Any] = items_of(file)
+                elif first == "{" and _is_one_of_several(first + file.readline(), file):
+                    yield from self._lines()  # JSON Lines often goes by this suffix
+                    return
+                else:
+                    records = [read_json(self._path.read_text(encoding="utf-8-sig").strip())] if first else []
+                for number, record in enumerate(records, 1):
+                    yield spell(self._envelope(record, number))
+            except json.JSONDecodeError as error:
+                raise UsageError(f"{self._path}:{lines + error.lineno}: not JSON: {error.msg}") from None
+            except UnicodeDecodeError:
+                raise
+            except (RecursionError, ValueError):
+                raise UsageError(f"{self._path} is nested too deeply to be read, or has an endless number") from None
 
     def _envelope(self, record: Any, number: int) -> Any:
         if not isinstance(record, dict) or "specversion" in record:
@@ -153,3 +161,11 @@ class EventFile:
     def _made_id(self, number: int) -> str:
         self.without_id += 1
         return f"{self._digest}-{number}"
+
+
+def _is_one_of_several(line: str, rest: Iterable[str]) -> bool:
+    try:
+        read_json(line)
+    except ValueError:
+        return False
+    return any(map(str.strip, rest))

@@ -1,5 +1,6 @@
 """Turns records into flows, dead letters, or nothing when they are copies."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,17 +8,22 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from airlock.bus.base import Feed, Feeding
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.problems import unknown
 from airlock.flow.clock import Clock, from_micros, to_micros
-from airlock.flow.flow import FORMAT, Entry, Flow
+from airlock.flow.flow import FORMAT, Entry, Flow, Origin
 from airlock.flow.identity import dead_dfid_of, dfid_of
 from airlock.flow.message import Message
 from airlock.flow.status import Reason, Refusal, Stage
 from airlock.flow.steps import Forward, Step, Stop
 from airlock.intake.backlog import Backlog
 from airlock.intake.envelope import read_event
+from airlock.intake.feeds import feeds
+from airlock.intake.rates import Rates
+from airlock.intake.translation import Translator
 from airlock.runner.catalog import Catalog
+from airlock.runner.metrics import Metrics
 from airlock.runner.service import Service
 from airlock.store import flows
 from airlock.store.database import Store
@@ -29,6 +35,9 @@ class Receipt(Struct, frozen=True, gc=False):
     dfid: str
     repeat: bool
     """This very event was seen before, and is not decided again."""
+    reason: Reason | None = None
+    detail: str | None = None
+    """Why it is a dead letter."""
 
 
 class Arrival(Struct, frozen=True, gc=False):
@@ -36,6 +45,7 @@ class Arrival(Struct, frozen=True, gc=False):
     refusal: Refusal | None
     dead_dfid: str
     raw: bytes
+    origin: Origin | None
 
 
 @dataclass(frozen=True)
@@ -43,20 +53,36 @@ class Intake:
     store: Store
     catalog: Catalog
     backlog: Backlog
+    rates: Rates
+    translator: Translator
+    metrics: Metrics
     clock: Clock
 
     def service(self) -> Service:
-        return Service(Stage.INTAKE, self._handle, turned_away=self.backlog.turned_away)
+        reading = Feeding(lambda: set(feeds(self.store, self.catalog)), self._prepare)
+        return Service(Stage.INTAKE, self._handle, turned_away=self._turned_away, feeding=reading)
+
+    def _turned_away(self, tenants: set[str]) -> set[str]:
+        refused = self.backlog.turned_away(tenants)
+        return refused | {tenant for tenant in tenants - refused if self.rates.seconds_to_wait(tenant)}
+
+    def _prepare(self, feed: Feed, records: list[Message], too_early: int) -> list[Message]:
+        wanted = list(filter(None, map(self.translator.translated, records)))
+        self.metrics.passed_over.labels(feed.tenant, feed.name).inc(too_early + len(records) - len(wanted))
+        return wanted
 
     def _handle(self, messages: list[Message]) -> Result:
-        return Result(self.admit(messages)[1])
+        steps = self.admit(list(filter(None, map(self.translator.translated, messages))))[1]
+        for tenant, number in Counter(message.tenant for message in messages).items():
+            self.rates.spend(tenant, number)
+        return Result(steps)
 
-    def admit(self, records: Sequence[Message]) -> tuple[list[Receipt], list[Step]]:
+    def admit(self, records: Sequence[Message], *, even_if_dead: bool = False) -> tuple[list[Receipt], list[Step]]:
         """Give a receipt for each record, and a step for each that has no status yet."""
         now = self.clock()
         arrivals = [arrive(self.catalog.tenant(each.tenant), each, now) for each in records]
         with self.store.transaction() as transaction:
-            dead = flows.look_up(transaction, (arrival.dead_dfid for arrival in arrivals))
+            dead = flows.look_up(transaction, (arrival.dead_dfid for arrival in arrivals if not even_if_dead))
             alive = [arrival for arrival in arrivals if arrival.dead_dfid not in dead]
             valid = {arrival.flow.dfid: arrival.flow for arrival in reversed(alive) if not arrival.refusal}
             new = flows.register(transaction, valid, now)
@@ -70,16 +96,26 @@ class Intake:
                 dfid, step = arrival.dead_dfid, None
             elif step := _step(arrival, known.get(dfid), valid[dfid] if dfid in new else None):
                 dfid = step.flow.dfid
-            receipts.append(Receipt(dfid, repeat=step is None or dfid in steps))
+            is_repeat, why = step is None or dfid in steps, step.refusal if isinstance(step, Stop) else None
+            if known_as := dead.get(dfid):
+                why = arrival.refusal or Refusal(
+                    Reason[known_as.reason or ""], "It is a dead letter already; see `airlock dead`."
+                )
+            receipts.append(Receipt(dfid, is_repeat, why.reason, why.detail) if why else Receipt(dfid, is_repeat))
             if step:
                 steps.setdefault(dfid, step)
         return receipts, list(steps.values())
+
+    def reuses_its_id(self, arrival: Arrival) -> Refusal | None:
+        with self.store.reading() as transaction:
+            known = flows.look_up(transaction, [arrival.flow.dfid]).get(arrival.flow.dfid)
+        return step.refusal if isinstance(step := _step(arrival, known, arrival.flow), Stop) else None
 
 
 def arrive(tenant: Tenant, record: Message, now: datetime, to: Agent | None = None) -> Arrival:
     """`to` is the agent, where the event's type is not to choose it."""
     raw, timestamp = record.payload(), record.timestamp
-    event, refusal = read_event(raw, (lambda _: to) if to else tenant.handlers.get)
+    event, refusal = read_event(record.native or raw, (lambda _: to) if to else tenant.handlers.get)
     agent = to or tenant.handlers.get(event.type)
     if agent and agent.needs_time and event.time is None and timestamp and timestamp > 0:
         event = replace(event, time=from_micros(min(1_000 * timestamp, to_micros(now))))
@@ -92,7 +128,7 @@ def arrive(tenant: Tenant, record: Message, now: datetime, to: Agent | None = No
     dfid = dfid_of(tenant.name, event.type, event.source, event.id)
     trail = () if refusal else (Entry(Stage.INTAKE, now, "Accepted.", tenant.revision),)
     flow = Flow(FORMAT, dfid, tenant.name, agent.name if agent else "", tenant.revision, event, trail=trail)
-    return Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw)
+    return Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw, record.origin)
 
 
 def _step(arrival: Arrival, known: Standing | None, first_in_batch: Flow | None) -> Step | None:
@@ -108,4 +144,4 @@ def _step(arrival: Arrival, known: Standing | None, first_in_batch: Flow | None)
         Reason.ID_REUSED,
         f"The id was already used, with other data, by {flow.dfid}. A new event needs a new id.",
     )
-    return Stop(replace(flow, dfid=arrival.dead_dfid, raw=arrival.raw, trail=()), refusal)
+    return Stop(replace(flow, dfid=arrival.dead_dfid, raw=arrival.raw, origin=arrival.origin, trail=()), refusal)

@@ -37,10 +37,10 @@ def chosen(record: Record, said: Sequence[Said]) -> tuple[str, Json | None] | No
     if (
         record.erased
         or record.reverses
-        or not any(each.verdict in ("approve", "change", "reject", "right") for each in said)
+        or not any(each.verdict in ("approve", "change", "reject", "right", "reverse") for each in said)
     ):
         return None
-    if record.status is Status.REJECTED:
+    if record.status is Status.REJECTED or any(each.reversal for each in said):
         return UNROUTED, None
     return (
         (record.action, record.params) if record.action and record.status in (Status.EXECUTED, Status.SKIPPED) else None
@@ -51,6 +51,8 @@ def case_of(record: Record, action: str, params: Json | None, agent: Agent) -> J
     """It has the facts and the answers of the time, and expects what the person chose."""
     event = {name: value for name, value in record.event.items() if name in agent.event.fields}
     facts = {name: rows for entry in record.trail for name, rows in (entry.facts or {}).items() if rows != "unknown"}
+    rowless = (name for name in agent.facts if any(f"facts.{name} is unknown" in each.note for each in record.trail))
+    facts = dict.fromkeys(rowless) | facts
     asking = {rule.ask: rule.name for rule in agent.rules if rule.ask}
     answers: dict[str, list[object]] = {}
     asked: Json = {}

@@ -1,6 +1,6 @@
 """The past decisions that rules are mined from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +12,20 @@ from airlock.contract.learned import has_public_text
 from airlock.contract.spec import UNROUTED
 from airlock.flow.errors import UsageError
 from airlock.flow.flow import Json
-from airlock.flow.status import Decider, Status
+from airlock.flow.status import Decider, Reason, Status
 from airlock.log.usage import Past
 from airlock.store.verdicts import Said
 
 _A_PERSON = 3
 _A_DOUBT = 0.25
 """An unanswered escalation counts a little against every rule. Leaving it out would hide the hard cases."""
+_A_RULE_WOULD_SPARE = (
+    Reason.UNROUTED,
+    Reason.DISAGREEMENT,
+    Reason.MODEL_REFUSED,
+    Reason.REASONING_EXHAUSTION,
+    Reason.BUDGET_EXHAUSTED,
+)
 
 
 class Lesson(NamedTuple):
@@ -29,23 +36,36 @@ class Lesson(NamedTuple):
     """None where only the action is known."""
     weight: float = 1
     usd: float = 0
-    """What a model and a review cost."""
+    """What a rule would have saved on it."""
+    may_be_taken: bool = False
+    """Whether it is unknown if the contract's own rules would take it."""
 
 
-def from_log(past: Iterable[Past], said: Iterable[Said], agent: Agent, usd_a_review: float) -> Iterator[Lesson]:
-    """A later verdict stands in place of what was done. A rule that is no longer active teaches nothing by itself."""
+def from_log(
+    past: Iterable[Past], said: Sequence[Said], agent: Agent, learned: Collection[str], usd_a_review: float
+) -> Iterator[Lesson]:
+    """A later verdict stands in place of what was done. `learned` names the learned rules, in any state."""
     later = {each.dfid: each for each in sorted(said, key=_says_most) if each.occasion != "escalation"}
+    overruled = {
+        s.dfid: s.proposer.removeprefix("rule ") for s in said if s.proposer and s.proposer.startswith("rule ")
+    }
     reversals = {each.reversal for each in said}
     for each in past:
-        data, verdict, rule = msgspec.json.decode(each.event), later.get(each.dfid), agent.rules.named.get(each.rule)
-        if (
-            each.dfid in reversals
-            or (each.decided_by == Decider.RULE and not (verdict or rule))
-            or agent.event.fault(data)
-        ):
+        rule, verdict = each.rule or overruled.get(each.dfid), later.get(each.dfid)
+        # A copy of the contract's own rule would lack whatever facts guard it, and fire just where they had said no.
+        if each.dfid in reversals or each.doubt == Reason.RULE_ERROR or (rule and rule not in learned):
             continue
-        action, params, weight = _taught(each, verdict)
-        yield Lesson(each.dfid, data, action, params, weight, each.cost_usd + usd_a_review * bool(each.doubt))
+        is_lapsed = each.decided_by == Decider.RULE and not verdict and rule not in agent.rules.named
+        if not is_lapsed and not agent.event.fault(data := msgspec.json.decode(each.event)):
+            action, params, weight = _taught(each, verdict)
+            yield Lesson(
+                each.dfid,
+                data,
+                action,
+                params,
+                weight,
+                each.cost_usd + usd_a_review * (each.doubt in _A_RULE_WOULD_SPARE),
+            )
 
 
 def _says_most(said: Said) -> int:
@@ -74,7 +94,9 @@ def from_csv(path: Path, agent: Agent, usd_each: float) -> Iterator[Lesson]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             for line, text, action in example_rows(str(path), file, [*agent.actions, UNROUTED]):
-                yield Lesson(f"line {line}", _nested(agent.text_paths[0], text), action, None, usd=usd_each)
+                yield Lesson(
+                    f"line {line}", _nested(agent.text_paths[0], text), action, None, usd=usd_each, may_be_taken=True
+                )
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8 (in a spreadsheet, as CSV UTF-8)") from None
     except OSError as error:

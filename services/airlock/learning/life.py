@@ -59,9 +59,10 @@ class Life:
         usage = Usage(self.log, tenant, name, order.since or now - _MINED_FROM)
         with self.store.reading() as transaction:
             said = verdicts.since(transaction, tenant, usage.since)
-            known = [each.name for each in rules.listing(transaction, tenant, name) if each.state != "candidate"]
+            known = rules.listing(transaction, tenant, name)
+        names, earlier = {each.name for each in known}, [each for each in known if each.stands]
         usd_a_review = self.catalog.tenant(tenant).reviews.usd_each or 0
-        return mine(lambda: lessons.from_log(usage.past(now), said, agent, usd_a_review), agent, order, known)
+        return mine(lambda: lessons.from_log(usage.past(now), said, agent, names, usd_a_review), agent, order, earlier)
 
     def propose(self, tenant: str, name: str, mined: Mined, by: Signed) -> Mined:
         """These take the place of the agent's candidates."""
@@ -70,13 +71,13 @@ class Life:
             compile_learned(rule, agent)
         with self.store.transaction() as transaction:
             registry.lock(transaction, tenant)
-            known = {each.name for each in rules.listing(transaction, tenant, name) if each.state != "candidate"}
+            known = {each.name for each in rules.listing(transaction, tenant, name) if each.stands}
             new = list({each.name: each for each in mined.rules if each.name not in known}.values())
             stored = (
                 Learned(**asdict(r), tenant=tenant, agent=name, state="candidate", changed_at=now, by=by.name)
                 for r in new
             )
-            rules.replace_candidates(transaction, tenant, name, stored)
+            rules.replace_candidates(transaction, tenant, name, list(stored))
             audit.note(
                 transaction,
                 tenant,
@@ -93,7 +94,10 @@ class Life:
             evidence = evidence_in(verdicts.on_active_rules(transaction, tenant))
         for name in {each.agent for each in listed if each.state == "shadow"}:
             since = {each.name: each.changed_at for each in listed if (each.agent, each.state) == (name, "shadow")}
-            seen = Usage(self.log, tenant, name, min(since.values())).in_shadow(since)
+            with self.store.reading() as transaction:
+                said = verdicts.since(transaction, tenant, min(since.values()))
+            wrong = [each.dfid for each in said if each.agent == name and each.verdict in ("wrong", "reverse")]
+            seen = Usage(self.log, tenant, name, min(since.values())).in_shadow(since, wrong)
             evidence |= {(name, rule): Evidence(*seen[rule]) for rule in since.keys() & seen}
         has_run = any(each.revision for each in listed)
         fired = Usage(self.log, tenant, agent, self.clock() - LOOKING_BACK).fired() if has_run else {}
@@ -176,7 +180,10 @@ class Life:
             return []
         now, tenant = self.clock(), old[0].tenant
         number = revision + 1 if state != "retired" or any(each.state != "candidate" for each in old) else None
-        new = [replace(each, state=state, changed_at=now, by=by.name, note=note, revision=number) for each in old]
+        new = [
+            replace(each, state=state, changed_at=now, by=by.name, note=note, revision=number, is_outgrown=False)
+            for each in old
+        ]
         rules.rewrite(transaction, new)
         if number:
             registry.revise(transaction, tenant, number, now, by, note)

@@ -35,6 +35,8 @@ class Replayed(Struct):
     changes: dict[str, int] = field(default_factory=Counter)
     other_decider: int = 0
     """With the same outcome."""
+    by_learned_rules: int = 0
+    """Those that differ only because a learned rule has been approved or withdrawn since."""
     untold: dict[str, int] = field(default_factory=Counter)
     """Why -> how many could not be replayed."""
     total_usd_was: float = 0
@@ -65,10 +67,22 @@ async def _one(recording: Recording, tenant: Tenant, models: Models, tally: Repl
     if not now.differs_from(was):
         tally.other_decider += now.by != was.by
         return None
+    if now.by != was.by and _is_learned(now.by, was.by, recording, tenant):
+        tally.by_learned_rules += 1
+        return None
     tally.changed += 1
     before, after = (" ".join(filter(None, (each.verdict, each.action))) for each in (was, now))
     tally.changes[f"{before} -> {'other params' if before == after else after}"] += 1
     return Difference(record.dfid, record.agent or "", record.event_id, was, now)
+
+
+def _is_learned(now: str | None, was: str | None, recording: Recording, tenant: Tenant) -> bool:
+    """Whether a learned rule decides it and no written one did, or one did and no written one would."""
+    agent = tenant.agents.get(recording.record.agent or "")
+    rule = agent.rules.named.get(now.removeprefix("rule ")) if agent and now and now.startswith("rule ") else None
+    was_learned = any(entry.note.startswith(f"Learned {was} matched") for entry in recording.record.trail)
+    was_written = bool(was and was.startswith("rule ")) and not was_learned
+    return not was_written and (rule.is_learned if rule else was_learned and agent is not None)
 
 
 async def _again(recording: Recording, tenant: Tenant, models: Models) -> Outcome:

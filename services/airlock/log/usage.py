@@ -6,10 +6,15 @@ from datetime import date, datetime
 from typing import Any, NamedTuple
 
 from airlock.flow.clock import from_micros, to_micros
+from airlock.flow.status import Reason
 from airlock.log.current import BY_PARTITION, CURRENT
 from airlock.log.decisions import DecisionLog
 
 _A_PAGE = 50_000
+_DOUBTS = (
+    *(Reason.UNROUTED, Reason.DISAGREEMENT, Reason.MODEL_REFUSED, Reason.REASONING_EXHAUSTION),
+    *(Reason.EVIDENCE_CONFLICT, Reason.COMPRESSION_DRIFT),
+)
 _SAMPLES = "Array(Tuple(model String, question String, check String, nano_usd UInt64))"
 _TRAIL = "Array(Tuple(checks Map(String, String), model Tuple(name String)))"
 
@@ -76,17 +81,17 @@ class Usage:
         rows = self._ask(f"SELECT agent, rule, count() FROM {CURRENT} AND rule != '' GROUP BY ALL")
         return {(agent, rule): number for agent, rule, number in rows}
 
-    def in_shadow(self, since: dict[str, datetime]) -> dict[str, tuple[int, int]]:
-        """Each of these rules' matches since its own time, and how many of them were decided as it would have."""
+    def in_shadow(self, since: dict[str, datetime], wrong: list[str]) -> dict[str, tuple[int, int]]:
+        """Each of these rules' matches since its own time, and how many were rightly decided as it would have."""
         sql = f"""
-            SELECT seen.1 AS name, count(), sum(seen.2) FROM (
-                SELECT at, arrayJoin(arrayZip(mapKeys(shadow), mapValues(shadow))) AS seen
+            SELECT seen.1 AS name, count(), countIf(seen.2 AND dfid NOT IN {{wrong:Array(String)}}) FROM (
+                SELECT at, dfid, arrayJoin(arrayZip(mapKeys(shadow), mapValues(shadow))) AS seen
                 FROM {CURRENT} AND notEmpty(shadow)
             )
             WHERE toUnixTimestamp64Micro(at) >= {{times:Array(Int64)}}[indexOf({{names:Array(String)}}, name)]
             GROUP BY name
         """
-        rows = self._ask(sql, names=list(since), times=list(map(to_micros, since.values())))
+        rows = self._ask(sql, wrong=wrong, names=list(since), times=list(map(to_micros, since.values())))
         return {name: (matches, agreed) for name, matches, agreed in rows}
 
     def points(self) -> dict[tuple[str, str], tuple[int, float]]:
@@ -112,12 +117,14 @@ class Usage:
         sql = f"""
             SELECT toUnixTimestamp64Micro(at), {", ".join(Past._fields)} FROM {CURRENT} AND event != '{{}}'
                 AND (status IN ('executed', 'skipped') OR (status = 'rejected' AND sided != '')
-                    OR (status = 'escalated' AND model != '' AND reason IN ('DISAGREEMENT', 'UNROUTED')))
+                    OR (status = 'escalated' AND model != '' AND reason IN {{doubts:Array(String)}}))
                 AND at >= fromUnixTimestamp64Micro({{last:Int64}}) AND at <= fromUnixTimestamp64Micro({{until:Int64}})
                 AND (toUnixTimestamp64Micro(at), dfid) > ({{last:Int64}}, {{after:String}})
             ORDER BY at, dfid LIMIT {_A_PAGE}
         """
-        while rows := self._ask(sql, last=last[0], after=last[1], until=to_micros(until)):
+        while rows := self._ask(
+            sql, last=last[0], after=last[1], until=to_micros(until), doubts=list(map(str, _DOUBTS))
+        ):
             yield from (Past(*row[1:]) for row in rows)
             last = rows[-1][0], rows[-1][1]
 

@@ -30,6 +30,9 @@ class Metrics:
         self.unrouted = counter("unrouted", "Flows that neither a rule nor a model had an action for.", *_AGENT)
         self.messages = counter("messages", "Messages handled, copies included.", *_STAGE)
         self.tombstones = counter("tombstones", "Records with no value, passed over.", *_STAGE)
+        self.passed_over = counter(
+            "passed_over", "Records of a source that were not for this tenant to decide.", "tenant", "source"
+        )
         self.unreadable = counter("unreadable", "Messages that a stage failed on, and set aside.", *_STAGE)
         self.retries = counter("retries", "Tries that failed on an outage.", *_STAGE)
         self.batch_seconds = self._histogram(
@@ -75,6 +78,8 @@ class Metrics:
 
     def declare(self, tenant: Tenant) -> None:
         self.decisions.labels(tenant.name, "", Status.DEAD)
+        for source in tenant.sources:
+            self.passed_over.labels(tenant.name, source)
         for agent in tenant.agents.values():
             self.unrouted.labels(tenant.name, agent.name)
             for status in Status:

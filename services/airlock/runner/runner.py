@@ -116,7 +116,7 @@ class Runner:
                         self._wake()
 
         batches.beat()
-        return Subscription(service.stage, handle, batches.beat, service.turned_away, service.linger)
+        return Subscription(service.stage, handle, batches.beat, service.turned_away, service.linger, service.feeding)
 
     def _wake(self) -> None:
         for shift in self._shifts:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from airlock.bus.base import Feeding
 from airlock.flow.flow import Flow, latest_copies
 from airlock.flow.message import Message
 from airlock.flow.status import Stage
@@ -59,6 +60,7 @@ class Service:
     chores: Sequence[Chore] = ()
     turned_away: Callable[[set[str]], set[str]] | None = None
     linger: float = 0
+    feeding: Feeding | None = None
 
 
 def flows_in(messages: list[Message]) -> list[Flow]:

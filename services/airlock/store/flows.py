@@ -91,3 +91,7 @@ def forget(tenants: Collection[str], before: datetime, transaction: Transaction,
     old = select(flows.c.dfid).where(flows.c.seen_at < cutoff, flows.c.at < cutoff, flows.c.status.in_(FINAL))
     old = old.where(flows.c.tenant.in_(tenants))
     return transaction.connection.execute(delete(flows).where(flows.c.dfid.in_(old.limit(limit)))).rowcount
+
+
+def remove(transaction: Transaction, dfids: Collection[str]) -> None:
+    transaction.connection.execute(delete(flows).where(flows.c.dfid.in_(dfids)))

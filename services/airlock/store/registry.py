@@ -15,7 +15,7 @@ from airlock.contract.learned import Live, Misfit, compile_learned
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.errors import NotFound
 from airlock.flow.message import encode
-from airlock.store import audit, breakers, rules, waiting, watches
+from airlock.store import audit, breakers, rules, sources, waiting, watches
 from airlock.store.audit import Signed
 from airlock.store.database import Transaction
 from airlock.store.rules import Learned
@@ -48,6 +48,7 @@ def apply(
     rules.rewrite(transaction, _outgrown(transaction, compiled, number + 1, now, by))
     _store(transaction, bundle, number + 1, now, by, note)
     breakers.provide(transaction, compiled, now)
+    sources.provide(transaction, compiled, now)
     waiting.hasten(transaction, bundle.tenant, now)
     watches.hasten(transaction, compiled, now)
     entry = {"revision": number + 1, "by": by.name, "key": by.key, "detail": note}
@@ -85,6 +86,7 @@ def _outgrown(transaction: Transaction, tenant: Tenant, number: int, now: dateti
             compile_learned(rule, tenant.agents[rule.agent])
         except Misfit as misfit:
             note = f"In revision {number}, {misfit}."
+            rule = replace(rule, is_outgrown=True, examples=(), counter_examples=())  # their text may be private now
             yield replace(rule, state="retired", changed_at=now, by=by.name, note=note, revision=number)
 
 

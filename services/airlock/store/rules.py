@@ -1,6 +1,6 @@
 """Learned rules in every state, with the grounds on which they were proposed. Their order is that of their rows."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Annotated
 
@@ -49,6 +49,13 @@ class Learned(Candidate, frozen=True, kw_only=True):
     revision: int | None = None
     """The one in which it took this state."""
     was_demoted: bool = False
+    is_outgrown: bool = False
+    """A change of contract retired it, and no person."""
+
+    @property
+    def stands(self) -> bool:
+        """Whether mining must leave it as it is."""
+        return self.state != "candidate" and not self.is_outgrown
 
 
 def listing(
@@ -66,8 +73,9 @@ def live(transaction: Transaction, tenant: str) -> list[Live]:
     ]
 
 
-def replace_candidates(transaction: Transaction, tenant: str, agent: str, new: Iterable[Learned]) -> None:
-    transaction.connection.execute(delete(rules).filter_by(tenant=tenant, agent=agent, state="candidate"))
+def replace_candidates(transaction: Transaction, tenant: str, agent: str, new: Sequence[Learned]) -> None:
+    is_replaced = (rules.c.state == "candidate") | rules.c.name.in_(each.name for each in new)
+    transaction.connection.execute(delete(rules).filter_by(tenant=tenant, agent=agent).where(is_replaced))
     if rows := [{"tenant": tenant, "agent": agent, "name": each.name} | _cells(each) for each in new]:
         transaction.connection.execute(insert(rules), rows)
 

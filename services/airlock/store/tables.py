@@ -278,3 +278,12 @@ rules = Table(  # learned ones; each revision has a copy of those that were acti
     Column("rule", Text, nullable=False),
     Index("rules_by_name", "tenant", "agent", "name", unique=True),
 )
+
+sources = Table(
+    "sources",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("topic", Text, nullable=False),
+    Column("attached_at", BigInteger, nullable=False),
+)

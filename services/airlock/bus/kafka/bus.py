@@ -11,6 +11,7 @@ from airlock.bus.base import NotSent, Position, Subscription
 from airlock.bus.kafka import topics
 from airlock.bus.kafka.brokers import brokers_at
 from airlock.bus.kafka.consumer import Consumer
+from airlock.bus.kafka.feeds import Feeds
 from airlock.bus.kafka.producer import Producer
 from airlock.flow.errors import Unavailable, first_line
 from airlock.flow.message import Channel, Message
@@ -30,6 +31,7 @@ class KafkaBus:
         self._outlets: dict[str, Producer] = {}
         self._broker: KafkaBroker | None = None
         self._consumers: dict[Stage, Consumer] = {}
+        self._feeds: dict[Stage, Feeds] = {}
         self._watchers: list[asyncio.Task[None]] = []
 
     async def start(self, subscriptions: Sequence[Subscription]) -> None:
@@ -52,6 +54,7 @@ class KafkaBus:
         except KafkaError as error:
             raise Unavailable(f"Kafka at {self._brokers} failed: {first_line(error)}") from error
         self._watchers = [asyncio.create_task(consumer.watch()) for consumer in self._consumers.values()]
+        self._feeds = {s.stage: Feeds(self._brokers, self._topics, s, s.feeding) for s in subscriptions if s.feeding}
 
     async def send(self, messages: Sequence[Message]) -> None:
         if messages:
@@ -69,12 +72,13 @@ class KafkaBus:
         return await topics.create(self._brokers, self._topics.needed(tenants), self._partitions, self._replicas)
 
     async def positions(self, stage: Stage, tenants: Collection[str]) -> list[Position]:
-        return await self._consumers[stage].positions(tenants) if stage in self._consumers else []
+        own = await self._consumers[stage].positions(tenants) if stage in self._consumers else []
+        return own + (await self._feeds[stage].positions() if stage in self._feeds else [])
 
     async def stop(self) -> None:
         for watcher in self._watchers:
             watcher.cancel()
-        if self._broker:
-            with suppress(TimeoutError, KafkaError):
-                await asyncio.wait_for(self._broker.stop(), _STOP_DEADLINE)
+        consumers = [each.stop() for each in (self._broker, *self._feeds.values()) if each]
+        with suppress(TimeoutError, KafkaError):
+            await asyncio.wait_for(asyncio.gather(*consumers), _STOP_DEADLINE)
         await asyncio.gather(*(each.stop() for each in (self._producer, *self._outlets.values())))

@@ -13,11 +13,11 @@ from faststream.kafka import KafkaBroker
 from faststream.message import StreamMessage
 
 from airlock.bus.base import MAX_BATCH, Position, Subscription
+from airlock.bus.kafka.events import event_in
 from airlock.bus.kafka.progress import Progress, first_offsets
 from airlock.bus.kafka.topics import MAX_RECORD, PER_TENANT, Topics
 from airlock.flow.errors import Unavailable, first_line, without_data
 from airlock.flow.message import INBOX, Channel, Message
-from airlock.flow.tracing import TRACEPARENT, traceparent_in
 
 log = structlog.get_logger()
 
@@ -84,8 +84,10 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(self._subscription.linger)
 
     def _message(self, record: ConsumerRecord) -> Message:
-        trace = traceparent_in(dict(record.headers).get(TRACEPARENT)) if self._channel is Channel.EVENTS else None
-        return Message(self._channel, self._topics.tenant_of(record.topic), "", record.value, record.timestamp, trace)
+        tenant = self._topics.tenant_of(record.topic)
+        if self._channel is Channel.EVENTS:
+            return event_in(record, tenant)
+        return Message(self._channel, tenant, "", record.value, record.timestamp)
 
     async def _add_other_tenants(self, records: list[ConsumerRecord]) -> None:
         """A poll empties one partition before it turns to the next. Give every other tenant its share too."""

@@ -9,6 +9,7 @@ import typer
 from airlock.cli.commands.access import audit, erase, keys
 from airlock.cli.commands.arguments import By, Dfid, File, Folder, Type
 from airlock.cli.commands.breaker import breaker
+from airlock.cli.commands.dead import dead
 from airlock.cli.commands.decisions import decisions
 from airlock.cli.commands.insight import evaluate, ledger, replay, report
 from airlock.cli.commands.review import review
@@ -29,6 +30,7 @@ _GROUPS = {
     "breaker": breaker,
     "decisions": decisions,
     "revisions": revisions,
+    "dead": dead,
     "rules": rules,
     "keys": keys,
 }
@@ -128,6 +130,15 @@ def trace(settings: Settings, dfid: Dfid, as_json: Json = False) -> None:
     from airlock.cli.trace import trace_decision
 
     asyncio.run(trace_decision(settings, dfid, as_json))
+
+
+@cli.command()
+@with_settings
+def schemas(settings: Settings, folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write the schemas of contracts, for editors, and those of the topics and the API."""
+    from airlock.cli.schemas import write_schemas
+
+    write_schemas(folder)
 
 
 @cli.command()

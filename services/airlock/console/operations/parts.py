@@ -11,6 +11,7 @@ from airlock.console.wire import Forbidden
 from airlock.control.access import LOCAL, Access
 from airlock.control.breakers import Panel
 from airlock.control.bulk import Bulk
+from airlock.control.dead import DeadLetters
 from airlock.control.erasure import Eraser
 from airlock.control.revisions import Revisions
 from airlock.flow.clock import Clock
@@ -47,6 +48,7 @@ class Parts:
     registry: Revisions
     access: Access
     eraser: Eraser
+    dead_letters: DeadLetters
     life: Life
     runner: Runner
     clock: Clock

@@ -1,5 +1,6 @@
 """The OpenAPI document. FastAPI describes paths and queries, and msgspec the bodies."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,4 +36,13 @@ def describe(parts: Sequence[Routes]) -> Json:
             fields = components[each.query.__name__]["properties"].items()
             operation["parameters"] += [{"name": name, "in": "query", "schema": schema} for name, schema in fields]
     bearer = {"key": {"type": "http", "scheme": "bearer"}}
-    return document | {"security": [{"key": []}], "components": {"schemas": components, "securitySchemes": bearer}}
+    return portable(document) | {
+        "security": [{"key": []}],
+        "components": {"schemas": portable(components), "securitySchemes": bearer},
+    }
+
+
+def portable(schema: Json) -> Json:
+    """Python writes the ends of a text otherwise than the patterns of JSON Schema do."""
+    converted: Json = json.loads(json.dumps(schema).replace(r"\\A", "^").replace(r"\\Z", "$"))
+    return converted

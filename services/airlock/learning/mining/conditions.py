@@ -1,6 +1,7 @@
 """The phrases and comparisons that rules are made of, and which lessons meet each."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -71,7 +72,8 @@ def _comparisons(field: Readable, values: list[Any], labels: NDArray[Any]) -> It
         yield field.guards[-1], rows
     if field.field.type in ("string", "boolean"):
         # A field with many values, such as an id, would give rules about single customers.
-        for choice in distinct if field.field.enum or len(distinct) <= _MOST_CHOICES else ():
+        are_names = len(distinct) <= _MOST_CHOICES and not any(re.search(r"[\d@]", str(each)) for each in distinct)
+        for choice in distinct if field.field.enum or are_names else ():
             yield f"{field.name} == {json.dumps(choice, ensure_ascii=False)}", [r for r in rows if values[r] == choice]
     elif len(distinct) > 1:
         rank = {value: position for position, value in enumerate(distinct)}

@@ -3,7 +3,7 @@
 import heapq
 import random
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,11 +14,13 @@ from threadpoolctl import threadpool_limits
 from airlock.contract.agent import Agent
 from airlock.contract.cel.scope import Rows, Scope, Unknown
 from airlock.contract.learned import Misfit, Phrases, Written, compile_learned, has_public_text
+from airlock.contract.phrases import normalise
 from airlock.contract.rules import Rule, Rulebook
 from airlock.flow.identity import canonical, digest
 from airlock.flow.message import encode
 from airlock.learning.lessons import Lesson
 from airlock.learning.mining.conditions import Conditions
+from airlock.learning.mining.fields import readable
 from airlock.learning.mining.search import Draft
 from airlock.learning.mining.selection import Chosen, Selection
 from airlock.learning.mining.targets import Target, targets_of
@@ -33,14 +35,15 @@ _EXAMPLES = 3
 _LONGEST_EXAMPLE = 300
 
 
-def mine(lessons: Callable[[], Iterable[Lesson]], agent: Agent, order: Mining, passing_over: Collection[str]) -> Mined:
-    """`lessons` is read twice. `passing_over` names the rules that have been proposed before and are no candidates."""
+def mine(lessons: Callable[[], Iterable[Lesson]], agent: Agent, order: Mining, earlier: Sequence[Written]) -> Mined:
+    """`lessons` is read twice. `earlier` has the rules that are in shadow, active or retired."""
+    passing_over = {rule.name for rule in earlier}
     luck = random.Random(0)
     sample = [
         each for each in heapq.nsmallest(_SAMPLE, lessons(), key=lambda _: luck.random()) if _reaches(each, agent)
     ]
     with threadpool_limits(1):  # the matrices are too small for threads to pay
-        found, precision = _find(sample, agent, order) if len(sample) >= _FEWEST else ([], None)
+        found, precision = _find(sample, agent, order, earlier) if len(sample) >= _FEWEST else ([], None)
     trials = {}
     for rule, chosen in (each for each in found if each[0].name not in passing_over):
         with suppress(Misfit):
@@ -48,7 +51,9 @@ def mine(lessons: Callable[[], Iterable[Lesson]], agent: Agent, order: Mining, p
     book, sampled = Rulebook([each.compiled for each in trials.values()]), {each.source for each in sample}
     seen = covered = 0
     for lesson in lessons():
-        if next(_matching(agent.rules, lesson, agent), None) is None:
+        if next(_matching(agent.rules, lesson, agent), None) is None and (
+            not lesson.may_be_taken or _reaches(lesson, agent)
+        ):
             seen += 1
             for position, match in enumerate(_matching(book, lesson, agent)):
                 covered += position == 0
@@ -56,7 +61,9 @@ def mine(lessons: Callable[[], Iterable[Lesson]], agent: Agent, order: Mining, p
     return Mined([each.candidate(order) for each in trials.values()], seen, covered, precision if trials else None)
 
 
-def _find(sample: list[Lesson], agent: Agent, order: Mining) -> tuple[list[tuple[Written, Chosen]], float | None]:
+def _find(
+    sample: list[Lesson], agent: Agent, order: Mining, earlier: Sequence[Written]
+) -> tuple[list[tuple[Written, Chosen]], float | None]:
     of_each = targets_of(sample, agent)
     # A parameter that is different each time would make as many targets as there are lessons.
     common = {target for target, number in Counter(of_each).most_common(_MOST_TARGETS) if number > 1}
@@ -66,8 +73,13 @@ def _find(sample: list[Lesson], agent: Agent, order: Mining) -> tuple[list[tuple
     conditions = Conditions(sample, labels, agent)
     if not conditions.listed:
         return [], None
-    books = filter(None, (agent.rules, agent.shadow_rules))
-    taken = {each.source for book in books for each in sample if next(_matching(book, each, agent), None)}
+    # Nothing is gained where a rule decides already, or where one that would decide the same has been proposed before.
+    before = Rulebook(list(_fitting(earlier, agent)))
+    taken = {each.source for each in sample if next(_matching(agent.rules, each, agent), None)}
+    taken |= {each.source for each in sample if any(r.action == each.action for r in _matching(before, each, agent))}
+    fields = readable(agent)
+    seen = [canonical([*map(normalise, agent.texts(e.data)), *(f.of(e.data) for f in fields)]) for e in sample]
+    kinds = {each: number for number, each in enumerate(dict.fromkeys(seen))}
     selection = Selection(
         conditions,
         labels,
@@ -75,17 +87,23 @@ def _find(sample: list[Lesson], agent: Agent, order: Mining) -> tuple[list[tuple
         (label for target, label in label_of.items() if target.is_reachable),
         np.array([each.source not in taken for each in sample]),
     )
-    chosen, precision = selection.choose(order.min_precision, order.max_rules)
+    chosen, precision = selection.choose(order.min_precision, order.max_rules, np.array([kinds[each] for each in seen]))
     return [(_written(each.draft, targets[each.draft.label], conditions), each) for each in chosen], precision
+
+
+def _fitting(rules: Iterable[Written], agent: Agent) -> Iterator[Rule]:
+    for rule in rules:
+        with suppress(Misfit):
+            yield compile_learned(rule, agent)
 
 
 def _written(draft: Draft, target: Target, conditions: Conditions) -> Written:
     """Its name leaves its exceptions out, so that a rule that was retired does not come back with others."""
     wanted, vetoes = ([conditions.listed[n] for n in each] for each in (draft.wanted, draft.vetoes))
     says = Phrases(tuple(each.text for each in wanted if each.words), tuple(sorted(each.text for each in vetoes)))
-    compared = (part for each in wanted if not each.words for part in (*each.guards, each.text))
+    compared = [part for each in wanted if not each.words for part in (*each.guards, each.text)]
     when = " && ".join(dict.fromkeys([*target.guards, *compared])) or None
-    name = f"{target.action[:80]}-{digest(canonical([says.all, when, target.params]))[:6]}"
+    name = f"{target.action[:80]}-{digest(canonical([says.all, compared, target.params]))[:6]}"
     return Written(
         name=name,
         says=says if says.all or says.none else None,
@@ -98,7 +116,9 @@ def _written(draft: Draft, target: Target, conditions: Conditions) -> Written:
 def _reaches(lesson: Lesson, agent: Agent) -> bool:
     """Whether it gets past the contract's own rules."""
     first = next(_matching(agent.rules, lesson, agent), None)
-    return first is None or first.is_learned
+    candidates = agent.rules.candidates(agent.texts(lesson.data)) if lesson.may_be_taken else ()
+    may_be_taken = any(rule.says and (rule.ask or (rule.when and rule.when.facts)) for rule in candidates)
+    return not may_be_taken and (first is None or first.is_learned)
 
 
 def _matching(book: Rulebook, lesson: Lesson, agent: Agent) -> Iterator[Rule]:

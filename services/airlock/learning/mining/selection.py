@@ -17,6 +17,7 @@ from airlock.learning.mining.conditions import Conditions
 from airlock.learning.mining.search import Array, Draft, Search
 
 _FOLDS = 5
+_FEW_COPIES = 0.9
 _RISKS = (3, 2.5, 2, 1.75, 1.5, 1.25, 1, 0.8, 0.6, 0.45, 0.3, 0.2, 0.1)
 """The most that one rule may have, as multiples of the error rate that is allowed to the set."""
 _USUAL_RISK = 1.5
@@ -35,6 +36,12 @@ class Chosen(NamedTuple):
 class _Matched(NamedTuple):
     draft: Draft
     lessons: int
+
+
+class _Fold(NamedTuple):
+    used: int
+    held: int
+    drafts: list[_Matched]
 
 
 def bits(is_set: Array) -> int:
@@ -60,27 +67,41 @@ class Selection:
         by_column = conditions.met.tocsc()
         self._meeting = cache(lambda condition: bits(by_column[:, condition].toarray().ravel() > 0))
 
-    def choose(self, min_precision: float, most: int) -> tuple[list[Chosen], float | None]:
-        """The rules, the safest first, and the precision to expect of them."""
-        fold_of = np.random.default_rng(0).permutation(len(self._labels)) % _FOLDS
-        folds = [(bits(fold_of == fold) & self._open, self._search(fold_of != fold)) for fold in range(_FOLDS)]
-        allowed = 1 - min_precision
+    def choose(self, min_precision: float, most: int, kinds: Array) -> tuple[list[Chosen], float | None]:
+        """The rules, the safest first, and the precision to expect of them. Copies of one message are of one kind.
+
+        A copy says how a rule does on messages that come again, and nothing of how it does on new ones. So where copies
+        are common, the rules must also do well on messages of which they have seen none.
+        """
+        allowed, (_, firsts) = 1 - min_precision, np.unique(kinds, return_index=True)
+        folds = on_new = self._folds(np.arange(len(kinds)), self._open)
+        if len(firsts) < _FEW_COPIES * len(kinds):
+            on_new = self._folds(kinds, self._open & bits(np.isin(np.arange(len(kinds)), firsts)))
         for multiple in _RISKS:
-            risk = multiple * allowed
-            trials = [self._trial(self._cover(drafts, self._open & ~held, risk, most), held) for held, drafts in folds]
-            decided, wrong = map(sum, zip(*trials, strict=True))
+            decided, wrong = self._tried(folds, risk := multiple * allowed, most)
             # One error more than was seen, so that a small sample proves nothing. Unusual risk takes a margin too.
             if wrong + 1 + math.sqrt(wrong) * (multiple > _USUAL_RISK) <= allowed * decided:
-                break
+                new, wrong_on_new = (0, 0) if on_new is folds else self._tried(on_new, risk, most)
+                if wrong_on_new <= allowed * new:
+                    break
         else:
             return [], None
         tested: dict[tuple[object, ...], list[int]] = defaultdict(lambda: [0, 0])
-        for held, drafts in folds:
+        for _, held, drafts in on_new:
             for draft, lessons in drafts:
                 tested[draft[:2]][0] += (lessons & held).bit_count()
                 tested[draft[:2]][1] += (lessons & held & ~self._of_label[draft.label]).bit_count()
-        final = self._cover(self._search(fold_of >= 0), self._open, risk, most)
+        final = self._cover(self._search(kinds >= 0), self._open, risk, most)
         return [Chosen(draft, *tested[draft[:2]]) for draft, _ in final], 1 - wrong / decided
+
+    def _folds(self, kinds: Array, counted: int) -> list[_Fold]:
+        fold_of = (np.random.default_rng(0).permutation(kinds.max() + 1) % _FOLDS)[kinds]
+        used = (fold_of != fold for fold in range(_FOLDS))
+        return [_Fold(bits(each), bits(~each) & counted, self._search(each) if each.any() else []) for each in used]
+
+    def _tried(self, folds: list[_Fold], risk: float, most: int) -> tuple[float, float]:
+        trials = [self._trial(self._cover(drafts, self._open & used, risk, most), held) for used, held, drafts in folds]
+        return sum(decided for decided, _ in trials), sum(wrong for _, wrong in trials)
 
     def _search(self, is_used: Array) -> list[_Matched]:
         search = Search(self._conditions, self._labels, self._weights, np.flatnonzero(is_used))

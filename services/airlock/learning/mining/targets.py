@@ -20,6 +20,11 @@ class Target(NamedTuple):
     """If not, its lessons only count against other rules."""
 
 
+class _Copy(NamedTuple):
+    field: Readable
+    guards: tuple[str, ...]
+
+
 def targets_of(lessons: Sequence[Lesson], agent: Agent) -> list[Target]:
     by_action = defaultdict(list)
     for lesson in lessons:
@@ -31,7 +36,7 @@ def targets_of(lessons: Sequence[Lesson], agent: Agent) -> list[Target]:
     return [_target(each, agent.actions.get(each.action), copied.get(each.action, {})) for each in lessons]
 
 
-def _copied(action: Action, lessons: Sequence[Lesson], fields: Sequence[Readable]) -> dict[str, Readable]:
+def _copied(action: Action, lessons: Sequence[Lesson], fields: Sequence[Readable]) -> dict[str, _Copy]:
     """The parameters that usually just repeat a field of the event."""
     copied = {}
     for name in action.asked.fields:
@@ -43,7 +48,13 @@ def _copied(action: Action, lessons: Sequence[Lesson], fields: Sequence[Readable
         )
         for position, number in same.most_common(1):
             if given and number >= _USUALLY * len(given):
-                copied[name] = fields[position]
+                field = fields[position]
+                seen = [
+                    value for data, value in given if _is_same(field.of(data), value) and type(value) in (int, float)
+                ]
+                # That small amounts were granted says nothing of large ones.
+                within = (f"{field.name} >= {min(seen)!r}", f"{field.name} <= {max(seen)!r}") if seen else ()
+                copied[name] = _Copy(field, (*field.guards, *within))
     return copied
 
 
@@ -51,7 +62,7 @@ def _is_same(one: object, other: object) -> bool:
     return one == other and isinstance(one, bool) == isinstance(other, bool)
 
 
-def _target(lesson: Lesson, action: Action | None, copied: dict[str, Readable]) -> Target:
+def _target(lesson: Lesson, action: Action | None, copied: dict[str, _Copy]) -> Target:
     beyond_rules = Target(lesson.action, is_reachable=False)
     if action is None:
         return beyond_rules
@@ -62,8 +73,9 @@ def _target(lesson: Lesson, action: Action | None, copied: dict[str, Readable]) 
             continue
         if value is None or field.free_text or field.private or isinstance(value, dict | list):
             return beyond_rules
-        if source and not _is_same(source.of(lesson.data), value):
+        is_fixed = not isinstance(value, str) or field.enum or field.const  # any other text may be one customer's
+        if not (_is_same(source.field.of(lesson.data), value) if source else is_fixed):
             return beyond_rules
-        params[name] = source.name if source else json.dumps(value, ensure_ascii=False)
+        params[name] = source.field.name if source else json.dumps(value, ensure_ascii=False)
         guards += source.guards if source else ()
     return Target(action.name, tuple(params.items()), tuple(dict.fromkeys(guards)))

@@ -1,0 +1,40 @@
+"""The commands under `airlock dead`."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from airlock.cli.commands.arguments import By, DryRun, Most, group
+from airlock.cli.commands.decisions import Dfids
+from airlock.cli.options import Json, with_settings
+from airlock.settings import Settings
+
+dead = group("See the events that intake refused, and offer them again.")
+
+Reason = Annotated[str | None, typer.Option("--reason", metavar="REASON", help="Such as UNKNOWN_TYPE.")]
+
+
+@dead.command("list")
+@with_settings
+def list_(settings: Settings, reason: Reason = None, limit: Most = 50, as_json: Json = False) -> None:
+    """Show dead letters, the oldest first."""
+    from airlock.cli.dead import list_dead
+
+    asyncio.run(list_dead(settings, reason, limit, as_json))
+
+
+@dead.command()
+@with_settings
+def redrive(
+    settings: Settings,
+    dfids: Dfids = None,
+    reason: Reason = None,
+    by: By = "",
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Decide those that fit the contracts now. The others stay as they are."""
+    from airlock.cli.dead import redrive_dead
+
+    asyncio.run(redrive_dead(settings, dfids, reason, by, dry_run, as_json))

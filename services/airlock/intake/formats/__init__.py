@@ -1,0 +1,1 @@
+"""Upstream systems' formats. Each gives a native event, or raises UnsafeValue with the cause."""

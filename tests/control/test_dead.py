@@ -1,0 +1,51 @@
+"""Redriving dead letters."""
+
+from airlock.control.dead import Redrive
+from tests.support.pipeline import outcomes
+from tests.support.shop import claim
+
+
+def redrive(pipeline, **order):
+    return pipeline.call(pipeline.app.operations.redrive, "acme", Redrive(by="ops", **order))
+
+
+def dead(pipeline):
+    return pipeline.call(pipeline.app.operations.dead, "acme").records
+
+
+def test_a_letter_that_fits_now_is_decided_once_and_the_others_stay(pipeline):
+    pipeline.apply()
+    early, first = claim(order="o") | {"type": "complaint"}, claim(id="taken")
+    unknown, *others = [pipeline.decide(each)[0] for each in (early, b"junk", first, claim(700, id="taken"))]
+    assert dead(pipeline) == [unknown, others[0], others[2]]
+    pipeline.apply(handles=["message", "complaint"])
+    assert (redrive(pipeline, dry_run=True).redriven, len(dead(pipeline))) == (1, 3)
+
+    tally = redrive(pipeline)
+
+    (decided,) = pipeline.decide(early)
+    assert (tally.redriven, tally.still_dead, redrive(pipeline).redriven) == (
+        1,
+        {"INVALID_EVENT": 1, "ID_REUSED": 1},
+        0,
+    )
+    assert (decided.status, len(pipeline.crm.refunds()), outcomes(dead(pipeline))) == (
+        "executed",
+        2,
+        ["INVALID_EVENT", "ID_REUSED"],
+    )
+    pipeline.until(
+        lambda: (
+            pipeline.call(pipeline.app.operations.history, "acme", unknown.dfid)[-1].detail
+            == f"Redriven by ops, as {decided.dfid}."
+        )
+    )
+
+
+def test_of_two_letters_with_one_id_only_the_first_is_decided(embedded):
+    embedded.apply()
+    embedded.decide(*(claim(cents, id="same") | {"type": "complaint"} for cents in (100, 200)))
+    embedded.apply(handles=["complaint"])
+
+    assert (redrive(embedded).redriven, len(dead(embedded)), redrive(embedded).still_dead) == (1, 1, {"ID_REUSED": 1})
+    assert [cents for _, cents in embedded.crm.refunds()] == [100]
