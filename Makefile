@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo servers test lint format bench schemas pins
+.PHONY: install demo servers test lint format bench chaos schemas pins
 
 install: .venv/.installed  ## Create .venv with the pinned versions
 
@@ -35,6 +35,10 @@ format: install
 bench: install  ## Decisions per CPU-second, beside DBOS
 	$(BIN)/python -m tests.testbed.fetch --local
 	$(BIN)/python -m benchmarks.rule_path $(ARGS)
+
+chaos: install  ## 100,000 events through a cluster in which everything fails in turn
+	$(BIN)/python -m tests.testbed.fetch --local
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 schemas: install  ## Write the published formats again
 	$(BIN)/airlock schemas schemas

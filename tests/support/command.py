@@ -87,10 +87,10 @@ class Command:
     def json(self, *arguments, status=0):
         return [json.loads(line) for line in self(*arguments, "--json", status=status).stdout.splitlines()]
 
-    def serve(self, *arguments):
+    def serve(self, *arguments, program=None):
         port, log = free_port(), self.folder / f"serve-{next(self._numbers)}.log"
         with log.open("w") as errors, log.with_suffix(".out").open("w") as output:
-            command = [AIRLOCK, "serve", *map(str, arguments), "--port", str(port)]
+            command = [*(program or [AIRLOCK]), "serve", *map(str, arguments), "--port", str(port)]
             process = subprocess.Popen(
                 command, cwd=self.folder, env=os.environ | self.env, stdout=output, stderr=errors
             )

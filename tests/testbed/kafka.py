@@ -37,22 +37,27 @@ def kafka(local=False, options=()):
         with _container(port):
             yield SimpleNamespace(bootstrap=f"127.0.0.1:{port}", pid=None)
         return
-    if not (shutil.which("java") and FETCHED.exists()):
-        raise Missing("Kafka: install Java 17 or later and Maven, then run python -m tests.testbed.fetch --local")
+    require_jars()
     with TemporaryDirectory(prefix="airlock-kafka-") as folder, LocalKafka(Path(folder), port, options) as broker:
         yield broker
 
 
+def require_jars():
+    if not (shutil.which("java") and FETCHED.exists()):
+        raise Missing("Kafka: install Java 17 or later and Maven, then run python -m tests.testbed.fetch")
+
+
 class LocalKafka(Program):
-    def __init__(self, folder, port, options=()):
+    def __init__(self, folder, port, options=(), adjust=dict, formatting=()):
+        """`adjust` turns the usual settings into this broker's, and `formatting` adds to the storage tool's flags."""
         self.bootstrap = f"127.0.0.1:{port}"
-        settings = _settings(self.bootstrap, self.bootstrap, f"127.0.0.1:{free_port()}")
+        settings = adjust(_settings(self.bootstrap, self.bootstrap, f"127.0.0.1:{free_port()}"))
         settings["log.dirs"] = folder / "data"
         properties = folder / "server.properties"
         properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         # Compression libraries unpack themselves into java.io.tmpdir, and a killed JVM leaves them there.
         java = ["java", *_JVM_OPTIONS, *options, f"-Djava.io.tmpdir={folder}", "-cp", JARS / "*"]
-        run([*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", properties])
+        run([*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", properties, *formatting])
         super().__init__("Kafka", [*java, "kafka.Kafka", properties], folder)
 
     def ready(self):

@@ -1,0 +1,37 @@
+"""Sends events through a three-node Kafka cluster while consumers, a broker, PostgreSQL and the log fail."""
+
+import argparse
+import sys
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.chaos.checker import violations
+from tests.chaos.run import run
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=100_000)
+    parser.add_argument("--tenants", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--short", action="store_true", help="five faults")
+    parser.add_argument("--without-claims", action="store_true", help="to see the checker fail")
+    given = parser.parse_args()
+    with TemporaryDirectory(prefix="airlock-chaos-") as folder:
+        how = {"is_short": given.short, "with_claims": not given.without_claims, "tell": partial(print, flush=True)}
+        evidence = run(Path(folder), given.events, given.tenants, given.seed, **how)
+    latest = {row.event: row for row in sorted(evidence.logged, key=lambda row: row.seq)}
+    print(f"{len(evidence.sent):,} events, {evidence.effects.total():,} effects, {len(evidence.trips)} trips")
+    print(dict(Counter(row.reason or row.status for row in latest.values())))
+    found = list(violations(evidence))
+    for what, number in Counter(what for what, _ in found).items():
+        print(f"FAILED: {what}, {number:,} times, such as {next(each for kind, each in found if kind == what)}")
+    if found:
+        sys.exit(1)
+    print("Every event has one outcome, no effect came twice, and no claim followed a trip.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""One run: events go in steadily while faults come and go, and then the evidence is gathered."""
+
+import asyncio
+import json
+import random
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+
+import clickhouse_connect
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from tests.chaos import faults, workload
+from tests.chaos.brokers import three_nodes
+from tests.chaos.checker import WITNESS, Evidence, Logged
+from tests.support.command import Command
+from tests.support.crm import Crm
+from tests.support.scripted import ScriptedModel, act
+from tests.support.server import Api, Reply
+from tests.testbed import ROOT, clickhouse, postgres
+from tests.testbed.waiting import wait_until
+
+_LOGGED = """
+    SELECT tenant, event_id, seq, status, reason, toFloat64(parseDateTime64BestEffortOrZero(JSONExtractString(
+        arrayLast(entry -> entry LIKE '%Checked again%', JSONExtractArrayRaw(record, 'trail')), 'at'), 6))
+    FROM decisions FINAL
+"""
+_UNFINISHED = "SELECT count(*) FROM waiting WHERE queue NOT IN ('review', 'breaker')"
+
+
+def run(folder, count, tenants, seed, *, is_short=False, with_claims=True, tell=lambda _: None):
+    luck = random.Random(seed)
+    with ExitStack() as started:
+        brokers = started.enter_context(three_nodes(folder))
+        store, log = (
+            started.enter_context(server(local=True)) for server in (postgres.postgres, clickhouse.clickhouse)
+        )
+        model, receiver, airlock = map(started.enter_context, (ScriptedModel(), Api(), Command(folder)))
+        model.answers(act("call"))
+        receiver.answers(Reply(after=0.3))
+        crm, bootstrap = Crm(store.new_database(), workload.EFFECTS), ",".join(each.bootstrap for each in brokers)
+        urls = {"database_url": store.new_database(), "clickhouse_url": log.new_database()}
+        airlock.use(urls | {"kafka": bootstrap, "grant_keys": "a-secret-for-tests", "partitions": 2, "lease": "5s"})
+        airlock.env["PYTHONPATH"] = f"{ROOT / 'services'}:{ROOT}"
+        workload.write_contracts(folder / "contracts", tenants, crm, model, receiver)
+        airlock("migrate")
+        airlock("apply", "contracts")
+        witnessed = Crm(urls["database_url"], WITNESS)
+        fleet = faults.Fleet(airlock, None if with_claims else [sys.executable, "-m", "tests.chaos.unclaimed"])
+        fleet.wait_until_ready()
+
+        events = list(workload.events(count, tenants, luck))
+        planned = faults.schedule(fleet, brokers, store, log, luck, is_short)
+        for number, (name, fault, seconds) in enumerate(planned):
+            share = events[number * len(events) // len(planned) : (number + 1) * len(events) // len(planned)]
+            tell(f"{number + 1} of {len(planned)}: {name}")
+            _publish(bootstrap, share[: len(share) // 2])
+            time.sleep(luck.uniform(0.1, 1.5))  # so that it lands while these are on their way
+            with fault():
+                _publish(bootstrap, share[len(share) // 2 :])
+                time.sleep(seconds)
+            fleet.wait_until_ready()
+
+        def logged():
+            client = clickhouse_connect.get_client(dsn=urls["clickhouse_url"], compress=False)
+            return [Logged(*row) for row in client.query(_LOGGED).result_rows]
+
+        def is_at_rest():
+            time.sleep(1)
+            ((decided, records),) = witnessed.run("SELECT count(status), sum(seq) FROM flows")
+            return decided == count and witnessed.run(_UNFINISHED) == [(0,)] and len(logged()) >= records
+
+        tell("waiting for the last outcomes")
+        with suppress(TimeoutError):  # what has not come by then is for the checker to report
+            wait_until(is_at_rest, "the last outcomes", 120 + count / 100)
+        effects = [name for (name,) in crm.run("SELECT event FROM effects")]
+        effects += [json.loads(each.content)["event"]["name"] for each in receiver.requests]
+        times = "SELECT tenant, extract(epoch FROM {}(at))::float FROM witnessed WHERE what = '{}' GROUP BY tenant"
+        trips, claims = (dict(witnessed.run(times.format(*each))) for each in (("min", "trip"), ("max", "claim")))
+        return Evidence({name for _, name, _ in events}, logged(), Counter(effects), trips, claims)
+
+
+def _publish(bootstrap, events):
+    """As an upstream system would: all replicas must have it, and after a failure it is sent again."""
+
+    async def send():
+        async with AIOKafkaProducer(bootstrap_servers=bootstrap.split(","), acks="all", linger_ms=20) as producer:
+            sent = [await producer.send(f"airlock.{tenant}.events", value) for tenant, _, value in events]
+            await asyncio.gather(*sent)
+
+    for _ in range(20):
+        with suppress(KafkaError):
+            return asyncio.run(send())
+        time.sleep(1)
+    raise AssertionError("Kafka did not take the events")

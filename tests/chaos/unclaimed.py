@@ -1,0 +1,8 @@
+"""`airlock`, with executors that act on any grant without claiming it. The checker must notice."""
+
+from airlock.cli import main
+from airlock.store import claims
+
+if __name__ == "__main__":
+    claims.claim = lambda transaction, granted, now: (list(granted), [])
+    main()

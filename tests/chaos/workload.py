@@ -1,0 +1,43 @@
+"""The tenants and their events. Rules write a row of SQL, and the model calls a webhook that is not idempotent."""
+
+import json
+
+from tests.support import shop
+from tests.support.actions import hook
+
+EFFECTS = ["CREATE TABLE effects (event TEXT)"]
+_ROW = {"database": "crm", "sql": "INSERT INTO effects VALUES (:event)", "with": {"event": "event.name"}}
+
+
+def drifts(tenant):
+    """Every fourth tenant's amounts jump half-way through, and its monitor trips."""
+    return tenant % 4 == 3
+
+
+def write_contracts(folder, tenants, crm, model, receiver):
+    for tenant in range(tenants):
+        # Elsewhere there is no once_per to fall back on: only claims and markers stand before a second effect.
+        once = {"once_per": "event.name"} if drifts(tenant) else {}
+        agent = {
+            "handles": ["m"],
+            "event": {"name": {"type": "string"}, "cents": {"type": "integer", "optional": True}},
+            "actions": {
+                "pay": {"params": {"cents": {"type": "integer"}}, "run": _ROW} | once,
+                "call": {"run": hook(receiver)} | once,
+            },
+            "rules": [{"name": "all", "when": "has(event.cents)", "action": "pay", "params": {"cents": "event.cents"}}],
+            "judgment": {"models": ["m"], "actions": ["call"], "samples": 1},
+            "monitors": [{"name": "drift", "average": "cents", "above": 1_000, "window": "1d"}],
+        }
+        settings = {"databases": {"crm": crm.url}, "models": {"m": model.model(concurrency=10)}}
+        shop.write_tenant(folder / f"t{tenant}", {"tenant.yaml": settings, "a.yaml": agent})
+
+
+def events(count, tenants, luck):
+    """Tenant, name and bytes. One in ten needs the model, and one in twenty is sent twice."""
+    for number in range(count):
+        tenant, name = number % tenants, f"e{number}"
+        cents = 10**7 if drifts(tenant) and number > count // 2 else 100
+        data = {"name": name} | ({"cents": cents} if luck.random() > 0.1 else {})
+        sent = f"t{tenant}", name, json.dumps({"id": name, "type": "m", "data": data}).encode()
+        yield from [sent] * (1 + (luck.random() < 0.05))

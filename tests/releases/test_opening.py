@@ -1,0 +1,60 @@
+"""What an earlier release stored opens whole, and its flows go on."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+import clickhouse_connect
+import pytest
+
+from airlock.control.dead import Redrive
+from airlock.flow.message import Channel, Message
+from airlock.flow.selection import Selection
+from airlock.settings import Settings
+from tests.support.pipeline import Pipeline, outcomes
+from tests.support.shop import claim
+
+KEPT = sorted(each.parent for each in Path(__file__).parent.glob("*/store.sql"))
+
+
+def restore(kept, state, clickhouse_url):
+    state.mkdir()
+    with closing(sqlite3.connect(state / "store.db")) as store:
+        store.executescript((kept / "store.sql").read_text())
+    log = clickhouse_connect.get_client(dsn=clickhouse_url, compress=False)
+    for statement in (kept / "log.sql").read_text().split(";\n")[:-1]:
+        log.command(statement)
+    return json.loads((kept / "messages.json").read_text())
+
+
+@pytest.mark.parametrize("kept", KEPT, ids=lambda folder: folder.name)
+def test_its_store_its_log_and_its_messages_in_flight(kept, tmp_path, clickhouse_server, monkeypatch):
+    settings = Settings(
+        state=tmp_path / "state", clickhouse_url=clickhouse_server.new_database(), grant_keys="a-key-for-kept-data"
+    )
+    messages = restore(kept, settings.state, settings.clickhouse_url)
+    monkeypatch.setenv("CRM", crm := f"sqlite:///{tmp_path}/crm.db")
+    published = [
+        Message(Channel.DECISIONS, "acme", "", json.dumps(each).encode()).record() for each in messages.pop("decisions")
+    ]
+    executed, escalated, dead, held = published
+
+    with Pipeline(settings, tmp_path / "contracts", crm) as pipeline:
+        pipeline.pass_time(seconds=(held.at - datetime.now(held.at.tzinfo)).total_seconds())
+        pipeline.restart()
+        api = pipeline.app.operations
+        assert pipeline.records([each.dfid for each in published]) == published
+        assert (pipeline.waiting(), pipeline.breaker().state) == ([escalated], "open")
+        assert pipeline.call(api.search, "acme", Selection(text="taken")).records == [executed]
+        assert pipeline.decide(claim(500, id="executed", order="taken")) == [executed]
+
+        pipeline.reset()
+        going_on = pipeline.moved_on(held) + pipeline.decide(claim(order="taken"))
+        for stage, sent in messages.items():
+            going_on += pipeline.finish(stage, [Message(Channel(stage), "acme", "", json.dumps(sent).encode()).flow()])
+        going_on.append(pipeline.answer(escalated, "approve"))
+        assert outcomes(going_on) == ["executed", "ALREADY_DONE", *["executed"] * 4]
+        assert sorted(cents for _, cents in pipeline.crm.refunds()) == [100, 100, 100, 200, 3_000]
+        assert pipeline.call(api.redrive, "acme", Redrive()).still_dead == {dead.reason: 1}

@@ -1,0 +1,46 @@
+"""A short run of `make chaos`, and the checker itself."""
+
+from collections import Counter
+
+import pytest
+
+from tests.chaos.checker import Evidence, Logged, violations
+from tests.chaos.run import run
+from tests.conftest import missing
+from tests.testbed import Missing
+
+DONE = Logged("t", "e", 1, "executed", "", 1)
+
+
+@pytest.mark.cluster
+@pytest.mark.timeout(900)
+def test_each_event_has_one_outcome_and_at_most_one_effect_whatever_fails(tmp_path):
+    try:
+        evidence = run(tmp_path, 2_000, tenants=4, seed=0, is_short=True)
+    except Missing as error:
+        missing(error)
+
+    assert list(violations(evidence)) == []
+    assert (list(evidence.trips), evidence.effects.total() > 1_500) == (["t3"], True)
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        ({}, []),
+        ({"effects": Counter(e=2)}, ["an effect twice"]),
+        ({"effects": Counter()}, ["executed, with no effect"]),
+        ({"logged": []}, ["no outcome"]),
+        ({"logged": [DONE, DONE._replace(seq=2)]}, ["more than one outcome"]),
+        (
+            {"logged": [DONE._replace(status="escalated", reason="EXECUTION_FAILED")]},
+            ["an effect that its record denies"],
+        ),
+        ({"trips": {"t": 0.5}}, ["an effect after a trip"]),
+        ({"trips": {"t": 2}, "last_claims": {"t": 3}}, ["a claim after a trip"]),
+    ],
+)
+def test_the_checker_finds_each_kind_of_violation(change, found):
+    sound = Evidence({"e"}, [DONE], Counter(e=1), {}, {})
+
+    assert [what for what, _ in violations(sound._replace(**change))] == found
