@@ -1,0 +1,29 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: every-pod}
+spec:
+  template:
+    spec:
+      automountServiceAccountToken: false
+      # A Service named airlock would otherwise set AIRLOCK_PORT to its own address.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: airlock
+          image: airlock
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: home, mountPath: /airlock}
+            - {name: tmp, mountPath: /tmp}
+            - {name: authorities, mountPath: /certs, readOnly: true}
+      volumes:
+        - {name: home, emptyDir: {}}
+        - {name: tmp, emptyDir: {}}
+        - {name: authorities, configMap: {name: authorities, optional: true}}
