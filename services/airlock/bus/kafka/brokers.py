@@ -1,18 +1,22 @@
 """Where Kafka is and how to sign in, as AIRLOCK_KAFKA says it."""
 
+import asyncio
 import ssl
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.errors import IllegalSaslStateError, KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 from faststream.security import BaseSecurity, SASLPlaintext, SASLScram256, SASLScram512
 
 from airlock.contract.problems import unknown
-from airlock.flow.errors import UsageError
+from airlock.flow.errors import UsageError, first_line
 
 _PROTOCOLS = ("plaintext", "ssl", "sasl_plaintext", "sasl_ssl")
 _MECHANISMS = {"PLAIN": SASLPlaintext, "SCRAM-SHA-256": SASLScram256, "SCRAM-SHA-512": SASLScram512}
 _OPTIONS = ("mechanism", "ca", "cert", "key")
+_ASK_WITHIN = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,23 @@ class Brokers:
                 self.username, self.password, ssl_context=self.tls, use_ssl=bool(self.tls)
             )
         return BaseSecurity(self.tls) if self.tls else None
+
+    async def explain(self, error: Exception) -> str:
+        """aiokafka reports a wrong password or certificate as it does an outage, so a broker is asked again."""
+        options = self.for_aiokafka()
+        host, port, _ = collect_hosts(options.pop("bootstrap_servers"))[0]
+        try:
+            async with asyncio.timeout(_ASK_WITHIN):
+                (await create_conn(host, port, **options)).close()
+        except ssl.SSLCertVerificationError as refusal:
+            return f"its certificate is not trusted ({refusal.verify_message}); check the host and ca in AIRLOCK_KAFKA"
+        except SaslAuthenticationFailed:
+            return "it refused the user or the password in AIRLOCK_KAFKA"
+        except (UnsupportedSaslMechanismError, IllegalSaslStateError):
+            return f"it does not offer {self.mechanism} on that port; check the mechanism in AIRLOCK_KAFKA"
+        except (OSError, KafkaError):
+            pass
+        return first_line(error)
 
 
 def brokers_at(written: str) -> Brokers:
