@@ -1,4 +1,4 @@
-"""Fill .tools/ with the programs that tests start: Kafka and PostgreSQL only where no Docker engine answers.
+"""Fill .tools/ with the programs that tests start: PostgreSQL only where no Docker engine answers.
 
 A program that cannot be had is no failure here: the tests that need it say so.
 """
@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from tests.testbed import TOOLS, Missing, containers, kafka, ollama, postgres, prometheus
+from tests.testbed import TOOLS, Missing, containers, kafka, kubernetes, ollama, postgres, prometheus
 from tests.testbed.ports import free_port
 from tests.testbed.program import run
 
@@ -78,6 +78,12 @@ def fetch_prometheus():
     alertmanager.write_bytes(alertmanager.read_bytes().replace(b"/usr/share/prometheus/", b"usr//share/prometheus/"))
 
 
+def fetch_kubernetes():
+    if not kubernetes.FETCHED.exists():
+        _install("Kubernetes and Compose", kubernetes.CONDA_PREFIX, *kubernetes.PACKAGES)
+        kubernetes.FETCHED.touch()
+
+
 def _create_model(folder):
     from huggingface_hub import snapshot_download  # slow to import, and needed once
     from huggingface_hub.utils import disable_progress_bars
@@ -92,11 +98,11 @@ def _create_model(folder):
         run([program, "create", ollama.MODEL], seconds=300, cwd=source, env=server.env)
 
 
-def _install(name, prefix, package):
+def _install(name, prefix, *packages):
     if not shutil.which("micromamba"):
         raise Missing(f"{name}: install it, or install micromamba, which fetches it")
     create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix]
-    _fill(name, prefix, [*create, "--override-channels", "--channel", "conda-forge", package])
+    _fill(name, prefix, [*create, "--override-channels", "--channel", "conda-forge", *packages])
 
 
 def _fill(name, folder, command, **options):
@@ -114,7 +120,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--local", action="store_true", help="fetch even if a Docker engine answers")
     local = parser.parse_args().local or not containers.engine_answers()
-    fetches = [fetch_ollama, fetch_prometheus, *([fetch_kafka, fetch_postgres] if local else [])]
+    fetches = [fetch_ollama, fetch_prometheus, fetch_kubernetes, fetch_kafka, *([fetch_postgres] if local else [])]
     TOOLS.mkdir(exist_ok=True)
     with FileLock(TOOLS / "fetch.lock", timeout=1800), ThreadPoolExecutor() as pool:
         for fetched in [pool.submit(fetch) for fetch in fetches]:

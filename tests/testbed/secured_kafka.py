@@ -1,0 +1,75 @@
+"""Kafka as a company runs it: TLS, SASL, and nothing allowed without an ACL. It never runs in a container."""
+
+import asyncio
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import quote, urlencode
+
+from aiokafka.conn import create_conn
+from aiokafka.protocol.admin import CreateAclsRequest
+
+from tests.testbed.certificates import certificate
+from tests.testbed.kafka import SHORT_LIVED, LocalKafka, require_jars
+from tests.testbed.ports import free_port
+
+PASSWORD = "s3cret:with@odd/signs?"
+
+# Their numbers in Kafka's protocol.
+_RESOURCES = {"Topic": 2, "Group": 3}
+_OPERATIONS = {"Read": 3, "Write": 4, "Create": 5}
+_LITERAL, _PREFIXED, _ALLOW = 3, 4, 3
+
+
+@contextmanager
+def secured_kafka(users):
+    """Each user has PASSWORD, by SCRAM-SHA-512 or PLAIN."""
+    require_jars()
+    with TemporaryDirectory(prefix="airlock-kafka-") as folder, SecuredKafka(Path(folder), users) as broker:
+        yield broker
+
+
+class SecuredKafka(LocalKafka):
+    def __init__(self, folder, users):
+        self._users = users
+        self._own_port, self.port = free_port(), free_port()
+        self.authority, key = certificate(folder, "kafka")
+        self._keystore = folder / "keystore.pem"
+        self._keystore.write_text(key.read_text() + self.authority.read_text())
+        scram = [f"--add-scram=SCRAM-SHA-512=[name={user},password={PASSWORD}]" for user in users]
+        super().__init__(folder, self._own_port, SHORT_LIVED, self._secured, scram)
+
+    def url(self, user, password=PASSWORD, host="127.0.0.1", **options):
+        query = urlencode({"ca": self.authority} | options)
+        return f"sasl_ssl://{user}:{quote(password, safe='')}@{host}:{self.port}?{query}"
+
+    def allow(self, user, operation, resource, name):
+        """A name that ends in * is a prefix."""
+        pattern = _PREFIXED if name.endswith("*") else _LITERAL
+        acl = _RESOURCES[resource], name.removesuffix("*"), pattern, f"User:{user}", "*", _OPERATIONS[operation]
+
+        async def create():
+            connection = await create_conn("127.0.0.1", self._own_port)
+            try:
+                return await connection.send(CreateAclsRequest(*acl, _ALLOW))
+            finally:
+                await connection.close()
+
+        [(code, message)] = asyncio.run(create()).creation_responses
+        assert code == 0, message
+
+    def _secured(self, usual):
+        listener, modules = f",SASL_SSL://127.0.0.1:{self.port}", "org.apache.kafka.common.security"
+        passwords = " ".join(f'user_{user}="{PASSWORD}"' for user in self._users)
+        return usual | {
+            "listeners": usual["listeners"] + listener,
+            "advertised.listeners": usual["advertised.listeners"] + listener,
+            "listener.security.protocol.map": usual["listener.security.protocol.map"] + ",SASL_SSL:SASL_SSL",
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self._keystore,
+            "sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN",
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": f"{modules}.plain.PlainLoginModule required {passwords};",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",  # the broker itself, and `allow`, on the plain listener
+        }
