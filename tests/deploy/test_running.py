@@ -1,0 +1,187 @@
+"""Each service, started with the command and the variables that its manifest gives it.
+
+Only the host and the port are overridden, since tests listen on loopback; see containers.py. The Kubernetes services
+get their Secrets filled in, and reach Kafka by SASL over TLS with no more ACLs than the operator's guide lists.
+"""
+
+import asyncio
+import json
+import re
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+from aiokafka.errors import KafkaConnectionError
+
+from airlock.app import SERVICES
+from airlock.bus.kafka.brokers import brokers_at
+from tests.conftest import missing
+from tests.deploy.containers import from_compose, from_pod
+from tests.deploy.manifests import GUIDE, container_of, named, pods, table
+from tests.testbed import Missing
+from tests.testbed.certificates import certificate
+from tests.testbed.program import run
+from tests.testbed.secured_kafka import PASSWORD, secured_kafka
+from tests.testbed.waiting import wait_until
+
+pytestmark = pytest.mark.cluster
+
+KEY = "an-operator-key-for-tests"
+EVENT = {"id": "e1", "type": "support.message", "data": {"order_id": "o1", "text": "Please cancel my order."}}
+
+
+@pytest.fixture(scope="module")
+def broker():
+    try:
+        with secured_kafka(["airlock", "acme"]) as broker:
+            for user, operations, resource, name, _ in table("Kafka ACLs"):
+                for operation in operations.split(", "):
+                    broker.allow(user, operation, resource, name)
+            yield broker
+    except Missing as error:
+        missing(error)
+
+
+@contextmanager
+def running(containers):
+    containers.pop("migrate").run()
+    with ExitStack() as started:
+        for container in containers.values():
+            started.enter_context(container)
+        for container in containers.values():
+            container.server.wait_until_ready()
+        yield containers
+
+
+class TestOnKubernetes:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def services(example, broker, postgres_server, clickhouse_server, tmp_path_factory):
+        secrets = {
+            "cluster": {"AIRLOCK_KAFKA": broker.url("airlock"), "AIRLOCK_DATABASE_URL": postgres_server.new_database()},
+            "log": {"AIRLOCK_CLICKHOUSE_URL": clickhouse_server.new_database()},
+            "grants": {"AIRLOCK_GRANT_KEYS": "a-secret-for-tests"},
+            "console": {"AIRLOCK_KEY": KEY},
+        }
+        config_maps = {name: each["data"] for name, each in named(example, "ConfigMap").items()}
+        containers = {
+            name: from_pod(tmp_path_factory.mktemp(name), pod, config_maps, secrets)
+            for name, pod in pods(example).items()
+        }
+        with running(containers) as services:
+            yield services
+
+    def test_every_probe_is_answered(self, services, example):
+        for name in SERVICES:
+            for kind in ("startupProbe", "livenessProbe", "readinessProbe"):
+                probe = container_of(pods(example)[name])[kind]["httpGet"]
+
+                assert (probe["port"], services[name].server.get(probe["path"]).status_code) == ("http", 200)
+
+    def test_each_pod_runs_its_own_stage_and_no_other(self, services):
+        for name in SERVICES:
+            stages = re.findall(r'airlock_stage_running{stage="(\w+)"} 1', services[name].server.get("/metrics").text)
+
+            assert stages == ([] if name == "console" else [name])
+
+    def test_an_event_that_a_tenant_publishes_by_sasl_over_tls_is_decided(self, services, broker, airlock):
+        airlock.use({"kafka": broker.url("acme", mechanism="PLAIN"), "tenant": "acme"})
+
+        [sent] = airlock.json("publish", airlock.write_events([EVENT]))
+
+        record = decided(services["console"], sent["dfid"], KEY)
+        assert (record["status"], record["action"]) == ("executed", "cancel_order")
+        assert not any("s3cret" in each.server.log.read_text() for each in services.values())
+
+    def test_a_tenant_cannot_publish_with_no_acl_for_the_topic(self, services, broker, airlock):
+        airlock.use({"kafka": broker.url("acme"), "tenant": "other"})
+
+        assert "TopicAuthorizationFailed" in airlock("publish", airlock.write_events([EVENT]), status=1).stderr
+
+    def test_behind_a_tls_proxy_the_session_cookie_is_secure(self, services):
+        # From a second loopback address, since the first is trusted in any case.
+        with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.2"), trust_env=False) as proxy:
+            form, headers = {"key": KEY, "name": "ops"}, {"X-Forwarded-Proto": "https"}
+            answer = proxy.post(f"{services['console'].server.url}/sign-in", data=form, headers=headers)
+
+        assert "; Secure" in answer.headers["set-cookie"]
+
+    def test_each_of_kedas_queries_gives_one_number(self, services, with_components, promtool, tmp_path):
+        def scraped():
+            lines = [
+                (name, *sample)
+                for name, each in services.items()
+                for sample in re.findall(r"^(airlock_\w+){(.*)} ", each.server.get("/metrics").text, re.MULTILINE)
+            ]
+            has_partitions = {name for name, metric, _ in lines if metric == "airlock_consumer_lag"}
+            return lines if has_partitions == set(SERVICES) - {"console"} else None
+
+        samples = wait_until(scraped, "every consumer to have partitions", every=0.5)
+        series = [{"series": f'{metric}{{{labels},pod="{pod}"}}', "values": "0"} for pod, metric, labels in samples]
+        checks = [
+            {"expr": trigger["metadata"]["query"], "exp_samples": [{"labels": "{}", "value": 0}]}
+            for scaler in named(with_components, "ScaledObject").values()
+            for trigger in scaler["spec"]["triggers"]
+        ]
+        cases = {"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}]}
+        (tmp_path / "queries.yml").write_text(json.dumps(cases))
+
+        assert len(checks) == 8
+        run([promtool, "test", "rules", tmp_path / "queries.yml"])
+
+
+def test_the_services_of_compose_pass_their_health_checks_and_decide_the_guides_events(
+    compose, kafka_server, postgres_server, clickhouse_server, tmp_path_factory
+):
+    addresses = {
+        "AIRLOCK_KAFKA": kafka_server.bootstrap,
+        "AIRLOCK_DATABASE_URL": postgres_server.new_database(),
+        "AIRLOCK_CLICKHOUSE_URL": clickhouse_server.new_database(),
+    }
+    containers = {
+        name: from_compose(tmp_path_factory.mktemp(name), compose[name], addresses) for name in ("migrate", *SERVICES)
+    }
+    publish, create_key = map(str.split, re.findall(r"docker compose exec console ([^#\n]*)", GUIDE.read_text()))
+
+    with running(containers) as services:
+        for name, container in services.items():
+            form, check = compose[name]["healthcheck"]["test"]
+            assert form == "CMD-SHELL"
+            container.run("sh", "-c", check)
+        console = services["console"]
+        sent = [json.loads(line)["dfid"] for line in console.run(*publish, "--json").splitlines()]
+
+        key = json.loads(console.run(*create_key, "--json"))["key"]
+        assert decided(console, sent[3], key)["status"] == "executed"
+
+
+def test_a_wrong_password_fails_a_command_and_is_not_shown(broker, postgres_server, airlock):
+    airlock.use({"kafka": broker.url("airlock", "wr0ng"), "database_url": postgres_server.new_database()})
+
+    done = airlock("migrate", status=1)
+
+    assert f"Kafka at 127.0.0.1:{broker.port} failed" in done.stderr
+    assert "wr0ng" not in done.stdout + done.stderr
+
+
+def test_a_failure_to_connect_is_explained_without_the_password(broker, tmp_path):
+    def explained(**changes):
+        return asyncio.run(brokers_at(broker.url("airlock", **changes)).explain(KafkaConnectionError("no answer")))
+
+    stranger, _ = certificate(tmp_path, "stranger")
+
+    assert explained(password=PASSWORD + "!") == "it refused the user or the password in AIRLOCK_KAFKA"
+    assert re.fullmatch(r"its certificate is not trusted \(self.signed certificate\); .* ca .*", explained(ca=stranger))
+    assert "not valid for 'localhost'" in explained(host="localhost")
+    assert explained(mechanism="SCRAM-SHA-256").startswith("it does not offer SCRAM-SHA-256")
+    assert explained() == "KafkaConnectionError: no answer"
+
+
+def decided(console, dfid, key):
+    def record():
+        headers = {"Authorization": f"Bearer {key}"}
+        answer = httpx.get(f"{console.server.url}/v1/decisions/{dfid}", headers=headers, trust_env=False)
+        assert answer.status_code in (200, 404), answer.text
+        return answer.is_success and answer.json()
+
+    return wait_until(record, "the decision", 60, every=0.2)
