@@ -57,7 +57,11 @@ def run(folder, count, tenants, seed, *, is_short=False, with_claims=True, tell=
             share = events[number * len(events) // len(planned) : (number + 1) * len(events) // len(planned)]
             tell(f"{number + 1} of {len(planned)}: {name}")
             _publish(bootstrap, share[: len(share) // 2])
-            time.sleep(luck.uniform(0.1, 1.5))  # so that it lands while these are on their way
+            if name.endswith("the executor"):  # at the worst moment: calls have arrived, and are not answered yet
+                heard = len(receiver.requests)
+                wait_until(lambda heard=heard: len(receiver.requests) > heard, "a call", 300, 0.01)
+            else:
+                time.sleep(luck.uniform(0.1, 1.5))  # while these are on their way
             with fault():
                 _publish(bootstrap, share[len(share) // 2 :])
                 time.sleep(seconds)

@@ -156,12 +156,14 @@ def test_the_services_of_compose_pass_their_health_checks_and_decide_the_guides_
 
 
 def test_a_wrong_password_fails_a_command_and_is_not_shown(broker, postgres_server, airlock):
-    airlock.use({"kafka": broker.url("airlock", "wr0ng"), "database_url": postgres_server.new_database()})
+    airlock.use({"kafka": broker.url("airlock", "wr0ng"), "tenant": "acme"})
+    events = airlock.write_events([EVENT])
 
-    done = airlock("migrate", status=1)
+    for command in (["migrate", "--database-url", postgres_server.new_database()], ["publish", events]):
+        done = airlock(*command, status=1)
 
-    assert f"Kafka at 127.0.0.1:{broker.port} failed" in done.stderr
-    assert "wr0ng" not in done.stdout + done.stderr
+        assert "it refused the user or the password in AIRLOCK_KAFKA" in done.stderr
+        assert "wr0ng" not in done.stdout + done.stderr
 
 
 def test_a_failure_to_connect_is_explained_without_the_password(broker, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,6 +23,8 @@ def outages() -> Iterator[None]:
 
 def embedded(folder: Path) -> Client:
     """Only one process can have a folder open."""
+    if not find_spec("chdb"):
+        raise UsageError("the embedded log needs chdb-core, which is not installed; set AIRLOCK_CLICKHOUSE_URL")
     with outages():
         client = clickhouse_connect.get_client(interface="chdb", path=str(folder))
         client.command("CREATE DATABASE IF NOT EXISTS airlock")

@@ -42,7 +42,8 @@ class Producer:
             # Some failures leave an idempotent producer unusable, so the next send starts a new one.
             if client is self._client:
                 await self.stop()
-            raise Unavailable(f"Kafka did not take the messages: {first_line(error)}") from error
+            why = first_line(error) if client else await self._brokers.explain(error)
+            raise Unavailable(f"Kafka did not take the messages: {why}") from error
 
     async def _connected(self) -> AIOKafkaProducer:
         async with self._connecting:

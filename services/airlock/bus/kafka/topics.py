@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
 from airlock.bus.kafka.brokers import Brokers
-from airlock.flow.errors import Unavailable, UsageError, first_line
+from airlock.flow.errors import Unavailable, UsageError
 from airlock.flow.flow import NAME_PATTERN
 from airlock.flow.message import Channel
 from airlock.flow.status import Stage
@@ -73,6 +73,6 @@ async def _admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient]:
         await admin.start()
         yield admin
     except KafkaError as error:
-        raise Unavailable(f"Kafka at {brokers} failed: {first_line(error)}") from error
+        raise Unavailable(f"Kafka at {brokers} failed: {await brokers.explain(error)}") from error
     finally:
         await admin.close()
