@@ -49,6 +49,7 @@ def test_an_editor_takes_every_shipped_contract():
         ),
         ({"monitors": [{"name": "m", "share": "unrouted", "by": "event.a", "above": 1, "window": "1h"}]}, True),
         ({"extends": "base.yaml", "caps": [{"name": "day", "at_most": 5}]}, True),
+        ({"extends": "base.yaml", "capz": []}, False),
         ({"valid_for": "soon"}, False),
         ({"actions": {"a": {"needs_aproval": True}}}, False),
     ],

@@ -1,8 +1,10 @@
 """A client for systems that publish events over HTTP. Every name in `__all__` is public."""
 
+import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Self, TypeVar
 
 import httpx
@@ -14,13 +16,13 @@ from airlock.flow.clock import retry_after
 __all__ = ["Client", "Decision", "Event", "Refused", "Result"]
 
 _T = TypeVar("_T")
-_AT_ONCE = 500
+_AT_ONCE, _BYTES_AT_ONCE = 500, 4 * 1024 * 1024
 
 
 class Event(Struct, frozen=True, omit_defaults=True):
     id: str
     type: str
-    data: Mapping[str, Any]
+    data: dict[str, Any]
     source: str = ""
     time: datetime | None = None
 
@@ -77,10 +79,9 @@ class Client:
         self._http.close()
 
     def publish(self, *events: Event, wait: int = 0) -> list[Result]:
-        """A result for each event, in order. `wait` is the seconds to wait for the decisions of each 500."""
+        """A result for each event, in order. `wait` is the seconds to wait for the decisions of each request."""
         results: list[Result] = []
-        for start in range(0, len(events), _AT_ONCE):
-            body = _ENCODER.encode(events[start : start + _AT_ONCE])
+        for body in _bodies(events):
             accepted = self._ask(_Accepted, "/v1/events", body, {"wait": f"{wait}s"} if wait else {})
             decisions: Sequence[Decision | None] = accepted.decisions or [None] * len(accepted.results)
             results += (
@@ -90,7 +91,7 @@ class Client:
 
     def decision(self, dfid: str) -> Decision | None:
         """The current one, or None if there is none yet."""
-        return self._ask(list[Decision | None], "/v1/decisions/records", _ENCODER.encode({"dfids": [dfid]}), {})[0]
+        return self._ask(list[Decision | None], "/v1/decisions/records", msgspec.json.encode({"dfids": [dfid]}), {})[0]
 
     def _ask(self, kind: type[_T], path: str, body: bytes, query: dict[str, str]) -> _T:
         deadline, pause = time.monotonic() + self._patience, 0.25
@@ -116,7 +117,16 @@ class Client:
             time.sleep(pause)
 
 
-_ENCODER = msgspec.json.Encoder(decimal_format="number")
+def _bodies(events: Sequence[Event]) -> Iterator[bytes]:
+    """NaN is sent as it is, for Airlock to refuse. As null it would pass for a field that was left out."""
+    batch: list[str] = []
+    size = 0
+    for number, event in enumerate(events, 1):
+        batch.append(json.dumps(msgspec.to_builtins(event, builtin_types=(Decimal,)), default=float))
+        size += len(batch[-1])
+        if len(batch) == _AT_ONCE or size >= _BYTES_AT_ONCE or number == len(events):
+            yield f"[{','.join(batch)}]".encode()
+            batch, size = [], 0
 
 
 def _detail(answer: httpx.Response) -> str:

@@ -43,6 +43,7 @@ def test_the_client_gives_a_result_for_each_event(console):
 
         assert (executed.decision.params, executed.reason, repeat.repeat) == ({"cents": 500}, None, True)
         assert (dead.reason, "did you mean message" in dead.detail) == ("UNKNOWN_TYPE", True)
+        assert "finite" in airlock.publish(Event("3", "message", claim(float("nan"))["data"]))[0].detail
         assert (airlock.decision(executed.dfid), airlock.decision("0" * 32)) == (executed.decision, None)
     with pytest.raises(Refused, match="Bearer") as refused:
         Client(console.url, "wrong").publish(good)

@@ -83,3 +83,9 @@ def test_a_change_to_the_base_is_a_change_to_each_tenant(tmp_path):
     old, new = (load(tmp_path, "", {"support.yaml": base}).bundle for base in (BASE, BASE.replace("1000", "2000")))
 
     assert changes(old, new, "support") == ["../_shared/support.yaml: cap day changed"]
+
+
+def test_an_action_that_is_named_with_no_keys_keeps_those_of_the_base(tmp_path):
+    action = load(tmp_path, "actions:\n  pay:\n").tenant.agents["support"].actions["pay"]
+
+    assert (action.run.target.kind, list(action.params.fields)) == ("topic", ["cents"])

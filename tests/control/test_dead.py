@@ -1,8 +1,10 @@
 """Redriving dead letters."""
 
 from airlock.control.dead import Redrive
+from airlock.flow.message import Channel, Message
+from airlock.store.journal import Result
 from tests.support.pipeline import outcomes
-from tests.support.shop import claim
+from tests.support.shop import as_bytes, claim
 
 
 def redrive(pipeline, **order):
@@ -49,3 +51,15 @@ def test_of_two_letters_with_one_id_only_the_first_is_decided(embedded):
 
     assert (redrive(embedded).redriven, len(dead(embedded)), redrive(embedded).still_dead) == (1, 1, {"ID_REUSED": 1})
     assert [cents for _, cents in embedded.crm.refunds()] == [100]
+
+
+def test_a_redrive_does_not_make_an_old_event_young(embedded):
+    embedded.apply(max_age="1h", handles=["other"])
+    long_ago = int(embedded.now().timestamp() - 7_200) * 1_000
+    _, steps = embedded.app.intake.admit([Message(Channel.EVENTS, "acme", "", as_bytes(old := claim()), long_ago)])
+    embedded.commit("intake", Result(steps))
+    embedded.apply(max_age="1h")
+
+    redrive(embedded)
+
+    assert outcomes(embedded.decide(old)) == ["EXPIRED"]

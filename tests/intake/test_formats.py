@@ -7,6 +7,7 @@ from decimal import Decimal
 import fastavro
 import pytest
 
+from airlock.bus.base import Feed
 from airlock.flow.errors import Unavailable
 from airlock.flow.flow import Origin
 from airlock.flow.message import Channel, Message
@@ -36,16 +37,18 @@ ORDER = {
 
 @pytest.fixture
 def read(embedded, api):
-    def read(source, *records, headers=None):
+    def read(source, *records, headers=None, timestamp=None):
         settings = {
             "sources": {"s": {"topic": "t", "start": "now"} | source},
             "connections": {"registry": {"base_url": api.url}},
         }
         embedded.apply(settings=settings, **AGENT)
         sent = (
-            Message(Channel.EVENTS, "acme", "", as_bytes(each), origin=Origin("s", headers or {})) for each in records
+            Message(Channel.EVENTS, "acme", "", as_bytes(each), timestamp, origin=Origin("s", headers or {}))
+            for each in records
         )
-        translated = map(embedded.app.intake.translator.translated, sent)
+        feed = Feed("acme", "s", "t", embedded.now(), source.get("tenant_header"))
+        translated = (next(iter(embedded.app.intake.translator.of_a_feed(feed, [each])), None) for each in sent)
         return [each and arrive(embedded.app.catalog.tenant("acme"), each, embedded.now()) for each in translated]
 
     return read
@@ -181,3 +184,35 @@ def test_a_registry_that_is_down_makes_no_dead_letters(read, api, status):
 
     with pytest.raises(Unavailable):
         read(PLAIN | {"registry": "registry"}, b"\0\0\0\0\x2a{}")
+
+
+@pytest.mark.parametrize("stale", [Feed("acme", "s", "t", None, "old"), Feed("acme", "gone", "t", None, "org")])
+def test_a_reader_whose_source_has_changed_takes_nothing(read, embedded, stale):
+    read(PLAIN | {"tenant_header": "org"})
+
+    with pytest.raises(Unavailable):
+        embedded.app.intake.translator.of_a_feed(
+            stale, [Message(Channel.EVENTS, "acme", "", b"{}", origin=Origin("s"))]
+        )
+
+
+def test_no_depth_of_nesting_stalls_a_source(read):
+    records = (b'{"id": 1, "amount": 5, "x": %s%s}' % (b"[" * depth, b"]" * depth) for depth in range(880, 1_010))
+
+    assert {"nested more than 32" in each.refusal.detail for each in read(PLAIN, *records)} == {True}
+
+
+def test_a_record_with_no_timestamp_is_not_taken_to_be_after_the_start(read):
+    assert "no timestamp" in read(PLAIN, {"id": 1, "amount": 5}, timestamp=-1)[0].refusal.detail
+
+
+def test_a_structured_cloud_event_may_have_headers_too(read):
+    event = {"specversion": "1.0", "id": "1", "type": "message", "data": {"amount": 5}}
+
+    assert read({"format": "cloudevents"}, event, headers={"ce_id": "1"})[0].refusal is None
+
+
+def test_a_snapshot_that_starts_again_gives_the_same_events(read):
+    first, again = read({"format": "debezium", "snapshots": True}, change(5, "r", 1), change(5, "r", 2))
+
+    assert (first.flow.dfid, first.refusal) == (again.flow.dfid, None)

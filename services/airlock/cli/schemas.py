@@ -60,8 +60,15 @@ def _of_a_contract(spec: type[Keys]) -> Json:
     """A file that extends another may leave out any key, at any depth."""
     with warnings.catch_warnings(action="ignore", category=PydanticJsonSchemaWarning):
         schema = _bare(spec.model_json_schema())
-    parts = {"$defs": schema.pop("$defs")}
-    return _DIALECT | {"anyOf": [schema, {"type": "object", "required": [EXTENDS]}]} | parts
+    defined = schema.pop("$defs")
+    loose = json.loads(json.dumps({"": schema} | defined).replace("#/$defs/", "#/$defs/Some"))
+    loose = {f"Some{name}": {k: v for k, v in each.items() if k != "required"} for name, each in loose.items()}
+    return _DIALECT | {
+        "if": {"required": [EXTENDS]},
+        "then": loose.pop("Some"),
+        "else": schema,
+        "$defs": defined | loose,
+    }
 
 
 def _bare(schema: Json) -> Json:

@@ -8,6 +8,7 @@ from airlock.contract.problems import Problem
 
 EXTENDS = "extends"
 _BY_NAME = ("rules", "evidence", "monitors", "caps")
+_WHOLE = (("actions", "run"), ("evidence", "conflicts_with"))
 
 
 class Extended(Document):
@@ -26,8 +27,10 @@ class Extended(Document):
 
 
 def _merged(base: Any, own: Any, place: Place) -> Any:
-    """Nothing can be taken away, and a `run` is replaced whole, since its keys belong together."""
-    if isinstance(base, dict) and isinstance(own, dict) and place[::2] != ("actions", "run"):
+    """Nothing can be taken away. A `run` or a `conflicts_with` is replaced whole, since its keys belong together."""
+    if isinstance(base, dict) and own is None and len(place) > 1:  # an action with no keys would lose them all
+        return base
+    if isinstance(base, dict) and isinstance(own, dict) and place[::2] not in _WHOLE:
         return base | {key: _merged(base.get(key), value, (*place, key)) for key, value in own.items()}
     if len(place) == 1 and place[0] in _BY_NAME and (names := _names(base)) is not None and _names(own) is not None:
         parts, left = list(base), dict(zip(names, range(len(base)), strict=True))

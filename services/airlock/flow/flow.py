@@ -151,6 +151,8 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     """The decision that it undoes. It has that one's event, which must never be routed again."""
     origin: Origin | None = None
     """A dead letter's, for its redrive."""
+    sent_at: int | None = None
+    """Likewise its Kafka record's timestamp, so that a redrive does not make it young again."""
     cascade: str | None = None
     """The models that it was sent to, whether or not it came to each."""
 

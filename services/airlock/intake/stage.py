@@ -46,6 +46,7 @@ class Arrival(Struct, frozen=True, gc=False):
     dead_dfid: str
     raw: bytes
     origin: Origin | None
+    timestamp: int | None
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Intake:
         return refused | {tenant for tenant in tenants - refused if self.rates.seconds_to_wait(tenant)}
 
     def _prepare(self, feed: Feed, records: list[Message], too_early: int) -> list[Message]:
-        wanted = list(filter(None, map(self.translator.translated, records)))
+        wanted = self.translator.of_a_feed(feed, records)
         self.metrics.passed_over.labels(feed.tenant, feed.name).inc(too_early + len(records) - len(wanted))
         return wanted
 
@@ -128,7 +129,7 @@ def arrive(tenant: Tenant, record: Message, now: datetime, to: Agent | None = No
     dfid = dfid_of(tenant.name, event.type, event.source, event.id)
     trail = () if refusal else (Entry(Stage.INTAKE, now, "Accepted.", tenant.revision),)
     flow = Flow(FORMAT, dfid, tenant.name, agent.name if agent else "", tenant.revision, event, trail=trail)
-    return Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw, record.origin)
+    return Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw, record.origin, timestamp)
 
 
 def _step(arrival: Arrival, known: Standing | None, first_in_batch: Flow | None) -> Step | None:
@@ -144,4 +145,9 @@ def _step(arrival: Arrival, known: Standing | None, first_in_batch: Flow | None)
         Reason.ID_REUSED,
         f"The id was already used, with other data, by {flow.dfid}. A new event needs a new id.",
     )
-    return Stop(replace(flow, dfid=arrival.dead_dfid, raw=arrival.raw, origin=arrival.origin, trail=()), refusal)
+    return Stop(
+        replace(
+            flow, dfid=arrival.dead_dfid, raw=arrival.raw, origin=arrival.origin, sent_at=arrival.timestamp, trail=()
+        ),
+        refusal,
+    )

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from airlock.console.operations.parts import Parts
 from airlock.control.dead import DeadPage, Redrive, Redriven
 from airlock.flow.clock import to_micros
-from airlock.flow.errors import Overloaded
+from airlock.flow.errors import NotFound, Overloaded
 from airlock.flow.flow import Origin
 from airlock.flow.message import Channel, Message
-from airlock.flow.status import Reason, Stage
+from airlock.flow.status import Reason, Stage, Status
 from airlock.flow.steps import Forward, Step
 from airlock.intake.cells import EventTypes, event_types
 from airlock.intake.stage import Receipt, arrive
+from airlock.store import flows
 from airlock.store.journal import Result
 from airlock.store.waiting import Parked
 
@@ -50,6 +51,11 @@ class Publishing(Parts):
     async def redrive(self, tenant: str, order: Redrive) -> Redriven:
         """A letter is closed only once its flow is durable, so this can be cut short and run again."""
         by, tally = self._signed(order.by or self.caller.name), Redriven(order.dry_run)
+        known = await self._read(lambda transaction: flows.look_up(transaction, order.dfids), tenant)
+        if strays := [
+            d for d in order.dfids if d not in known or (known[d].tenant, known[d].status) != (tenant, Status.DEAD)
+        ]:
+            raise NotFound(f"{strays[0]} is no dead letter, or has been redriven")
         after: int | None = 0
         while after is not None:
             rows, after = await asyncio.to_thread(self.dead_letters.rows, tenant, order.reason, after)
@@ -73,7 +79,7 @@ class Publishing(Parts):
         successors: dict[str, str | None] = {}
         records, contracts = {}, self.catalog.tenant(tenant)
         for row in rows:
-            flow, arrived = row.flow, to_micros(row.since) // 1_000
+            flow, arrived = row.flow, row.flow.sent_at or to_micros(row.since) // 1_000
             sent = Message(Channel.EVENTS, tenant, "", flow.raw or b"", arrived, flow.event.traceparent, flow.origin)
             if (record := self.intake.translator.translated(sent)) is None:
                 successors[flow.dfid] = None

@@ -20,7 +20,9 @@ def of_http(headers: Iterable[tuple[str, str]]) -> Origin | None:
 
 def event_of(value: Any, headers: dict[str, str]) -> Json:
     """The content type is not looked at: many senders leave it out, and only JSON could be decided on."""
-    if attributes := {name.removeprefix(_PREFIX): text for name, text in headers.items() if name.startswith(_PREFIX)}:
+    attributes = {name.removeprefix(_PREFIX): text for name, text in headers.items() if name.startswith(_PREFIX)}
+    is_structured = isinstance(value, dict) and {"specversion", "id", "type"} <= value.keys()  # it may have headers too
+    if attributes.keys() & {"specversion", "id", "type"} and not is_structured:
         return attributes | {"data": value}
     if not isinstance(value, dict):
         raise UnsafeValue("it has no ce_ headers, and is no JSON object")

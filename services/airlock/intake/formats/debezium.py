@@ -20,20 +20,8 @@ from airlock.intake.formats.plain import at, id_in
 _HAPPENED = {"c": "created", "r": "created", "u": "updated", "d": "deleted"}
 _PASSED_OVER = ("t", "m")
 # Where the change stands in its database's log. A connector that restarts sends the same again, at another time.
-_POSITION = (
-    "db",
-    "schema",
-    "table",
-    "lsn",
-    "txId",
-    "file",
-    "pos",
-    "row",
-    "scn",
-    "change_lsn",
-    "event_serial_no",
-    "ord",
-)
+_TABLE = ("db", "schema", "table")
+_POSITION = ("ts_ms", "lsn", "txId", "file", "pos", "row", "scn", "change_lsn", "event_serial_no", "ord", "vgtid")
 _LATEST_MILLIS = 4 * 10**12
 
 
@@ -48,7 +36,8 @@ def event_of(record: Any, spec: UpstreamSpec, fields_of: Callable[[str], Mapping
     if not isinstance(operation, str) or operation not in _HAPPENED or not isinstance(row, dict):
         raise UnsafeValue("it is no Debezium change, with op, before and after; for unwrapped rows use the format json")
     event: Json = {"type": f"{spec.type or at(change, 'source.table')}.{_HAPPENED[operation]}", "data": row}
-    identity = [[at(change, f"source.{name}") for name in _POSITION], operation, before, row]
+    where = _TABLE if operation == "r" else _TABLE + _POSITION  # a snapshot that starts again is at another place
+    identity = [[at(change, f"source.{name}") for name in where], operation, before, row]
     event |= id_in(row, spec.id) if spec.id else {"id": digest(spell(identity))}
     if type(millis := at(change, "source.ts_ms")) is int and 0 < millis < _LATEST_MILLIS:
         event["time"] = from_micros(1_000 * millis).isoformat()

@@ -32,7 +32,7 @@ class Registries:
 
     def value_of(self, raw: bytes, registry: Connection) -> Any:
         """Raises Unavailable while the registry cannot say, so that an outage makes no dead letters."""
-        if len(raw) < _FRAME or raw[0]:
+        if len(raw) < _FRAME or raw[0] or raw[1] > 127:
             raise UnsafeValue("it does not start with a schema's id, as its source says that it should")
         if (schema := self._schema(registry, number := int.from_bytes(raw[1:_FRAME]))) is None:
             return parse(raw[_FRAME:])
