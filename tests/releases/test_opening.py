@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -9,20 +10,28 @@ from pathlib import Path
 import clickhouse_connect
 import pytest
 
+from airlock.control.access import Access
 from airlock.control.dead import Redrive
 from airlock.flow.message import Channel, Message
 from airlock.flow.selection import Selection
 from airlock.settings import Settings
+from tests.releases import busy
+from tests.releases.keep import GRANT_KEY
 from tests.support.pipeline import Pipeline, outcomes
-from tests.support.shop import claim
+from tests.support.scripted import act
+from tests.support.shop import claim, event
 
 KEPT = sorted(each.parent for each in Path(__file__).parent.glob("*/store.sql"))
 
 
-def restore(kept, state, clickhouse_url):
+def restore_store(dump, state):
     state.mkdir()
     with closing(sqlite3.connect(state / "store.db")) as store:
-        store.executescript((kept / "store.sql").read_text())
+        store.executescript(dump.read_text())
+
+
+def restore(kept, state, clickhouse_url):
+    restore_store(kept / "store.sql", state)
     log = clickhouse_connect.get_client(dsn=clickhouse_url, compress=False)
     for statement in (kept / "log.sql").read_text().split(";\n")[:-1]:
         log.command(statement)
@@ -31,9 +40,7 @@ def restore(kept, state, clickhouse_url):
 
 @pytest.mark.parametrize("kept", KEPT, ids=lambda folder: folder.name)
 def test_its_store_its_log_and_its_messages_in_flight(kept, tmp_path, clickhouse_server, monkeypatch):
-    settings = Settings(
-        state=tmp_path / "state", clickhouse_url=clickhouse_server.new_database(), grant_keys="a-key-for-kept-data"
-    )
+    settings = Settings(state=tmp_path / "state", clickhouse_url=clickhouse_server.new_database(), grant_keys=GRANT_KEY)
     messages = restore(kept, settings.state, settings.clickhouse_url)
     monkeypatch.setenv("CRM", crm := f"sqlite:///{tmp_path}/crm.db")
     published = [
@@ -58,3 +65,26 @@ def test_its_store_its_log_and_its_messages_in_flight(kept, tmp_path, clickhouse
         assert outcomes(going_on) == ["executed", "ALREADY_DONE", *["executed"] * 4]
         assert sorted(cents for _, cents in pipeline.crm.refunds()) == [100, 100, 100, 200, 3_000]
         assert pipeline.call(api.redrive, "acme", Redrive()).still_dead == {dead.reason: 1}
+
+
+@pytest.mark.parametrize("kept", [each for each in KEPT if (each / "busy.sql").exists()], ids=lambda each: each.name)
+def test_the_work_that_it_was_killed_in(kept, tmp_path, clickhouse_server, llm, api, monkeypatch):
+    settings = Settings(state=tmp_path / "state", clickhouse_url=clickhouse_server.new_database(), grant_keys=GRANT_KEY)
+    restore_store(kept / "busy.sql", settings.state)
+    left = json.loads((kept / "busy.json").read_text())
+    for name, value in busy.variables(llm, api).items():
+        monkeypatch.setenv(name, value)
+    llm.answers(act("track"))
+
+    with Pipeline(settings, tmp_path / "contracts", f"sqlite:///{tmp_path}/crm.db") as pipeline:
+        pipeline.pass_time(seconds=left["at"] - time.time() + 1)
+        pipeline.restart()
+        on_its_way = Message(Channel.PROPOSER, "acme", "", json.dumps(left["proposer"]).encode()).flow()
+
+        records = pipeline.records(left["dfids"]) + pipeline.finish("proposer", [on_its_way])
+        learned, capped = pipeline.decide(event("n1", text="Where is my parcel?"), event("n2", text="A locker too"))
+
+        assert outcomes(records) == ["OUTCOME_UNKNOWN", "executed", "executed", "executed"]
+        assert (len(api.requests), len(llm.requests)) == (0, 2)
+        assert (learned.action, learned.decided_by, capped.reason) == ("track", "rule", "CAP_REACHED")
+        assert Access(pipeline.app.store, pipeline.now).key(left["key"]).tenant == "acme"
