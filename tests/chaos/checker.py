@@ -30,6 +30,7 @@ class Evidence(NamedTuple):
     effects: Counter[str]
     trips: dict[str, float]
     last_claims: dict[str, float]
+    drifting: set[str]
 
 
 def violations(evidence):
@@ -40,8 +41,12 @@ def violations(evidence):
         yield "an event that nobody sent", event
     for event in evidence.sent:
         yield from ((what, event) for what in _of_one(by_event[event], evidence.effects[event], evidence.trips))
+    for tenant in evidence.drifting ^ evidence.trips.keys():
+        yield "a trip without drift, or drift without a trip", tenant
     for tenant, at in evidence.trips.items():
-        if evidence.last_claims.get(tenant, 0) > at:
+        if tenant not in evidence.last_claims:
+            yield "no claim was seen", tenant
+        elif evidence.last_claims[tenant] > at:
             yield "a claim after a trip", tenant
 
 
@@ -54,9 +59,13 @@ def _of_one(rows, effects, trips):
         return
     if len({row.seq for row in rows}) < len(rows) or any(row.status != "held" for row in rows[:-1]):
         yield "more than one outcome"
+    if last.status not in ("executed", "held") and last.reason != "OUTCOME_UNKNOWN":
+        yield f"a sound event that ended as {last.reason}"
     if last.status == "executed" and not effects:
         yield "executed, with no effect"
     if effects and last.status != "executed" and last.reason != "OUTCOME_UNKNOWN":
         yield "an effect that its record denies"
+    if last.status == "executed" and not last.last_look:
+        yield "executed, with no last look"
     if effects and last.last_look > trips.get(last.tenant, float("inf")):
         yield "an effect after a trip"

@@ -83,7 +83,8 @@ def run(folder, count, tenants, seed, *, is_short=False, with_claims=True, tell=
         effects += [json.loads(each.content)["event"]["name"] for each in receiver.requests]
         times = "SELECT tenant, extract(epoch FROM {}(at))::float FROM witnessed WHERE what = '{}' GROUP BY tenant"
         trips, claims = (dict(witnessed.run(times.format(*each))) for each in (("min", "trip"), ("max", "claim")))
-        return Evidence({name for _, name, _ in events}, logged(), Counter(effects), trips, claims)
+        drifting = {f"t{tenant}" for tenant in range(tenants) if workload.drifts(tenant)}
+        return Evidence({name for _, name, _ in events}, logged(), Counter(effects), trips, claims, drifting)
 
 
 def _publish(bootstrap, events):

@@ -21,6 +21,8 @@ def write_contracts(folder, tenants, crm, model, receiver):
         agent = {
             "handles": ["m"],
             "event": {"name": {"type": "string"}, "cents": {"type": "integer", "optional": True}},
+            "facts": {"one": {"database": "crm", "sql": "SELECT 1 AS n"}},  # so that the last look is on the trail
+            "evidence": [{"name": "looked", "require": "facts.one.n == 1"}],
             "actions": {
                 "pay": {"params": {"cents": {"type": "integer"}}, "run": _ROW} | once,
                 "call": {"run": hook(receiver)} | once,

@@ -34,13 +34,16 @@ def test_each_event_has_one_outcome_and_at_most_one_effect_whatever_fails(tmp_pa
         ({"logged": [DONE, DONE._replace(seq=2)]}, ["more than one outcome"]),
         (
             {"logged": [DONE._replace(status="escalated", reason="EXECUTION_FAILED")]},
-            ["an effect that its record denies"],
+            ["a sound event that ended as EXECUTION_FAILED", "an effect that its record denies"],
         ),
-        ({"trips": {"t": 0.5}}, ["an effect after a trip"]),
-        ({"trips": {"t": 2}, "last_claims": {"t": 3}}, ["a claim after a trip"]),
+        ({"logged": [DONE._replace(last_look=0)]}, ["executed, with no last look"]),
+        ({"logged": [DONE._replace(last_look=3)]}, ["an effect after a trip"]),
+        ({"last_claims": {"t": 3}}, ["a claim after a trip"]),
+        ({"last_claims": {}}, ["no claim was seen"]),
+        ({"trips": {}}, ["a trip without drift, or drift without a trip"]),
     ],
 )
 def test_the_checker_finds_each_kind_of_violation(change, found):
-    sound = Evidence({"e"}, [DONE], Counter(e=1), {}, {})
+    sound = Evidence({"e"}, [DONE], Counter(e=1), {"t": 2}, {"t": 1.5}, {"t"})
 
     assert [what for what, _ in violations(sound._replace(**change))] == found
