@@ -116,6 +116,8 @@ spec:
       containers:
         - name: airlock
           args: [serve, console]
+          # Go on answering until the ingress has stopped sending.
+          lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}
           resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}
           envFrom:
             - configMapRef: {name: settings}
