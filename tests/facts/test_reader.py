@@ -1,4 +1,6 @@
 import json
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import Engine, event
@@ -103,3 +105,16 @@ def test_postgresql_values_become_plain_data(postgres_server):
 
     assert fine == {"d": 149.9, "day": "2026-01-31", "list": [1, 2], "n": 1.0}
     assert "not a finite number" in str(not_a_number)
+
+
+def test_tenants_on_one_database_do_not_wait_for_each_others_connections(crm):
+    fact = {"database": "crm", "sql": "SELECT tier FROM customers WHERE id = 'c1'"}
+    agent = {"handles": ["m"], "event": {}, "facts": {"f": fact}, "actions": {"x": {}}}
+    tenant, sources = tenant_from(json.dumps(agent), f"databases: {{crm: '{crm.url}'}}"), Sources()
+
+    with closing(sources), FactReader(sources) as facts:
+        for name in map(str, range(40)):
+            flow = Flow(1, "0" * 32, name, "a", 1, Event("e", "m", {}, "0" * 32))
+            scope = facts.scope(flow, replace(tenant, name=name), tenant.agents["a"])
+            scope.activation(("f",))
+            assert scope.facts == {"f": {"tier": "BASIC"}}

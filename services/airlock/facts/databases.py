@@ -32,12 +32,7 @@ class Databases:
 
     def connect(self, name: str, address: Address | None) -> Connection:
         """Raises Unreachable. A database that was slow to fail is left alone for a while, as it delays others."""
-        try:
-            if address is None:
-                raise UsageError("the contract no longer names it")
-            url = database_url(address.resolve(), address.folder)
-        except UsageError as error:
-            raise Unreachable(f"database {name} cannot be reached: {error}") from None
+        url = url_of(name, address)
         started = time.monotonic()
         retry_at, cause = self._down.get(url, (started, ""))
         if started >= retry_at:
@@ -58,6 +53,16 @@ class Databases:
     def close(self) -> None:
         for engine in self._engines.values():
             engine.dispose()
+
+
+def url_of(name: str, address: Address | None) -> URL:
+    """Raises Unreachable."""
+    try:
+        if address is None:
+            raise UsageError("the contract no longer names it")
+        return database_url(address.resolve(), address.folder)
+    except UsageError as error:
+        raise Unreachable(f"database {name} cannot be reached: {error}") from None
 
 
 def start_time_limit(connection: Connection) -> None:
