@@ -86,7 +86,8 @@ def test_a_tenant_over_its_limit_is_paused_alone_and_loses_nothing(cluster):
     cluster.publish("other.events", [event(text="Thank you")])
     assert cluster.decisions(1, "other")[0]["status"] == "executed"
     assert (cluster.breaker().held, cluster.lag("intake", "acme.events")) == (5, 20)
-    assert cluster.metric("airlock_consumer_lag", stage="intake", tenant="acme") == 20
+    # Intake has just rebalanced, and a scrape that gets no offsets leaves the gauge as it was.
+    wait_until(lambda: cluster.metric("airlock_consumer_lag", stage="intake", tenant="acme") == 20, "a lag of 20")
     assert [cluster.metric("airlock_tenant_paused", tenant=name) for name in ("acme", "other")] == [1, 0]
 
     cluster.reset()
