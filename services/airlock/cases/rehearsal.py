@@ -14,7 +14,7 @@ from airlock.flow.flow import Flow
 from airlock.flow.message import Channel, Message
 from airlock.flow.record import Record
 from airlock.flow.status import Stage
-from airlock.flow.steps import Done, Forward, Step, Stop
+from airlock.flow.steps import Done, Forward, Step, Stop, Wait
 from airlock.flow.transitions import transition
 from airlock.gate.stage import grant_or_refuse
 from airlock.intake.envelope import spell
@@ -67,6 +67,8 @@ async def up_to_the_grant(
                 step = await cascade.hear(hearing)
             except Interrupted as interrupted:
                 step = Stop(hearing.flow, interrupted.refusal)
+        if isinstance(step, Wait):  # between the steps of an investigation
+            step = Forward(step.flow, stage)
         if not isinstance(step, Forward) or step.to is Stage.EXECUTOR:
             return stage, step
         stage, case = step.to, Case(step.flow, case.tenant, case.agent)

@@ -1,10 +1,10 @@
 """Stands a case's own words in for the databases, the APIs and the models."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from airlock.cases.spec import CaseSpec
 from airlock.contract.agent import Agent, Tenant
@@ -12,8 +12,10 @@ from airlock.contract.cel.scope import Rows, Scope, Unknown, Unreachable
 from airlock.contract.evidence import MeaningClassifier, Reconstructor, SecondModel, WordingClassifier
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.prices import Tokens
+from airlock.contract.reads import Fact, Tool
 from airlock.contract.runs import Sql
 from airlock.facts import rows
+from airlock.facts.reader import Facts
 from airlock.flow.clock import Clock
 from airlock.flow.deliberation import Sample
 from airlock.flow.flow import Flow, Json
@@ -23,6 +25,8 @@ from airlock.models.prompts import Prompt
 from airlock.proposer import briefs, calls
 from airlock.proposer.hearing import Hearing
 from airlock.runner.catalog import Case
+
+_T = TypeVar("_T")
 
 
 class Unscripted(Exception):
@@ -51,19 +55,25 @@ class Script:
                 return self._spec.asked[name]
         raise Unscripted(f"{names[0]} asks a model; give its answer under `asked`")
 
+    def look_up(self, flow: Flow, tenant: Tenant, agent: Agent, tool: Tool, params: Json) -> Rows:
+        return rows.of_tool(tool, self._rows("tools", tool.name, tool.fact))
+
     def _fact(self, agent: Agent, name: str, scope: Scope) -> Rows:
-        if name not in self._spec.facts:
-            raise Unscripted(f"it reads facts.{name}; give it under `facts`, as null if it has no row")
-        fact, written = agent.facts[name], self._spec.facts[name]
+        if (found := self._rows("facts", name, agent.facts[name])) is None and not agent.facts[name].optional:
+            raise Unknown(f"facts.{name} is unknown: it has no row")
+        return found
+
+    def _rows(self, key: str, name: str, fact: Fact) -> Rows:
+        if name not in (given := getattr(self._spec, key)):
+            raise Unscripted(f"it reads {key}.{name}; give it under `{key}`, as null if it has no row")
+        written = given[name]
         if written is None and fact.many and isinstance(fact.source, Sql):
             written = []  # as its query would give
         if written == "unreachable":
-            raise Unreachable(f"the source of facts.{name} cannot be reached")
+            raise Unreachable(f"the source of {key}.{name} cannot be reached")
         if written is not None and not isinstance(written, list if fact.many else dict):
-            raise Unscripted(f"facts.{name} takes {'a list of rows' if fact.many else 'one row'}, null or unreachable")
-        if (found := rows.of_data(fact, written)) is None and not fact.optional:
-            raise Unknown(f"facts.{name} is unknown: it has no row")
-        return found
+            raise Unscripted(f"{key}.{name} takes {'a list of rows' if fact.many else 'one row'}, null or unreachable")
+        return rows.of_data(fact, written)
 
 
 class ScriptedHearing(Hearing):
@@ -72,10 +82,14 @@ class ScriptedHearing(Hearing):
         self._script = script
 
     async def ask(self, model: LanguageModel, prompt: Prompt, most: Sample, count: int) -> list[Sample]:
-        texts = (said if isinstance(said, str) else json.dumps(said) for said in self._said(most, count))
+        missing = self._said(most, count - len(self.samples_like(most)))
+        texts = (said if isinstance(said, str) else json.dumps(said) for said in missing)
         samples = [calls.settled(most, Reply(text, "finished", Tokens(0, 0)), model, prompt) for text in texts]
         self.update(samples=(*self.deliberation.samples, *samples))
-        return samples
+        return self.samples_like(most)
+
+    async def reading(self, read: Callable[[Facts], _T]) -> _T:
+        return read(self._script)
 
     async def opinion(self, name: str, classifier: MeaningClassifier | WordingClassifier) -> Opinion:
         if self.deliberation.inquiry:
@@ -98,4 +112,6 @@ class ScriptedHearing(Hearing):
             return [
                 {"answer": self._script.asked(*(r.name for r in self.agent.rules if r.ask == call.question))}
             ] * count
+        if self.agent.tools and (first := self.samples_like(call)):  # a case gives one answer for each step
+            return [{"action": first[0].action, "params": first[0].params}] * count
         return self._script.answers(call.model, count)

@@ -26,6 +26,7 @@ class CaseSpec(Keys):
     event: dict[str, Any]
     proposal: dict[str, Any] | None = None
     facts: dict[str, Any] = {}
+    tools: dict[str, Any] = {}
     answers: dict[str, Annotated[list[Any], pydantic.Field(min_length=1)]] = {}
     """By model. The empty name stands for every model."""
     asked: dict[str, Any] = {}
@@ -81,6 +82,7 @@ def _check_names(place: Place, spec: CaseSpec, agent: Agent, complaints: Complai
     names = {
         "event": ("field", [*agent.event.fields, *([PROPOSAL] if agent.takes_proposals else [])]),
         "facts": ("fact", list(agent.facts)),
+        "tools": ("tool", list(agent.tools)),
         "answers": ("model", [model.name for model in (agent.judgment.models if agent.judgment else ())]),
         "asked": ("rule or check that asks a model", askers),
         "expect": ("key", list(EXPECTED)),

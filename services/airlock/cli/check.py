@@ -77,6 +77,7 @@ def _limits(tenant: Tenant, agent: Agent) -> list[str]:
     budget, per_day = agent.leash.budget, tenant.nano_usd_per_day
     limits = [
         f"{counted(calls, 'answer')} from language models (an outage's calls apart)",
+        agent.tools and counted(budget.steps, "lookup"),
         budget.tokens and f"{budget.tokens:,} tokens",
         budget.seconds and f"{budget.seconds:g} s",
         "any amount of money (set judgment.budget.usd)" if budget.usd is None else f"${budget.usd:g}",

@@ -58,7 +58,7 @@ def _tell(tally: Replayed, differences: list[Difference], name: str | None) -> N
     if tally.by_learned_rules:
         say(f"  Apart from that, {tally.by_learned_rules:,} would change because the learned rules have, since then.")
     for why, number in tally.untold.items():
-        say(f"  {number:,} could not be replayed: {why}{'; see --read-facts' * why.startswith('facts.')}")
+        say(f"  {number:,} could not be replayed: {why}{'; see --read-facts' * why.startswith(('facts.', 'tools.'))}")
     if differences:
         say(
             "", *columns(((f"{n:,}", change) for change, n in Counter(tally.changes).most_common(2 * _SHOWN)), "  "), ""

@@ -107,11 +107,11 @@ async def _all(
 def _require_secrets(tenant: Tenant) -> None:
     """A variable that is not set would hold every flow that needs it. Say so before anything is decided."""
     for agent in tenant.agents.values():
-        for fact in agent.facts.values():
-            if isinstance(fact.source, Sql):
-                tenant.readable[fact.source.database].resolve()
+        for source in agent.sources:
+            if isinstance(source, Sql):
+                tenant.readable[source.database].resolve()
             else:
-                for address in tenant.connections[fact.source.connection].addresses():
+                for address in tenant.connections[source.connection].addresses():
                     address.resolve()
         for model in agent.models:
             for address in (model.model, model.base_url, model.api_key) if isinstance(model, LanguageModel) else ():

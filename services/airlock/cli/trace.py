@@ -7,7 +7,7 @@ from airlock.cli.connection import connect
 from airlock.cli.output import columns, counted, json_lines, say, time_of
 from airlock.console.api import Api
 from airlock.console.wire import Forbidden
-from airlock.flow.deliberation import Sample
+from airlock.flow.deliberation import Lookup, Sample
 from airlock.flow.errors import NotFound
 from airlock.flow.flow import Entry
 from airlock.flow.message import encode
@@ -84,10 +84,20 @@ def story(record: Record) -> list[str]:
         )
     )
     lines = [*columns(heading), "", *columns(row for entry in record.trail for row in _rows(entry))]
+    if record.lookups:
+        lines += ["", *columns(row for step in enumerate(record.lookups, 1) for row in _lookup_rows(*step))]
     if record.samples:
         titles = ("ROUND", "MODEL", "PROMPT", "TOKENS", "ANSWER", "REASON")
         lines += ["", *columns([titles, *map(_sample_row, record.samples)])]
     return lines
+
+
+def _lookup_rows(number: int, lookup: Lookup) -> Iterator[tuple[str, str, str]]:
+    tokens, usd, seconds = lookup.spent
+    yield f"step {number}", "call", f"{lookup.tool} {_json(lookup.params)}"
+    yield "", "reason", lookup.reason
+    yield ("", "error", lookup.error) if lookup.error else ("", "result", _json(lookup.result))
+    yield "", "so far", f"{tokens:,} tokens, ${usd:.4f}, {seconds:.1f} s"
 
 
 def _sample_row(sample: Sample) -> tuple[object, ...]:

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from airlock.contract.agent import Action, Fact, Undo
+from airlock.contract.agent import Action, Undo
 from airlock.contract.cel.expression import Expression
 from airlock.contract.document import Place
 from airlock.contract.evidence_compiler import Evidence
 from airlock.contract.fields import Schema
+from airlock.contract.reads import Fact
 from airlock.contract.run_spec import RunSpec
 from airlock.contract.runs import MAX_CHILDREN, METHODS, Cap, HandOver, HttpCall, Run, Send, Sql
 from airlock.contract.spec import ActionSpec, CapSpec, UndoSpec

@@ -13,6 +13,7 @@ from airlock.contract.evidence import Signal
 from airlock.contract.fields import Schema
 from airlock.contract.judgment import Judgment, LanguageModel, Leash, Model
 from airlock.contract.monitors import Monitor
+from airlock.contract.reads import Fact, Http, Tool
 from airlock.contract.rules import Rulebook
 from airlock.contract.runs import Cap, HandOver, Run, Send, Sql
 from airlock.contract.secrets import Address
@@ -23,26 +24,6 @@ from airlock.flow.claim import Target
 from airlock.flow.flow import Json, Proposal
 from airlock.flow.identity import canonical, digest
 from airlock.flow.status import Decider
-
-
-@dataclass(frozen=True)
-class Http:
-    connection: str
-    path: Expression
-    pick: tuple[str, ...]
-    """Where in the response the fact is."""
-
-
-@dataclass(frozen=True)
-class Fact:
-    source: Sql | Http
-    many: int | None
-    optional: bool
-    shown_to_models: bool
-    """False when it is private, or depends on a proposal's parameters."""
-    private_columns: frozenset[str]
-    is_per_proposal: bool
-    """It is read with a proposal's parameters."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +72,7 @@ class Agent:
     event: Schema
     text_paths: tuple[tuple[str, ...], ...]
     facts: Mapping[str, Fact]
+    tools: Mapping[str, Tool]
     actions: Mapping[str, Action]
     rules: Rulebook
     judgment: Judgment | None
@@ -128,8 +110,12 @@ class Agent:
         return bool(self.max_age or self.hand_overs)
 
     @cached_property
+    def sources(self) -> list[Sql | Http]:
+        return [fact.source for fact in (*self.facts.values(), *(tool.fact for tool in self.tools.values()))]
+
+    @cached_property
     def reads_apis(self) -> bool:
-        return any(isinstance(fact.source, Http) for fact in self.facts.values())
+        return any(isinstance(source, Http) for source in self.sources)
 
     @cached_property
     def signals(self) -> Mapping[str, Signal]:

@@ -15,6 +15,8 @@ _PARTS = {
     "rules": "rule",
     "actions": "action",
     "facts": "fact",
+    "tools": "tool",
+    "workflows": "workflow",
     "evidence": "evidence",
     "monitors": "monitor",
     "caps": "cap",

@@ -3,22 +3,21 @@
 from collections.abc import Callable, Collection, Mapping
 
 from airlock.contract.action_compiler import ActionCompiler
-from airlock.contract.agent import Agent, Fact, Http
+from airlock.contract.agent import Agent
 from airlock.contract.complaints import Complaints
 from airlock.contract.document import Document, Place
 from airlock.contract.evidence_compiler import EvidenceCompiler
 from airlock.contract.examples import Examples
-from airlock.contract.fields import ANYTHING, Field, object_of
 from airlock.contract.judgment import Model
 from airlock.contract.judgment_compiler import JudgmentCompiler
 from airlock.contract.monitor_compiler import compile_monitor
 from airlock.contract.problems import ContractError
+from airlock.contract.read_compiler import compile_fact, compile_tool
 from airlock.contract.rules import Rule, Rulebook
-from airlock.contract.runs import Sql
 from airlock.contract.secrets import VARIABLE
-from airlock.contract.spec import PROPOSAL, UNROUTED, ActionSpec, AgentSpec, FactSpec, RuleSpec
+from airlock.contract.spec import PROPOSAL, UNROUTED, ActionSpec, AgentSpec, RuleSpec
 from airlock.contract.tenant_spec import TenantSpec
-from airlock.contract.vocabulary import KnownFact, Vocabulary
+from airlock.contract.vocabulary import Vocabulary
 
 
 class AgentCompiler:
@@ -39,7 +38,8 @@ class AgentCompiler:
     def compile(self, name: str) -> Agent:
         spec = self._spec
         self._check_names()
-        facts = {name: self._fact(name, fact) for name, fact in spec.facts.items()}
+        facts = {name: compile_fact(self._words, name, fact) for name, fact in spec.facts.items()}
+        tools = {name: compile_tool(self._words, name, tool) for name, tool in spec.tools.items()}
         evidence, actions = EvidenceCompiler(self._words, self._judging).by_action(), ActionCompiler(self._words, facts)
         agent = Agent(
             name=name,
@@ -51,6 +51,7 @@ class AgentCompiler:
             event=self._words.event,
             text_paths=self._text_paths(),
             facts=facts,
+            tools=tools,
             actions={name: actions.action(name, action, evidence[name]) for name, action in spec.actions.items()},
             rules=Rulebook([self._rule(("rules", n), rule) for n, rule in enumerate(spec.rules)]),
             judgment=self._judging.judgment(
@@ -86,33 +87,6 @@ class AgentCompiler:
             )
             if not is_address and (variable := VARIABLE.search(text)):
                 self._refuse(place, f"{variable[0]} is not read here: rules and limits never come from the environment")
-
-    def _fact(self, name: str, spec: FactSpec) -> Fact:
-        """A fact may use the facts above it, so there can be no cycle."""
-        place, words = ("facts", name), self._words
-        params = words.params_of(self._spec.actions)
-        source: Sql | Http
-        if spec.http:
-            pick = tuple(spec.http.pick.split(".")) if spec.http.pick else ()
-            source, columns = Http(spec.http.connection, words.path((*place, "http"), spec.http, params), pick), None
-        else:
-            source, columns = words.sql(place, spec, params, "read")
-        private = spec.private if isinstance(spec.private, list) else []
-        for column in private if columns is not None else ():
-            self._known((*place, "private"), "column", column, columns or ())
-        row = Field(type="object") if columns is None else object_of(dict.fromkeys(columns, ANYTHING))
-        shape = Field.model_construct(type="array", items=row, max_items=spec.many) if spec.many else row
-        inputs = source.bind.values() if isinstance(source, Sql) else [source.path]
-        words.facts[name] = KnownFact(shape, {param for each in inputs for param in words.params_behind(each)})
-        is_shown = spec.private is not True and not words.facts[name].params
-        return Fact(
-            source,
-            spec.many,
-            spec.optional,
-            is_shown,
-            frozenset(map(str.lower, private)),
-            bool(words.facts[name].params),
-        )
 
     def _rule(self, place: Place, spec: RuleSpec) -> Rule:
         words, params = self._words, {}

@@ -21,9 +21,10 @@ _OWN_API = {
 _ANTHROPIC_CACHE_WRITE = 1.25
 
 # Unknown evidence and a required approval would stand whatever another model said.
+_BY_EVIDENCE = {Reason.FACT_VIOLATION, Reason.EVIDENCE_CONFLICT, Reason.COMPRESSION_DRIFT}
 _WORTH_ANOTHER_MODEL = {
     *(Reason.CONTRACT_VIOLATION, Reason.DISAGREEMENT, Reason.MODEL_REFUSED, Reason.UNROUTED),
-    *(Reason.FACT_VIOLATION, Reason.EVIDENCE_CONFLICT, Reason.COMPRESSION_DRIFT),
+    *_BY_EVIDENCE,
 }
 
 
@@ -82,6 +83,7 @@ class Judgment:
     """Those that need no parameters, which are all that a classifier can propose."""
     examples: Examples | None
     max_error: float
+    sends_back: bool = False
 
     @property
     def is_external(self) -> bool:
@@ -116,3 +118,11 @@ class Judgment:
         if refusal.reason is Reason.CONTRACT_VIOLATION:
             return replace(deliberation, violation=refusal.detail)
         return None
+
+    def sent_back(self, refusal: Refusal, told: str, deliberation: Deliberation, leash: Leash) -> Deliberation | None:
+        """The one more round that the last language model may have, once the evidence has refused its proposal."""
+        is_due = self.sends_back and refusal.reason in _BY_EVIDENCE and not deliberation.was_sent_back
+        if not is_due or self.is_external or deliberation.attempts >= leash.budget.attempts:
+            return None
+        is_able = isinstance(self.model_at(deliberation), LanguageModel)
+        return replace(deliberation, violation=told, was_sent_back=True) if is_able else None

@@ -39,10 +39,13 @@ class JudgmentCompiler:
             for action in actions:
                 for name, field in self._spec.actions[action].asked.items():
                     self._check_closed(("actions", action, "params", name), field)
+            for tool, written in self._spec.tools.items():
+                for name, field in written.params.items():
+                    self._check_closed(("tools", tool, "params", name), field)
         to_train = any(isinstance(model, LocalClassifier) for model in models)
         examples = self.examples(("judgment", "examples"), spec.examples, to_train=to_train)
         plain = tuple(action for action in actions if not object_of(self._spec.actions[action].asked).needed())
-        return Judgment(models, actions, plain, examples, spec.max_error)
+        return Judgment(models, actions, plain, examples, spec.max_error, spec.send_back)
 
     def answerer(self) -> LanguageModel | None:
         """The model that answers `ask`: the first language model of the cascade, else the tenant's only one."""

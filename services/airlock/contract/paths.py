@@ -85,7 +85,10 @@ def most_calls(agent: Agent) -> int:
         sum(1 if isinstance(signal.witness, Reconstructor) else samples for signal in action.signals if signal.model)
         for action in agent.actions.values()
     )
-    return _most_to_decide(agent) + about_a_proposal * max(1, min(proposals, agent.leash.budget.attempts))
+    proposals += bool(agent.judgment and agent.judgment.sends_back)
+    to_decide = _most_to_decide(agent)
+    lookups = agent.leash.budget.steps if agent.tools and to_decide else 0
+    return to_decide + lookups + about_a_proposal * max(1, min(proposals, agent.leash.budget.attempts))
 
 
 def _most_to_decide(agent: Agent) -> int:

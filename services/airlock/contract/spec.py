@@ -26,17 +26,29 @@ class GetSpec(PathSpec):
     pick: str | None = None
 
 
-class FactSpec(SourceSpec):
+class ReadSpec(SourceSpec):
+    """What a fact and a tool share."""
+
     http: GetSpec | None = None
     many: Annotated[int, pydantic.Field(ge=1, le=10_000)] | None = None
-    optional: bool = False
-    private: bool | list[str] = False
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         self.one_of("sql", "http")
         self.only_with("sql", "database", "with")
         return self
+
+
+class FactSpec(ReadSpec):
+    optional: bool = False
+    private: bool | list[str] = False
+
+
+class ToolSpec(ReadSpec):
+    description: str = ""
+    params: dict[str, Field] = {}
+    private: list[str] = []
+    max_bytes: int = pydantic.Field(default=4 * 1024, ge=2, le=16 * 1024)
 
 
 class UndoSpec(Keys):
@@ -102,6 +114,7 @@ class RuleSpec(ConditionSpec):
 
 class BudgetSpec(Keys):
     attempts: int = pydantic.Field(default=3, ge=1, le=10)
+    steps: int = pydantic.Field(default=8, ge=1, le=25)
     tokens: PositiveInt | None = None
     usd: Dollars | None = None
     seconds: PositiveFloat | None = None
@@ -113,6 +126,7 @@ class JudgmentSpec(Keys):
     actions: Names | None = None
     samples: int = pydantic.Field(default=3, ge=1, le=15)
     budget: BudgetSpec = BudgetSpec()
+    send_back: bool = False
     share_answers: Duration | None = None
     examples: str | None = None
     max_error: ErrorRate = 0.02
@@ -206,6 +220,7 @@ class AgentSpec(Keys):
     event: dict[str, Field] = {}
     text_field: Annotated[OneOrMore, _NOT_EMPTY] = ["text"]
     facts: dict[Label, FactSpec] = {}
+    tools: dict[Label, ToolSpec] = {}
     actions: Annotated[dict[Label, ActionSpec], _NOT_EMPTY]
     rules: list[RuleSpec] = []
     judgment: JudgmentSpec | None = None

@@ -29,7 +29,7 @@ def columns_of(sql: str, *, read_only: bool) -> list[str] | None:
     if isinstance(statement, exp.Transaction | exp.Commit | exp.Rollback):
         raise BadStatement("sql runs inside Airlock's transaction, and may not begin or end one")
     if read_only and (not isinstance(statement, exp.Query) or statement.find(exp.DML, exp.Into)):
-        raise BadStatement("a fact's sql must be a SELECT that changes nothing")
+        raise BadStatement("the sql of a fact or a tool must be a SELECT that changes nothing")
     if not isinstance(statement, exp.Query) or statement.is_star:
         return None
     # PostgreSQL folds unquoted names to lower case and SQLite does not.

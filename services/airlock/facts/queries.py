@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from sqlalchemy import URL, Connection, text
 from sqlalchemy.exc import SQLAlchemyError
 
-from airlock.contract.agent import Fact, Tenant
+from airlock.contract.agent import Tenant
 from airlock.contract.cel.scope import Rows, Unknown, Unreachable
+from airlock.contract.reads import Fact
 from airlock.contract.runs import Sql
 from airlock.contract.secrets import Address
 from airlock.facts import rows

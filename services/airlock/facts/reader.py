@@ -7,8 +7,9 @@ from functools import partial
 from time import monotonic
 from typing import Protocol, Self, TypeVar
 
-from airlock.contract.agent import Agent, Fact, Http, Tenant
+from airlock.contract.agent import Agent, Tenant
 from airlock.contract.cel.scope import Postponed, Rows, Scope, Unknown, Unreachable
+from airlock.contract.reads import Fact, Http, Tool
 from airlock.contract.runs import Sql
 from airlock.facts import rows
 from airlock.facts.apis import AT_ONCE, Apis, TimedOut
@@ -37,6 +38,9 @@ _Seen = TypeVar("_Seen")
 
 class Facts(Protocol):
     def scope(self, flow: Flow, tenant: Tenant, agent: Agent, params: Json | None = None) -> Scope: ...
+
+    def look_up(self, flow: Flow, tenant: Tenant, agent: Agent, tool: Tool, params: Json) -> Rows:
+        """A tool's result for arguments that fit it, less whatever is private. Raises Unknown."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,10 @@ class FactReader:
         event = agent.event.shape.view(flow.event.data)
         return Scope(flow.dfid, event, params or {}, partial(self._read, flow.dfid, tenant, agent))
 
+    def look_up(self, flow: Flow, tenant: Tenant, agent: Agent, tool: Tool, params: Json) -> Rows:
+        scope = self.scope(flow, tenant, agent, tool.asked.shape.view(params))
+        return rows.of_tool(tool, self._fetch(flow.dfid, tenant, tool.fact, scope))
+
     def map(self, look: Callable[[_Case], _Seen], cases: Sequence[_Case]) -> list[_Seen]:
         """Apply a function that reads facts from here, and changes nothing."""
         self.look_ahead(look, cases)
@@ -108,15 +116,17 @@ class FactReader:
     def _read(self, dfid: str, tenant: Tenant, agent: Agent, name: str, scope: Scope) -> Rows:
         fact = agent.facts[name]
         try:
-            if isinstance(fact.source, Sql):
-                found = self._query(dfid, tenant, fact, fact.source, bound_values(fact.source, scope))
-            else:
-                found = self._get(dfid, tenant, fact, fact.source, fact.source.path.value(scope))
+            found = self._fetch(dfid, tenant, fact, scope)
             if found is None and not fact.optional:
                 raise Unknown("its query gave no row" if isinstance(fact.source, Sql) else "its API has no such thing")
         except Unknown as unknown:
             raise type(unknown)(f"facts.{name} is unknown: {unknown}") from None
         return found
+
+    def _fetch(self, dfid: str, tenant: Tenant, fact: Fact, scope: Scope) -> Rows:
+        if isinstance(fact.source, Sql):
+            return self._query(dfid, tenant, fact, fact.source, bound_values(fact.source, scope))
+        return self._get(dfid, tenant, fact, fact.source, fact.source.path.value(scope))
 
     def _query(self, dfid: str, tenant: Tenant, fact: Fact, sql: Sql, values: Json) -> Rows:
         key = (tenant.name, sql.database, sql.text, fact.many, canonical(values))

@@ -6,18 +6,23 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from airlock.contract.agent import Fact, Http
 from airlock.contract.cel.scope import Rows, Unknown
+from airlock.contract.reads import Fact, Http, Tool
+from airlock.flow.flow import Json
 from airlock.flow.identity import canonical
 from airlock.flow.values import UnsafeValue, guarded
 
 MAX_FACT_BYTES = 64 * 1024
 
 
+class TooMuch(Unknown):
+    """Its message holds nothing of the source's, so a model may be told it."""
+
+
 def of_query(fact: Fact, rows: Sequence[Mapping[Any, Any]]) -> Rows:
     """`rows` are up to one more than the fact may have."""
     if not fact.many and len(rows) > 1:
-        raise Unknown("its query gave more than one row")
+        raise TooMuch("its query gave more than one row")
     listed = [{column: _as_json(value, column) for column, value in row.items()} for row in rows]
     return _checked(fact, listed if fact.many else listed[0] if listed else None)
 
@@ -39,16 +44,47 @@ def of_data(fact: Fact, data: Any) -> Rows:
     return _checked(fact, data)
 
 
+def of_tool(tool: Tool, rows: Rows) -> Rows:
+    """What its caller gets. Half a result could mislead, so one that is too large is none."""
+    if len(canonical(shown := public(tool.fact, rows))) > tool.max_bytes:
+        raise TooMuch(f"it is larger than {tool.max_bytes:,} bytes; ask for less")
+    return shown
+
+
+def public(fact: Fact, rows: Rows) -> Rows:
+    """Without its private columns. Raises Unknown."""
+    if isinstance(rows, list):
+        return [_public_row(fact, row) for row in rows]
+    return None if rows is None else _public_row(fact, rows)
+
+
+def _public_row(fact: Fact, row: Json) -> Json:
+    dropped: set[str] = set()
+    shown: Json = _without(fact.private_columns, row, dropped)
+    # Behind SELECT *, a private column that is misspelt could not be caught at load, and must not leak.
+    if missing := fact.private_columns - dropped:
+        raise Unknown(f"it has no column {min(missing)} to keep private")
+    return shown
+
+
+def _without(names: frozenset[str], value: Any, dropped: set[str]) -> Any:
+    """At any depth. Those that were found are added to `dropped`."""
+    if isinstance(value, dict):
+        dropped.update(names.intersection(map(str.lower, value)))
+        return {key: _without(names, part, dropped) for key, part in value.items() if key.lower() not in names}
+    return [_without(names, item, dropped) for item in value] if isinstance(value, list) else value
+
+
 def _checked(fact: Fact, rows: Rows) -> Rows:
     # A list that was cut short would make a sum too small, and `all` true too easily.
     if isinstance(rows, list) and fact.many and len(rows) > fact.many:
-        raise Unknown(f"it has more than the {fact.many:,} rows that `many` allows")
+        raise TooMuch(f"it has more than the {fact.many:,} rows that `many` allows")
     try:
         guarded(rows, "its row")
     except UnsafeValue as unsafe:
         raise Unknown(str(unsafe)) from None
     if len(canonical(rows)) > MAX_FACT_BYTES:
-        raise Unknown(f"it is larger than {MAX_FACT_BYTES // 1024} KiB; ask for less")
+        raise TooMuch(f"it is larger than {MAX_FACT_BYTES // 1024} KiB; ask for less")
     return rows
 
 

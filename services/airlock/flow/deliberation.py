@@ -45,11 +45,28 @@ class Sample(Struct, frozen=True, omit_defaults=True, gc=False):
     check: str | None = None
     """The evidence that it was asked for."""
     subject: str | None = None
+    step: int = 0
+    """How many lookups it was shown."""
 
     @property
     def slot(self) -> tuple[object, ...]:
         """Samples vote together only if one model gave them, in one round, on the same instructions."""
-        return self.model, self.model_id, self.prompt, self.round, self.question, self.check, self.subject
+        return self.model, self.model_id, self.prompt, self.round, self.question, self.check, self.subject, self.step
+
+
+class Lookup(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One step of an investigation: a model's call of a tool, and what came back."""
+
+    model: str
+    tool: str
+    params: dict[str, Any]
+    reason: str
+    """The model's own words."""
+    result: Any = None
+    error: str | None = None
+    seconds: float = 0
+    spent: tuple[int, float, float] = (0, 0, 0)
+    """The flow's tokens, dollars and seconds, up to the end of this step."""
 
 
 class Testimony(Struct, frozen=True, gc=False):
@@ -79,7 +96,17 @@ class Deliberation(Struct, frozen=True, omit_defaults=True, gc=False):
     inquiry: str | None = None
     """The check whose witness the gate is waiting to hear."""
     testimony: tuple[Testimony, ...] = ()
+    lookups: tuple[Lookup, ...] = ()
+    was_sent_back: bool = False
 
     @property
     def attempts(self) -> int:
         return self.rounds - self.forgiven
+
+    def seconds(self, but: Sample | None = None) -> float:
+        """A round takes as long as its slowest answer. Time spent queued, held or on an outage is not counted."""
+        rounds: dict[object, float] = {}
+        for each in self.samples:
+            if each.outcome is not Outcome.LOST and not (but and each.slot == but.slot):
+                rounds[each.slot] = max(rounds.get(each.slot, 0), each.seconds)
+        return sum(rounds.values()) + sum(each.seconds for each in self.lookups)

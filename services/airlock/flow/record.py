@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from airlock.flow.deliberation import Sample
+from airlock.flow.deliberation import Lookup, Sample
 from airlock.flow.flow import FORMAT, Count, Digest, Entry, Flow, Json, Moment, Name, Review
 from airlock.flow.status import Decider, Reason, Status
 from airlock.flow.tracing import Traceparent
@@ -48,6 +48,7 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     reverses: Digest | None = None
     erased: bool = False
     cascade: str | None = None
+    lookups: tuple[Lookup, ...] = ()
 
     @property
     def proposer(self) -> str | None:
@@ -91,6 +92,7 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
         model=flow.model,
         reverses=flow.reverses,
         cascade=flow.cascade,
+        lookups=flow.deliberation.lookups,
         traceparent=event.traceparent,
     )
 
@@ -106,6 +108,5 @@ def erased(record: Record) -> Record:
         replace(each, note="", proposal=each.proposal and replace(each.proposal, params={})) for each in record.reviews
     )
     gone: Json = dict.fromkeys(("event_id", "source", "params", "result", "raw", "traceparent"))
-    return replace(
-        record, **gone, detail="Erased on request.", event={}, trail=(), samples=(), reviews=reviews, erased=True
-    )
+    gone |= dict.fromkeys(("trail", "samples", "lookups"), ())
+    return replace(record, **gone, detail="Erased on request.", event={}, reviews=reviews, erased=True)

@@ -48,7 +48,10 @@ def _next_model(flow: Flow, agent: Agent, verdict: Verdict) -> Step | None:
     # A computed value is no mistake of the model's, and may be private. So it is not explained to it.
     is_computed = verdict.checks.get(COMPUTED) == Reason.CONTRACT_VIOLATION
     grounds = replace(refusal, reason=Reason.FACT_VIOLATION) if is_computed else refusal
-    if not (onward := agent.judgment.after(grounds, flow.deliberation, agent.leash)):
+    # Only the check's name: the values that it read may be private, and a witness's words are not for the proposer.
+    told = f"The check {next(reversed(verdict.checks))} did not allow {flow.proposal.action}."
+    onward = agent.judgment.after(grounds, flow.deliberation, agent.leash)
+    if not (onward := onward or agent.judgment.sent_back(refusal, told, flow.deliberation, agent.leash)):
         return None
     entry = Entry(Stage.GATE, flow.trail[-1].at, f"{refusal.detail} Another round is asked for.")
     return Forward(flow.noting(entry, proposal=None, deliberation=onward, hold=None), Stage.PROPOSER)

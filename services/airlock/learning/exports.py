@@ -56,7 +56,9 @@ def case_of(record: Record, action: str, params: Json | None, agent: Agent) -> J
     asking = {rule.ask: rule.name for rule in agent.rules if rule.ask}
     answers: dict[str, list[object]] = {}
     asked: Json = {}
-    for sample in record.samples:
+    # A case gives one answer for each step of an investigation.
+    firsts = {each.slot: each for each in reversed(record.samples)}
+    for sample in (each for each in record.samples if not agent.tools or firsts[each.slot] is each):
         if name := sample.check or asking.get(sample.question or ""):
             asked[name] = sample.action or sample.reason
         elif not sample.question and sample.outcome in (Outcome.ANSWER, Outcome.VIOLATION):
@@ -80,6 +82,7 @@ def case_of(record: Record, action: str, params: Json | None, agent: Agent) -> J
         "event": event,
         PROPOSAL: record.event.get(PROPOSAL) if agent.takes_proposals else None,
         "facts": {name: rows for name, rows in facts.items() if name in agent.facts},
+        "tools": {each.tool: each.result for each in record.lookups if each.tool in agent.tools},
         "answers": {name: said for name, said in answers.items() if name in models},
         "asked": {name: said for name, said in asked.items() if name in (*agent.signals, *asking.values())},
         "expect": {"status": "escalated"}

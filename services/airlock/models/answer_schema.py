@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from airlock.contract.agent import Action
 from airlock.contract.fields import KINDS, Field
+from airlock.contract.reads import Tool
 from airlock.contract.spec import UNROUTED
 from airlock.flow.flow import Json
 from airlock.flow.identity import canonical
@@ -15,7 +16,7 @@ from airlock.flow.identity import canonical
 _TEXT = {"type": "string"}
 
 
-def proposal_schema(actions: Iterable[Action]) -> Json:
+def proposal_schema(actions: Iterable[Action | Tool]) -> Json:
     by_name = {action.name: _shape(action.asked.shape) for action in actions} | {UNROUTED: _closed({})}
     shapes = list({canonical(shape): shape for shape in by_name.values()}.values())
     params = {"anyOf": shapes} if len(shapes) > 1 else shapes[0]

@@ -37,8 +37,9 @@ def read_proposal(text: str, agent: Agent, offered: tuple[str, ...]) -> Answer:
         params = guarded({} if answer.get("params") is None else answer["params"], "params")
     except UnsafeValue as unsafe:
         raise Violation(str(unsafe)) from None
-    schema = agent.actions[action].asked
-    params = agent.actions[action].without_computed(params) if isinstance(params, dict) else params
+    schema = (agent.tools.get(action) or agent.actions[action]).asked
+    if action in agent.actions and isinstance(params, dict):
+        params = agent.actions[action].without_computed(params)
     if fault := schema.fault(params):
         raise Violation(f"for {action}, {fault}")
     if len(canonical(params)) > MAX_PARAMS_BYTES:

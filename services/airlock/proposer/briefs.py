@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from airlock.contract.agent import Agent, Fact
-from airlock.contract.cel.scope import Rows, Unreachable
+from airlock.contract.agent import Agent
+from airlock.contract.cel.scope import Rows, Unknown, Unreachable
 from airlock.contract.evidence import SecondModel
 from airlock.contract.judgment import LanguageModel
+from airlock.contract.reads import Fact
 from airlock.contract.spec import UNROUTED
+from airlock.facts import rows
 from airlock.facts.reader import FactReader, Facts
+from airlock.flow.deliberation import Deliberation, Lookup
 from airlock.flow.flow import Flow, Json
 from airlock.flow.status import Reason, Refusal
 from airlock.models import prompts
@@ -39,14 +42,23 @@ class Brief:
     unreachable: Refusal | None
     """It stands in the way of a language model only. A classifier reads no facts."""
 
-    def prompt(self, question: str | None, violation: str | None) -> Prompt:
+    def prompt(self, question: str | None, so_far: Deliberation) -> Prompt:
         agent, known = self._stable.agent, self._stable.instructions
         if question not in known:
             offered = agent.judgment.actions if agent.judgment else ()
             known[question] = (
                 prompts.for_a_question(agent, question) if question else prompts.for_a_proposal(agent, offered)
             )
-        return Prompt(known[question], prompts.message(self.data, () if question else self.examples, violation))
+        if question:
+            return Prompt(known[question], prompts.message(self.data, violation=so_far.violation))
+        data = self.data | ({"lookups": list(map(_told, so_far.lookups))} if so_far.lookups else {})
+        steps_left = max(0, agent.leash.budget.steps - len(so_far.lookups)) if agent.tools else None
+        return Prompt(known[None], prompts.message(data, self.examples, so_far.violation, steps_left))
+
+
+def _told(lookup: Lookup) -> Json:
+    outcome = {"error": lookup.error} if lookup.error else {"result": lookup.result}
+    return {"tool": lookup.tool, "params": lookup.params} | outcome
 
 
 class Briefs:
@@ -117,17 +129,8 @@ def _data(case: Case, reader: Facts) -> tuple[Json, Refusal | None]:
     return data, down.refusal(Reason.FACTS_UNAVAILABLE, "The prompt") if down else None
 
 
-def _public(fact: Fact, row: Rows) -> object:
-    if not isinstance(row, dict):
-        return row and [_public(fact, each) for each in row]
-    dropped: set[str] = set()
-
-    def without(value: object) -> object:
-        if isinstance(value, dict):
-            dropped.update(fact.private_columns.intersection(map(str.lower, value)))
-            return {key: without(part) for key, part in value.items() if key.lower() not in fact.private_columns}
-        return list(map(without, value)) if isinstance(value, list) else value
-
-    shown = without(row)
-    # Behind SELECT *, a private column that is misspelt could not be caught at load, and must not leak.
-    return shown if dropped == fact.private_columns else "unknown"
+def _public(fact: Fact, found: Rows) -> object:
+    try:
+        return rows.public(fact, found)
+    except Unknown:
+        return "unknown"

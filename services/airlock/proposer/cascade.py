@@ -9,6 +9,7 @@ from airlock.flow.status import Decider, Reason, Refusal, Stage
 from airlock.flow.steps import Forward, Step, Stop
 from airlock.proposer.hearing import Hearing
 from airlock.proposer.inquiries import inquire
+from airlock.proposer.investigations import look_up
 from airlock.proposer.rounds import Finding
 
 
@@ -42,6 +43,8 @@ async def propose(hearing: Hearing, judgment: Judgment) -> Step:
             finding = await hearing.classify(model, judgment)
         else:
             finding = await hearing.hold_round(model)
+        if finding.answer and finding.answer.action in hearing.agent.tools:
+            return await look_up(hearing, model.name, finding.answer)
         hearing.update(rounds=hearing.deliberation.rounds + 1, violation=None)
         answer = finding.answer
         proposal = answer and Proposal(answer.action, answer.params, Decider.MODEL, hearing.now(), model.name)

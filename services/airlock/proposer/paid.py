@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from airlock.caution import Down
 from airlock.contract.evidence import MeaningClassifier, Reconstructor, WordingClassifier
 from airlock.contract.judgment import LanguageModel
 from airlock.contract.prices import NANO
+from airlock.facts.reader import Facts
 from airlock.flow.deliberation import Outcome, Sample
 from airlock.flow.errors import Unavailable
 from airlock.flow.flow import Flow, Usage
@@ -31,7 +32,6 @@ from airlock.store.spending import Booking, Reservation, Settlement
 
 _T = TypeVar("_T")
 _TRIES = 4
-ANSWERED = (Outcome.ANSWER, Outcome.VIOLATION, Outcome.REFUSAL)
 
 
 class LeaseLost(Exception):
@@ -83,7 +83,7 @@ class PaidHearing(Hearing):
     async def ask(self, model: LanguageModel, prompt: Prompt, most: Sample, count: int) -> list[Sample]:
         """Samples that this round already has, from before a hold or a crash, are not paid for again."""
         ask = partial(self._complete_round, model, prompt, most, count)
-        if not (seconds := self.agent.leash.share_for) or self._samples_like(most):
+        if not (seconds := self.agent.leash.share_for) or self.samples_like(most):
             return await ask()
         flow = self.flow
         asked = digest(canonical([flow.tenant, flow.agent, flow.revision, most.slot, prompt.message]))
@@ -91,20 +91,20 @@ class PaidHearing(Hearing):
         self.update(samples=(*self.deliberation.samples, *(each for each in samples if each.shared_from)))
         return samples
 
-    def _samples_like(self, call: Sample) -> list[Sample]:
-        return [each for each in self.deliberation.samples if each.slot == call.slot and each.outcome in ANSWERED]
+    async def reading(self, read: Callable[[Facts], _T]) -> _T:
+        return await self._switchboard.readers.read(self.flow.tenant, read)
 
     async def _complete_round(self, model: LanguageModel, prompt: Prompt, most: Sample, wanted: int) -> list[Sample]:
         """Separate calls, since many servers ignore `n`. Each is settled even if another is interrupted."""
         endpoint = self._switchboard.endpoint(self.flow.tenant, model)
-        missing = wanted - len(self._samples_like(most))
+        missing = wanted - len(self.samples_like(most))
         ends = await asyncio.gather(
             *(self._sample(endpoint, prompt, most) for _ in range(missing)), return_exceptions=True
         )
         # An interruption can wait; a lost lease or a fault cannot.
         for error in sorted(filter(None, ends), key=lambda error: isinstance(error, Interrupted)):
             raise error
-        return self._samples_like(most)
+        return self.samples_like(most)
 
     async def _sample(self, endpoint: Endpoint, prompt: Prompt, most: Sample) -> None:
         try:

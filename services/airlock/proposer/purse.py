@@ -48,14 +48,8 @@ class Purse:
                 self._settled.notify_all()
 
     def seconds_left(self, call: Sample) -> float | None:
-        """A round takes as long as its slowest answer. Time spent queued, held or on an outage is not counted."""
-        if self._leash.budget.seconds is None:
-            return None
-        rounds: dict[object, float] = {}
-        for each in self._deliberation().samples:
-            if each.outcome is not Outcome.LOST and (key := each.slot) != call.slot:
-                rounds[key] = max(rounds.get(key, 0), each.seconds)
-        return self._leash.budget.seconds - sum(rounds.values())
+        allowed = self._leash.budget.seconds
+        return None if allowed is None else allowed - self._deliberation().seconds(but=call)
 
     def _overrun(self, wanted: list[Sample]) -> str | None:
         budget, spent = self._leash.budget, self._deliberation().samples

@@ -1,7 +1,7 @@
 """What one round comes to. Doubt is disagreement among samples, never a model's own word for it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from airlock.contract.agent import Agent
@@ -20,11 +20,12 @@ class Finding(NamedTuple):
     refusal: Refusal | None
 
 
-def of_samples(name: str, samples: Sequence[Sample], agent: Agent) -> Finding:
+def of_samples(name: str, samples: Sequence[Sample], agent: Agent, never: Collection[str] = ()) -> Finding:
+    """An answer among `never` is a vote like any other, and is not the guess."""
     said = {outcome: [each for each in samples if each.outcome is outcome] for outcome in Outcome}
     answers = [(_compared(each, agent), each) for each in said[Outcome.ANSWER]]
     votes = Counter(key for key, _ in answers)
-    actable = [(key, each) for key, each in answers if each.action != UNROUTED]
+    actable = [(key, each) for key, each in answers if each.action not in (UNROUTED, *never)]
     best = max(actable, key=lambda pair: votes[pair[0]])[1] if actable else None
     guess = Answer(best.action or "", best.params or {}, best.reason) if best else None
 

@@ -36,7 +36,7 @@ class Proposer:
         self._sources = sources
         self._clock = clock
         self._briefs = Briefs()
-        self._switchboard = Switchboard(store, catalog, library, metrics, clock)
+        self._switchboard = Switchboard(store, catalog, sources, library, metrics, clock)
 
     def service(self) -> Service:
         worker = SlowWorker(Queue.MODEL, self._capacity, self._prepare, self._switchboard.close)

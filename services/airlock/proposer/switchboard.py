@@ -6,6 +6,7 @@ from contextlib import suppress
 import structlog
 
 from airlock.contract.judgment import LanguageModel
+from airlock.facts.reader import Sources
 from airlock.flow.alert import Alert, AlertKind
 from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable
@@ -13,6 +14,7 @@ from airlock.flow.status import Refusal
 from airlock.models.endpoint import Endpoint
 from airlock.models.library import Library
 from airlock.proposer.local import LocalModels
+from airlock.proposer.readers import Readers
 from airlock.proposer.sharing import SharedRounds
 from airlock.proposer.trips import Trips
 from airlock.runner.catalog import Catalog
@@ -29,7 +31,9 @@ _BOOKING_TRIES = 30
 
 
 class Switchboard:
-    def __init__(self, store: Store, catalog: Catalog, library: Library, metrics: Metrics, clock: Clock) -> None:
+    def __init__(
+        self, store: Store, catalog: Catalog, sources: Sources, library: Library, metrics: Metrics, clock: Clock
+    ) -> None:
         self.metrics = metrics
         self.trips = Trips(store)
         self.clock = clock
@@ -37,6 +41,7 @@ class Switchboard:
         self._store = store
         self._catalog = catalog
         self.local = LocalModels(library)
+        self.readers = Readers(sources)
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
         self._retired: list[Endpoint] = []
         self._ledger = Gathering(self._book_all, linger=0.05)
@@ -67,6 +72,7 @@ class Switchboard:
             await endpoint.close()
         self.trips.close()
         self.local.close()
+        self.readers.close()
 
     async def _book_all(self, entries: list[Reservation | Settlement]) -> list[Booking | Refusal]:
         def book() -> list[Booking | Refusal]:

@@ -1,9 +1,10 @@
 """The models of a dry run. A recorded answer is used where it still applies, and new calls have a limit."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -23,9 +24,10 @@ from airlock.proposer import briefs, calls
 from airlock.proposer.briefs import Briefs
 from airlock.proposer.hearing import Hearing
 from airlock.proposer.local import LocalModels
-from airlock.proposer.paid import ANSWERED
 from airlock.proposer.purse import Purse
 from airlock.runner.catalog import Case
+
+_T = TypeVar("_T")
 
 
 @dataclass
@@ -69,13 +71,15 @@ class DryHearing(Hearing):
         except Untold as lack:  # recorded answers need no facts
             brief, self._lack = briefs.bare(case), lack
         super().__init__(case, brief, system_clock)
-        self._models, self._recording = models, recording
+        self._facts, self._models, self._recording = facts, models, recording
+        self._recorded: dict[object, list[Sample]] = {}
 
     async def ask(self, model: LanguageModel, prompt: Prompt, most: Sample, count: int) -> list[Sample]:
         """The flow's own budget binds, as it would in the pipeline."""
-        recorded = self._recording.samples(most) if self._recording else []
-        purse, answers = Purse(self.agent.leash, lambda: self.deliberation), list[Sample]()
-        while len(answers) < count:
+        if most.slot not in self._recorded:
+            self._recorded[most.slot] = self._recording.samples(most) if self._recording else []
+        purse, recorded = Purse(self.agent.leash, lambda: self.deliberation), self._recorded[most.slot]
+        while len(self.samples_like(most)) < count:
             is_free = bool(recorded and recorded[0].shared_from)
             async with purse.reserving(replace(most, tokens=0, nano_usd=0) if is_free else most):
                 sample = (
@@ -84,8 +88,10 @@ class DryHearing(Hearing):
                     else await self._call(model, prompt, most)
                 )
             self.update(samples=(*self.deliberation.samples, sample))
-            answers += [sample] if sample.outcome in ANSWERED else []
-        return answers
+        return self.samples_like(most)
+
+    async def reading(self, read: Callable[[Facts], _T]) -> _T:
+        return read(self._facts)
 
     async def _call(self, model: LanguageModel, prompt: Prompt, most: Sample) -> Sample:
         if self._lack:

@@ -9,7 +9,9 @@ from msgspec import Struct
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.cel.scope import Rows, Scope, Unknown
 from airlock.contract.prices import NANO
+from airlock.contract.reads import Tool
 from airlock.facts.reader import Facts
+from airlock.facts.rows import TooMuch
 from airlock.flow.deliberation import Sample
 from airlock.flow.flow import Entry, Flow, Json, Proposal
 from airlock.flow.record import Record
@@ -86,6 +88,17 @@ class Recording:
             flow.dfid, agent.event.shape.view(flow.event.data), params or {}, partial(self._fact, flow, agent, fresh)
         )
 
+    def look_up(self, flow: Flow, tenant: Tenant, agent: Agent, tool: Tool, params: Json) -> Rows:
+        for lookup in self.record.lookups:
+            if (lookup.tool, lookup.params) == (tool.name, params):
+                if lookup.error:
+                    raise TooMuch(lookup.error)  # which is told to the model as it was then
+                rows: Rows = lookup.result
+                return rows
+        if self._otherwise:
+            return self._otherwise.look_up(flow, tenant, agent, tool, params)
+        raise Untold(f"tools.{tool.name} was not recorded with these arguments")
+
     def _fact(self, flow: Flow, agent: Agent, fresh: Scope | None, name: str, _: Scope) -> Rows:
         for entry in self._readings(flow, agent, name):
             if entry.facts and name in entry.facts and entry.facts[name] != "unknown":
@@ -115,7 +128,7 @@ class Recording:
 
 
 def _asked(sample: Sample) -> tuple[object, ...]:
-    return sample.model_id, sample.prompt, sample.question, sample.check, sample.subject
+    return sample.model_id, sample.prompt, sample.question, sample.check, sample.subject, sample.step
 
 
 def _verdict_in(entry: Entry) -> str | None:
