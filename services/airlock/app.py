@@ -220,6 +220,7 @@ class App:
                 Chore(60, retention.sweep_the_store),
                 Chore(3_600, retention.sweep_the_log),
                 Chore(60, self.operations.life.reconsider_all),
+                Chore(5, self.operations.life.reconsider_workflows),
                 Chore(5, self.operations.queue.tell_of_overruns),
             ]
         return []

@@ -115,11 +115,10 @@ def test_all_mistakes_are_reported_at_once():
     assert [problem.split(":")[1] for problem in problems(spoilt)] == ["20", "21"]
 
 
-def test_a_key_that_is_not_built_is_refused_and_never_ignored():
+def test_an_action_cannot_run_a_workflow_that_is_not_there():
     (problem,) = problems("handles: [m]\nactions: {a: {run: {workflow: w}}}\n")
 
-    assert problem.startswith("acme/a.yaml:2: ")
-    assert "is not built yet" in problem
+    assert problem.startswith("acme/a.yaml:2: unknown workflow w")
 
 
 def test_nested_loops_are_bounded():

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from airlock.cases.script import Script, ScriptedHearing
 from airlock.cases.spec import CaseSpec
 from airlock.checks.grants import Keyring
@@ -10,11 +12,12 @@ from airlock.contract.agent import Agent, Tenant
 from airlock.contract.spec import PROPOSAL
 from airlock.executor.preparation import prepare
 from airlock.facts.reader import Facts
+from airlock.flow.courses import as_workflows_have_it, begun, told
 from airlock.flow.flow import Flow
 from airlock.flow.message import Channel, Message
 from airlock.flow.record import Record
-from airlock.flow.status import Stage
-from airlock.flow.steps import Done, Forward, Step, Stop, Wait
+from airlock.flow.status import Reason, Refusal, Stage
+from airlock.flow.steps import Defer, Done, Forward, Step, Stop, Wait
 from airlock.flow.transitions import transition
 from airlock.gate.stage import grant_or_refuse
 from airlock.intake.envelope import spell
@@ -28,8 +31,8 @@ from airlock.runner.catalog import Case
 _KEYRING = Keyring(["no executor knows this key"])
 
 
-async def rehearse(spec: CaseSpec, tenant: Tenant, agent: Agent, now: datetime) -> Record:
-    """Raises Unscripted."""
+async def rehearse(spec: CaseSpec, tenant: Tenant, agent: Agent, now: datetime) -> list[Record]:
+    """The records of a workflow's steps, if it runs one, and last the flow's own. Raises Unscripted."""
     envelope = {
         "id": "case",
         "type": spec.type or next(iter(agent.handles), agent.name),
@@ -37,28 +40,51 @@ async def rehearse(spec: CaseSpec, tenant: Tenant, agent: Agent, now: datetime) 
         PROPOSAL: spec.proposal,
     }
     sent = Message(Channel.EVENTS, tenant.name, "", spell(envelope))
-    arrival, script, stage = arrive(tenant, sent, now, to=agent), Script(spec), Stage.INTAKE
-    step: Step = Stop(arrival.flow, arrival.refusal) if arrival.refusal else Forward(arrival.flow, Stage.ROUTER)
+    arrival = arrive(tenant, sent, now, to=agent)
+    if arrival.refusal:
+        return [_record(Stop(arrival.flow, arrival.refusal), Stage.INTAKE, now)]
+    return await _through(Case(arrival.flow, tenant, agent), Stage.ROUTER, Script(spec), now)
+
+
+async def _through(case: Case, stage: Stage, script: Script, now: datetime) -> list[Record]:
+    stage, step = await up_to_the_grant(case, script, lambda at: ScriptedHearing(at, script, lambda: now), now, stage)
     if isinstance(step, Forward):
-        case = Case(step.flow, tenant, agent)
-        stage, step = await up_to_the_grant(case, script, lambda at: ScriptedHearing(at, script, lambda: now), now)
+        stage, step = step.to, _as_if_run(prepare(replace(case, flow=step.flow), script, now).step, script)
     if isinstance(step, Forward):
-        stage, last = step.to, prepare(Case(step.flow, tenant, agent), script, now).step
-        step = Done(last, "It would be executed.") if isinstance(last, Flow) else last
-    assert not isinstance(step, Forward)
-    record = transition(step, stage, now).record
+        return await _through(replace(case, flow=step.flow), step.to, script, now)
+    if not isinstance(step, Wait):
+        return [_record(step, stage, now)]
+    (of_the_step,) = await _through(replace(case, flow=step.children[0]), Stage.GATE, script, now)
+    onward = told(step.flow, of_the_step)
+    assert onward
+    if isinstance(onward, Stop):
+        return [of_the_step, _record(onward, stage, now)]
+    return [of_the_step, *await _through(replace(case, flow=onward.flow), Stage.ROUTER, script, now)]
+
+
+def _as_if_run(last: Flow | Step, script: Script) -> Step:
+    if not isinstance(last, Flow):
+        return last
+    if last.claim and last.claim.workflow:
+        return begun(last)
+    if last.errand and last.proposal and script.fails(last.proposal.action):
+        return Stop(last, Refusal(Reason.EXECUTION_FAILED, "The case has it fail."))
+    return Done(last, "It would be executed.")
+
+
+def _record(step: Wait | Defer | Stop | Done, stage: Stage, now: datetime) -> Record:
+    record = transition(as_workflows_have_it(step), stage, now).record
     assert record
     return record
 
 
 async def up_to_the_grant(
-    case: Case, facts: Facts, hearing_of: Callable[[Case], Hearing], now: datetime
+    case: Case, facts: Facts, hearing_of: Callable[[Case], Hearing], now: datetime, stage: Stage = Stage.ROUTER
 ) -> tuple[Stage, Step]:
     """The last stage that had the flow, and its step. One that goes forward has a grant that no executor would take."""
-    stage = Stage.ROUTER
     while True:
         if stage is Stage.ROUTER:
-            step = route(case, facts.scope(case.flow, case.tenant, case.agent), now)
+            step = route(case, facts, now)
         elif stage is Stage.GATE:
             step = grant_or_refuse(case, None, facts, _KEYRING, now)
         else:
@@ -67,8 +93,7 @@ async def up_to_the_grant(
                 step = await cascade.hear(hearing)
             except Interrupted as interrupted:
                 step = Stop(hearing.flow, interrupted.refusal)
-        if isinstance(step, Wait):  # between the steps of an investigation
-            step = Forward(step.flow, stage)
+            step = Forward(step.flow, stage) if isinstance(step, Wait) else step  # on to an investigation's next step
         if not isinstance(step, Forward) or step.to is Stage.EXECUTOR:
             return stage, step
         stage, case = step.to, Case(step.flow, case.tenant, case.agent)

@@ -11,6 +11,7 @@ from airlock.cases.script import Unscripted
 from airlock.cases.spec import Scripted
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.spec import UNROUTED
+from airlock.contract.value_compiler import IS_AN_OPTION
 from airlock.flow.message import encode
 from airlock.flow.record import Record
 from airlock.flow.status import Reason, Status
@@ -34,7 +35,7 @@ async def report(cases: Sequence[Scripted], tenant: Tenant, agent: Agent, now: d
     for case in cases:
         where = case.spec.name, case.file, case.line
         try:
-            record = await rehearse(case.spec, tenant, agent, now)
+            *of_steps, record = await rehearse(case.spec, tenant, agent, now)
         except Unscripted as unscripted:
             results.append(Result(*where, "error", f"{unscripted}."))
             continue
@@ -42,7 +43,7 @@ async def report(cases: Sequence[Scripted], tenant: Tenant, agent: Agent, now: d
             results.append(Result(*where, "fail", f"{'; '.join(differences)}. {record.detail}"))
         else:
             results.append(Result(*where, "pass", record.detail))
-            covered.update(_covered_by(record))
+            covered.update(part for each in (*of_steps, record) for part in _covered_by(each))
     return Report(results, [part for part in dict.fromkeys(_parts(agent)) if part not in covered])
 
 
@@ -51,6 +52,7 @@ def _differences(case: Scripted, record: Record) -> Iterator[str]:
         yield "its event was not accepted"
     for key, expected in case.spec.expect.items():
         got = next(_refusing(record), None) if key == "check" else getattr(record, key)
+        got = [each.call for each in record.steps] if key == "steps" else got
         if got != expected:
             yield f"{key} is {encode(got).decode()}, not {encode(expected).decode()}"
 
@@ -68,12 +70,17 @@ def _parts(agent: Agent) -> Iterator[str]:
     actions = [action for action in agent.actions.values() if action.name not in reversing]
     yield from (f"action {action.name}" for action in actions)
     yield from (f"rule {rule.name}" for rule in agent.rules)
+    yield from (f"step {name} of {each.name}" for each in agent.workflows.values() for name in each.nodes)
     for action in actions:
-        yield from (f"check {name}" for name in (*action.requires, *(signal.name for signal in action.signals)))
+        checks = (*action.requires, *(signal.name for signal in action.signals))
+        yield from (f"check {name}" for name in checks if name != IS_AN_OPTION)  # only a person can fail that one
+        if action.cooling_off:
+            yield f"check cooling_off of {action.name}"
         if action.needs_approval and action.needs_approval.shape.const is not False:
             yield f"check needs_approval of {action.name}"
     catches_all = (rule for rule in agent.rules if not (rule.when or rule.says or rule.ask))
-    if next(catches_all, None) is None or any(rule.action == UNROUTED for rule in agent.rules):
+    is_total = agent.values.band_for(0) if agent.values else next(catches_all, None)
+    if is_total is None or any(rule.action == UNROUTED for rule in agent.rules):
         yield UNROUTED
 
 
@@ -82,7 +89,10 @@ def _covered_by(record: Record) -> Iterator[str]:
     yield UNROUTED if record.reason is Reason.UNROUTED else f"action {record.action}"
     if record.action or record.reason is Reason.UNROUTED:
         yield f"rule {record.rule}"
+    yield from (f"step {each.step} of {each.workflow}" for each in record.steps)
     for entry in record.trail:
         for name, result in (entry.checks or {}).items():
             if result not in ("passed", "asked", Reason.EVIDENCE_UNKNOWN, Reason.FACTS_UNAVAILABLE):
-                yield f"check {name} of {record.action}" if name == "needs_approval" else f"check {name}"
+                yield (
+                    f"check {name} of {record.action}" if name in ("needs_approval", "cooling_off") else f"check {name}"
+                )

@@ -49,6 +49,9 @@ class Script:
             self._answers[model] = cycle(written)
         return list(islice(self._answers[model], count))
 
+    def fails(self, action: str) -> bool:
+        return action in self._spec.fails
+
     def asked(self, *names: str) -> Any:
         for name in names:
             if name in self._spec.asked:
@@ -78,7 +81,8 @@ class Script:
 
 class ScriptedHearing(Hearing):
     def __init__(self, case: Case, script: Script, clock: Clock) -> None:
-        super().__init__(case, briefs.bare(case), clock)
+        # Scores must quote from the facts. No other scripted answer depends on them.
+        super().__init__(case, briefs.Briefs().one(case, script) if case.agent.values else briefs.bare(case), clock)
         self._script = script
 
     async def ask(self, model: LanguageModel, prompt: Prompt, most: Sample, count: int) -> list[Sample]:

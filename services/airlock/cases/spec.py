@@ -17,7 +17,7 @@ from airlock.contract.problems import ContractError, Problem, unknown
 from airlock.contract.spec import PROPOSAL
 from airlock.flow.status import Decider, Reason, Status
 
-EXPECTED = ("status", "reason", "decided_by", "rule", "action", "params", "check")
+EXPECTED = ("status", "reason", "decided_by", "rule", "action", "params", "check", "steps")
 
 
 class CaseSpec(Keys):
@@ -30,14 +30,22 @@ class CaseSpec(Keys):
     answers: dict[str, Annotated[list[Any], pydantic.Field(min_length=1)]] = {}
     """By model. The empty name stands for every model."""
     asked: dict[str, Any] = {}
+    fails: list[str] = []
+    """The actions that fail, with no effect, as steps of a workflow."""
     expect: Annotated[dict[str, Any], pydantic.Field(min_length=1)]
 
     @field_validator("answers", mode="before")
     @classmethod
     def _one_list_serves_all(cls, written: Any) -> Any:
-        if isinstance(written, dict) and isinstance(written.get("action"), str):
+        if isinstance(written, dict) and (isinstance(written.get("action"), str) or _is_scores(written)):
             written = [written]
         return {"": written} if isinstance(written, list) else written
+
+
+def _is_scores(written: dict[str, Any]) -> bool:
+    """A model may be named `options` too, and then the list is of its answers."""
+    listed = written.get("options")
+    return isinstance(listed, list) and any(isinstance(each, dict) and "criteria" in each for each in listed)
 
 
 class CasesSpec(Keys):
@@ -85,6 +93,7 @@ def _check_names(place: Place, spec: CaseSpec, agent: Agent, complaints: Complai
         "tools": ("tool", list(agent.tools)),
         "answers": ("model", [model.name for model in (agent.judgment.models if agent.judgment else ())]),
         "asked": ("rule or check that asks a model", askers),
+        "fails": ("action", list(agent.actions)),
         "expect": ("key", list(EXPECTED)),
     }
     for key, (kind, known) in names.items():

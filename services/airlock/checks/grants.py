@@ -44,6 +44,7 @@ def _covered(flow: Flow, event_digest: str, revision: int, approver: str | None,
             *(event.id, event.type, event.source, event_digest),
             *(revision, approver, to_micros(expires_at)),
             *([event.time and to_micros(event.time), flow.rule] if event.time or flow.rule else []),
+            *([flow.errand.needs_approval] if flow.errand else []),
         ]
     )
 

@@ -78,6 +78,8 @@ def _checks_for(flow: Flow, proposal: Proposal, agent: Agent, is_approved: bool)
             yield signal.name, partial(weigh, signal, flow, proposal, agent)
     if action.needs_approval:
         yield "needs_approval", partial(_needs_approval, action.needs_approval)
+    if flow.errand and (why := flow.errand.needs_approval):
+        yield "step_approval", lambda _: Refusal(Reason.APPROVAL_REQUIRED, f"This needs a person's approval: {why}.")
     if agent.mode == "approve_all":
         yield (
             "approve_all",

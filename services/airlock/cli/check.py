@@ -9,7 +9,7 @@ import msgspec
 from airlock.cli.output import counted, json_lines, notice, say
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.loader import load_folder
-from airlock.contract.paths import Route, count_paths, most_calls, routes
+from airlock.contract.paths import Route, count_paths, most_calls, routes, workflow_routes
 from airlock.contract.prices import NANO
 from airlock.contract.problems import ContractError
 from airlock.flow.errors import AirlockError, UsageError
@@ -34,7 +34,8 @@ def check_contracts(folder: Path | None, only: str | None, as_json: bool) -> Non
         totals = count_paths(tenant)
         for agent in tenant.agents.values():
             if as_json:
-                json_lines({"tenant": tenant.name, "agent": agent.name} | msgspec.to_builtins(r) for r in routes(agent))
+                every = (*routes(agent), *workflow_routes(agent))
+                json_lines({"tenant": tenant.name, "agent": agent.name} | msgspec.to_builtins(r) for r in every)
             else:
                 say(*_paths(tenant, agent, totals[agent.name]), *_limits(tenant, agent), "")
     for warning in (warning for each in loaded for warning in each.warnings()):
@@ -49,7 +50,7 @@ def check_contracts(folder: Path | None, only: str | None, as_json: bool) -> Non
 
 
 def _paths(tenant: Tenant, agent: Agent, total: int) -> list[str]:
-    every, inlets = list(routes(agent)), ", ".join(sorted(tenant.inlets_of(agent.name)))
+    every, inlets = [*routes(agent), *workflow_routes(agent)], ", ".join(sorted(tenant.inlets_of(agent.name)))
     lines = [f"{tenant.name}/{agent.name} handles {inlets}, by {counted(len(every), 'path')}"]
     lines[0] += f"; {total:,} through the agents that it hands over to" * bool(agent.hand_overs)
     lines += _wrapped("  ", agent.mission)

@@ -9,7 +9,10 @@ from airlock.app import App
 from airlock.cli import logs
 from airlock.cli.output import notice
 from airlock.console.api import Api, sole_tenant
-from airlock.contract.loader import Loaded, load_folder
+from airlock.contract.agent import Agent, Tenant
+from airlock.contract.learned import with_learned
+from airlock.contract.loader import Loaded, load_bundle, load_folder
+from airlock.contract.problems import unknown
 from airlock.flow.errors import UsageError
 from airlock.flow.status import Stage
 from airlock.settings import Settings
@@ -69,3 +72,11 @@ async def apply_loaded(api: Api, loaded: list[Loaded], by: str | None = None) ->
 
 async def tenant_of(api: Api, settings: Settings) -> str:
     return settings.tenant or await sole_tenant(api, "--tenant")
+
+
+async def in_force(api: Api, tenant: str, agent: str) -> tuple[Tenant, Agent]:
+    current = await api.in_force(tenant)
+    contracts = with_learned(load_bundle(current.bundle), current.learned)
+    if agent not in contracts.agents:
+        raise UsageError(unknown("agent", agent, contracts.agents))
+    return contracts, contracts.agents[agent]

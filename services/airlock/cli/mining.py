@@ -5,13 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from airlock.cli.connection import apply_loaded, connect, named_contracts, tenant_of
+from airlock.cli.connection import apply_loaded, connect, in_force, named_contracts, tenant_of
 from airlock.cli.output import counted, dollars, json_lines, notice, percent, say
 from airlock.console.api import Api
-from airlock.contract.agent import Agent
-from airlock.contract.learned import with_learned
-from airlock.contract.loader import load_bundle
-from airlock.contract.problems import unknown
 from airlock.flow.clock import system_clock
 from airlock.flow.errors import UsageError
 from airlock.flow.message import encode
@@ -39,19 +35,12 @@ async def mine_rules(settings: Settings, agent: str, file: Path | None, order: M
         (notice if as_json else say)(line)
 
 
-async def agent_in_force(api: Api, tenant: str, name: str) -> Agent:
-    current = await api.in_force(tenant)
-    if name not in (agents := with_learned(load_bundle(current.bundle), current.learned).agents):
-        raise UsageError(unknown("agent", name, agents))
-    return agents[name]
-
-
 async def _from_a_file(api: Api, tenant: str, name: str, file: Path, order: Mining) -> Mined:
     """A file says nothing of costs, so each row is taken to cost what a judgment has lately."""
     from airlock.learning.mining.miner import mine
 
-    agent = await agent_in_force(api, tenant, name)
-    known = [each for each in await api.rules(tenant, name) if each.stands]
+    _, agent = await in_force(api, tenant, name)
+    known = [each for each in await api.rules(tenant, name) if each.stands and each.workflow is None]
     (lately,) = await api.report(tenant, name, system_clock() - LOOKING_BACK)
     judged = lately.decisions * (lately.judgment_surface or 0)
     rows = partial(lessons.from_csv, file, agent, lately.total_usd / judged if judged else 0)

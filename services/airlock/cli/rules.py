@@ -52,7 +52,8 @@ async def move_rules(settings: Settings, agent: str, move: Move, choice: Choice,
         json_lines(moved)
     elif moved:
         revision = f", in revision {moved[0].revision}" if moved[0].revision else ""
-        say(f"{counted(len(moved), 'rule')} of {agent} now {'in ' * (move == 'shadow')}{moved[0].state}{revision}.")
+        kind = "rule" if moved[0].workflow is None else "workflow"
+        say(f"{counted(len(moved), kind)} of {agent} now {'in ' * (move == 'shadow')}{moved[0].state}{revision}.")
     else:
         say("No rule had to move.")
 
@@ -60,6 +61,7 @@ async def move_rules(settings: Settings, agent: str, move: Move, choice: Choice,
 async def export_rules(settings: Settings, agent: str | None, as_json: bool) -> None:
     async with connect(settings) as api:
         active = [each for each in await api.rules(await tenant_of(api, settings), agent) if each.state == "active"]
+    active = [each for each in active if each.workflow is None]
     if len(agents := sorted({each.agent for each in active})) > 1:
         raise UsageError(f"several agents have learned rules; name one of {', '.join(agents)}")
     if as_json:

@@ -12,6 +12,8 @@ from airlock.flow.errors import NotFound
 from airlock.flow.flow import Entry
 from airlock.flow.message import encode
 from airlock.flow.record import Record
+from airlock.flow.tries import Try
+from airlock.flow.valuation import Valuation
 from airlock.settings import Settings
 from airlock.store.verdicts import Said
 
@@ -86,6 +88,10 @@ def story(record: Record) -> list[str]:
     lines = [*columns(heading), "", *columns(row for entry in record.trail for row in _rows(entry))]
     if record.lookups:
         lines += ["", *columns(row for step in enumerate(record.lookups, 1) for row in _lookup_rows(*step))]
+    if record.steps:
+        lines += ["", *columns([("STEP", "BY", "CALL", "OUTCOME", "RESULT"), *map(_try_row, record.steps)])]
+    if record.valuation:
+        lines += ["", *columns([("OPTION", "CRITERION", "WEIGHT", "SCORE", "GROUNDS"), *_score_rows(record.valuation)])]
     if record.samples:
         titles = ("ROUND", "MODEL", "PROMPT", "TOKENS", "ANSWER", "REASON")
         lines += ["", *columns([titles, *map(_sample_row, record.samples)])]
@@ -100,12 +106,30 @@ def _lookup_rows(number: int, lookup: Lookup) -> Iterator[tuple[str, str, str]]:
     yield "", "so far", f"{tokens:,} tokens, ${usd:.4f}, {seconds:.1f} s"
 
 
+def _try_row(each: Try) -> tuple[object, ...]:
+    return each.step, each.by, f"{each.call} {_json(each.params)}", each.outcome, each.result and _json(each.result)
+
+
+def _score_rows(valuation: Valuation) -> Iterator[tuple[object, ...]]:
+    for each in valuation.appraisals:
+        vetoes = (f'veto {name}: "{quote}"' for name, quote in each.vetoes.items())
+        yield each.option, "", "", f"{each.score:.3g}", "; ".join((*(f"fails {name}" for name in each.broken), *vetoes))
+        for name, mark in each.marks.items():
+            grounds = (
+                *(f'for: "{quote}"' for quote in mark.evidence),
+                *(f'against: "{quote}"' for quote in mark.counter_evidence),
+                *[f"missing: {mark.missing}"] * bool(mark.missing),
+            )
+            score = "-" if mark.score is None else f"{mark.score:.3g}"
+            yield "", name, f"{valuation.weights[name]:g}", score, "; ".join(grounds)
+
+
 def _sample_row(sample: Sample) -> tuple[object, ...]:
     parts = (
         sample.check and f"{sample.check}:",
         sample.question,
         sample.action or sample.outcome,
-        sample.params and _json(sample.params),
+        sample.action and sample.params and _json(sample.params),
     )
     tokens = f"shared from {sample.shared_from}" if sample.shared_from else sample.tokens
     return sample.round, sample.model, sample.prompt, tokens, " ".join(map(str, filter(None, parts))), sample.reason

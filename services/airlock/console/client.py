@@ -27,9 +27,10 @@ from airlock.flow.status import Reason
 from airlock.intake.cells import EventTypes
 from airlock.intake.stage import Receipt
 from airlock.learning.ledger import Ledger
-from airlock.learning.life import Standing, Unused
+from airlock.learning.life import Unused
 from airlock.learning.orders import Choice, Mined, Mining, Move
 from airlock.learning.report import Report
+from airlock.learning.standing import Standing
 from airlock.log.search import Found
 from airlock.review.desk import Answered
 from airlock.review.hindsight import Look

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from airlock.contract.agent import Action, Undo
+from airlock.contract.agent import Action, CoolingOff, Undo
 from airlock.contract.cel.expression import Expression
 from airlock.contract.document import Place
 from airlock.contract.evidence_compiler import Evidence
 from airlock.contract.fields import Schema
 from airlock.contract.reads import Fact
 from airlock.contract.run_spec import RunSpec
-from airlock.contract.runs import MAX_CHILDREN, METHODS, Cap, HandOver, HttpCall, Run, Send, Sql
-from airlock.contract.spec import ActionSpec, CapSpec, UndoSpec
+from airlock.contract.runs import MAX_CHILDREN, METHODS, Cap, Conduct, HandOver, HttpCall, Run, Send, Sql
+from airlock.contract.spec import ActionSpec, CapSpec, CoolingSpec, UndoSpec
 from airlock.contract.statements import may_change
 from airlock.contract.vocabulary import Params, Vocabulary
 from airlock.flow.claim import Target
@@ -22,8 +22,10 @@ _FUNCTIONS_AT_ONCE = 16
 
 
 class ActionCompiler:
-    def __init__(self, words: Vocabulary, facts: Mapping[str, Fact]) -> None:
+    def __init__(self, words: Vocabulary, facts: Mapping[str, Fact], scored: Vocabulary) -> None:
+        """`scored` also knows the agent's valuation, if it has values."""
         self._words = words
+        self._scored = scored
         self._queries = {name: fact.source.text for name, fact in facts.items() if isinstance(fact.source, Sql)}
         self._caps = [self._cap(("caps", position), spec) for position, spec in enumerate(words.spec.caps)]
 
@@ -44,6 +46,9 @@ class ActionCompiler:
             requires=evidence.requires,
             signals=tuple(evidence.signals),
             needs_approval=words.condition((*place, "needs_approval"), spec.needs_approval, spec.params),
+            cooling_off=self._cooling_off((*place, "cooling_off"), spec.cooling_off, spec.params)
+            if spec.cooling_off
+            else None,
             once_per=None if once_per is None else words.expression((*place, "once_per"), once_per, spec.params),
             within=spec.within,
             caps=tuple(cap for actions, cap in self._caps if name in actions),
@@ -72,6 +77,9 @@ class ActionCompiler:
                 private |= {name} if self._words.reveals(computed[name], private) else set()
         return computed, frozenset(private)
 
+    def _cooling_off(self, place: Place, spec: CoolingSpec, params: Params) -> CoolingOff:
+        return CoolingOff(spec.period, self._scored.expression((*place, "when"), spec.when, params, "boolean"))
+
     def _undo(self, place: Place, spec: UndoSpec, params: Params) -> Undo | None:
         words = self._words
         if not words.known(place, "action", spec.action, words.spec.actions):
@@ -90,6 +98,9 @@ class ActionCompiler:
         words = self._words
         if spec.sql is not None:
             return words.sql(place, spec, params, "write")[0]
+        if spec.workflow is not None:
+            words.known((*place, "workflow"), "workflow", spec.workflow, words.spec.workflows)
+            return Conduct(spec.workflow)
         if spec.agent is not None:
             return HandOver(
                 spec.agent, None if spec.for_each is None else self._list((*place, "for_each"), spec.for_each, params)

@@ -20,6 +20,9 @@ from airlock.contract.secrets import Address
 from airlock.contract.source_spec import RateLimitSpec
 from airlock.contract.tenant_spec import RetentionSpec, ReviewsSpec
 from airlock.contract.upstream import Upstream
+from airlock.contract.values import Values
+from airlock.contract.vocabulary import Vocabulary
+from airlock.contract.workflows import Workflow
 from airlock.flow.claim import Target
 from airlock.flow.flow import Json, Proposal
 from airlock.flow.identity import canonical, digest
@@ -31,6 +34,12 @@ class Undo:
     action: str
     params: Mapping[str, Expression]
     """Over the decision that is to be reversed. Any other parameter takes the value of its namesake there."""
+
+
+@dataclass(frozen=True)
+class CoolingOff:
+    period: timedelta
+    when: Expression
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class Action:
     """The `require` of each piece of evidence that applies to this action, by name."""
     signals: tuple[Signal, ...]
     needs_approval: Expression | None
+    cooling_off: CoolingOff | None
     once_per: Expression | None
     within: timedelta | None
     caps: tuple[Cap, ...]
@@ -74,8 +84,14 @@ class Agent:
     facts: Mapping[str, Fact]
     tools: Mapping[str, Tool]
     actions: Mapping[str, Action]
+    workflows: Mapping[str, Workflow]
+    """The contract's, and the learned ones that are active."""
     rules: Rulebook
+    words: Vocabulary
+    """What a learned workflow is compiled against."""
     judgment: Judgment | None
+    values: Values | None
+    prohibited: tuple[tuple[str, ...], ...]
     answerer: LanguageModel | None
     """The model that answers the rules' `ask`."""
     leash: Leash
@@ -83,6 +99,12 @@ class Agent:
     max_age: timedelta | None
     monitors: tuple[Monitor, ...]
     shadow_rules: Rulebook | None = None
+    shadow_workflows: tuple[Workflow, ...] = ()
+
+    @cached_property
+    def declared_actions(self) -> Mapping[str, Action]:
+        """Without those that only stand for learned workflows."""
+        return {name: self.actions[name] for name in self.words.spec.actions}
 
     @cached_property
     def changeable_facts(self) -> frozenset[str]:
@@ -137,6 +159,8 @@ class Agent:
             rule = self.rules.named.get(proposal.author)
             if given := rule.private_params if rule else proposal.params.keys():
                 hidden = hidden.union(given, action.computed)
+        elif proposal.by is Decider.MODEL and self.values and (taken := self.values.private_params(action.name)):
+            hidden = hidden.union(taken, action.computed)
         return {name: value for name, value in proposal.params.items() if name not in hidden}
 
     def subject(self, signal: Signal, proposal: Proposal) -> str:
@@ -169,6 +193,7 @@ class Tenant:
     retention: RetentionSpec
     sources: Mapping[str, Upstream]
     rate_limit: RateLimitSpec | None
+    models: Mapping[str, Model]
 
     @cached_property
     def owners(self) -> list[str]:

@@ -1,23 +1,30 @@
 """Turns one agent's file into an Agent, finding all that is wrong with it on the way."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 
 from airlock.contract.action_compiler import ActionCompiler
-from airlock.contract.agent import Agent
+from airlock.contract.agent import Action, Agent
 from airlock.contract.complaints import Complaints
 from airlock.contract.document import Document, Place
 from airlock.contract.evidence_compiler import EvidenceCompiler
 from airlock.contract.examples import Examples
+from airlock.contract.fields import ANYTHING
 from airlock.contract.judgment import Model
 from airlock.contract.judgment_compiler import JudgmentCompiler
 from airlock.contract.monitor_compiler import compile_monitor
 from airlock.contract.problems import ContractError
 from airlock.contract.read_compiler import compile_fact, compile_tool
+from airlock.contract.reads import Tool
 from airlock.contract.rules import Rule, Rulebook
+from airlock.contract.runs import Conduct
 from airlock.contract.secrets import VARIABLE
 from airlock.contract.spec import PROPOSAL, UNROUTED, ActionSpec, AgentSpec, RuleSpec
 from airlock.contract.tenant_spec import TenantSpec
+from airlock.contract.value_compiler import ValueCompiler
 from airlock.contract.vocabulary import Vocabulary
+from airlock.contract.workflow_compiler import WorkflowCompiler
+from airlock.contract.workflows import STEP_OF, Workflow
 
 
 class AgentCompiler:
@@ -40,7 +47,14 @@ class AgentCompiler:
         self._check_names()
         facts = {name: compile_fact(self._words, name, fact) for name, fact in spec.facts.items()}
         tools = {name: compile_tool(self._words, name, tool) for name, tool in spec.tools.items()}
-        evidence, actions = EvidenceCompiler(self._words, self._judging).by_action(), ActionCompiler(self._words, facts)
+        evidence = EvidenceCompiler(self._words, self._judging).by_action()
+        valuing = ValueCompiler(self._words, spec.values, facts) if spec.values else None
+        values = valuing.compile(evidence) if valuing else None
+        actions = ActionCompiler(self._words, facts, valuing.scored if valuing else self._words)
+        offered = self._words.chosen_actions(("judgment",), spec.judgment.actions if spec.judgment else None)
+        judgment = self._judging.judgment(values.actions if values else offered)
+        compiled = {name: actions.action(name, action, evidence[name]) for name, action in spec.actions.items()}
+        workflows = {name: self._workflow(name, compiled, tools) for name in spec.workflows}
         agent = Agent(
             name=name,
             mission=spec.mission,
@@ -52,11 +66,16 @@ class AgentCompiler:
             text_paths=self._text_paths(),
             facts=facts,
             tools=tools,
-            actions={name: actions.action(name, action, evidence[name]) for name, action in spec.actions.items()},
-            rules=Rulebook([self._rule(("rules", n), rule) for n, rule in enumerate(spec.rules)]),
-            judgment=self._judging.judgment(
-                self._words.chosen_actions(("judgment",), spec.judgment.actions if spec.judgment else None)
+            actions={name: _with_precondition(action, workflows) for name, action in compiled.items()},
+            workflows=workflows,
+            rules=Rulebook(
+                [self._rule(("rules", n), rule) for n, rule in enumerate(spec.rules)],
+                [rule for workflow in workflows.values() for rule in workflow.rules],
             ),
+            words=self._words.reporting_to(Complaints(Document("", ""))),
+            judgment=judgment,
+            values=values,
+            prohibited=self._words.prohibited,
             answerer=self._judging.answerer(),
             leash=self._judging.leash(),
             valid_for=spec.valid_for,
@@ -88,22 +107,27 @@ class AgentCompiler:
             if not is_address and (variable := VARIABLE.search(text)):
                 self._refuse(place, f"{variable[0]} is not read here: rules and limits never come from the environment")
 
+    def _workflow(self, name: str, actions: Mapping[str, Action], tools: Mapping[str, Tool]) -> Workflow:
+        """It knows the parameters that all the actions that run it have."""
+        place, runners = ("workflows", name), [action for action in actions.values() if action.run == Conduct(name)]
+        if not runners:
+            self._refuse(place, f"no action runs it; give one `run: {{workflow: {name}}}`")
+        every = self._words.params_of(action.name for action in runners)
+        shared = {key: field for key, field in every.items() if all(key in each.params.fields for each in runners)}
+        private = {key for action in runners for key in action.private_params}
+        private |= {key for rule in self._spec.rules for key in rule.params} if self._has_private() else set()
+        return WorkflowCompiler(self._words, tools, name, shared, private).compile(place, self._spec.workflows[name])
+
+    def _has_private(self) -> bool:
+        return self._words.event.shape.has_private(()) or any(fact.private for fact in self._spec.facts.values())
+
     def _rule(self, place: Place, spec: RuleSpec) -> Rule:
         words, params = self._words, {}
         if self._known((*place, "action"), "action", spec.action, [*self._spec.actions, UNROUTED]):
-            action = self._spec.actions.get(spec.action, ActionSpec())
-            for name, text in spec.params.items():
-                where = (*place, "params", name)
-                if name in action.params.keys() - action.asked.keys():
-                    self._refuse(where, f"{spec.action} computes {name} itself; leave it out here")
-                elif self._known(where, "parameter", name, action.asked):
-                    params[name] = words.expression(where, text, {}, action.asked[name].type)
-            for name, field in action.asked.items():
-                if name not in spec.params and not field.optional:
-                    self._refuse((*place, "params"), f"{spec.action} needs the parameter {name}")
+            asked = self._spec.actions.get(spec.action, ActionSpec()).asked
+            params = words.params_for(place, spec.action, asked, spec.params, {})
         says, when = words.says((*place, "says"), spec.says), words.condition((*place, "when"), spec.when, {})
-        private = frozenset(name for name, expression in params.items() if words.reveals(expression))
-        return Rule(spec.name, says, when, spec.action, params, spec.ask, private)
+        return Rule(spec.name, says, when, spec.action, params, spec.ask, words.revealing(params))
 
     def _text_paths(self) -> tuple[tuple[str, ...], ...]:
         spec = self._spec
@@ -113,7 +137,11 @@ class AgentCompiler:
         )
         conditions = (*spec.rules, *(each.conflicts_with for each in spec.evidence if each.conflicts_with))
         if not (is_modelled or any(each.says for each in conditions) or "text_field" in spec.model_fields_set):
-            return (("text",),) if "text" in spec.event and spec.event["text"].type == "string" else ()
+            return (
+                (("text",),)
+                if (self._words.event.shape.properties or {}).get("text", ANYTHING).type == "string"
+                else ()
+            )
         place = ("text_field",) if "text_field" in spec.model_fields_set else ("event",)
         paths = tuple((name,) if name in spec.event else tuple(name.split(".")) for name in spec.text_field)
         for name, path in zip(spec.text_field, paths, strict=True):
@@ -128,3 +156,11 @@ class AgentCompiler:
             if private and is_modelled:
                 self._refuse(place, f"text_field {name} is private, so no classifier or embedder may read it")
         return paths
+
+
+def _with_precondition(action: Action, workflows: Mapping[str, Workflow]) -> Action:
+    """A workflow's `when` is a `require` of the actions that run it."""
+    workflow = workflows.get(action.run.workflow) if isinstance(action.run, Conduct) else None
+    if workflow is None or workflow.when is None:
+        return action
+    return replace(action, requires={f"{workflow.name}{STEP_OF}when": workflow.when, **action.requires})

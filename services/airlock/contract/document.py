@@ -1,7 +1,7 @@
 """One YAML file, read into a spec, able to say on which line any of its values stands."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -125,10 +125,7 @@ def _explain(spec: type[Keys], error: ErrorDetails) -> str:
     place = tuple(part for part in error["loc"] if part != "[key]")
     name = next((part for part in reversed(place) if isinstance(part, str)), "the file")
     if error["type"] == "extra_forbidden":
-        keys = _keys_at(spec, place[:-1])
-        if name in keys.not_built:
-            return f"{name} is not built yet, so it would have no effect; remove it"
-        return unknown("key", name, [*keys.names(), *keys.not_built])
+        return unknown("key", name, _keys_at(spec, place[:-1]).names())
     if error["type"] == "missing":
         return f"missing key {name}"
     if error["type"] == "value_error":
@@ -150,4 +147,5 @@ def _keys_at(spec: type[Keys], place: Place) -> type[Keys]:
 
 
 def _bare(annotation: Any) -> Any:
-    return get_args(annotation)[0] if type(None) in get_args(annotation) else annotation
+    is_wrapped = type(None) in get_args(annotation) or get_origin(annotation) is Annotated
+    return _bare(get_args(annotation)[0]) if is_wrapped else annotation

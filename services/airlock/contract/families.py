@@ -8,6 +8,7 @@ from airlock.contract.agent import Agent
 from airlock.contract.document import Document
 from airlock.contract.fields import ANYTHING, Field
 from airlock.contract.problems import Problem, unknown
+from airlock.contract.prohibited import declares
 from airlock.contract.runs import HandOver
 
 
@@ -23,6 +24,8 @@ def family_problems(agents: Mapping[str, Agent], documents: Mapping[str, Documen
                 continue
             for key in _exposed(agent, run, agents[run.agent]):
                 yield documents[name].problem(place, f"event.{key} is private here, and not in {run.agent}")
+            for path in (path for path in agent.prohibited if _is_seen_by(agents[run.agent], path)):
+                yield documents[name].problem(place, f"{'.'.join(path)} is prohibited here, and not in {run.agent}")
     try:
         TopologicalSorter(children).prepare()
     except CycleError as error:
@@ -30,6 +33,11 @@ def family_problems(agents: Mapping[str, Agent], documents: Mapping[str, Documen
         action = next(action for action, run in agents[cycle[0]].hand_overs.items() if run.agent == cycle[1])
         message = f"an event could go round for ever: {' -> '.join(cycle)}"
         yield documents[cycle[0]].problem(("actions", action, "run", "agent"), message)
+
+
+def _is_seen_by(child: Agent, prohibited: tuple[str, ...]) -> bool:
+    """A child gets the event whole, so it must itself leave the field undeclared, or prohibit it."""
+    return prohibited[0] == "event" and declares(child.event.shape, prohibited[1:])
 
 
 def _exposed(parent: Agent, run: HandOver, child: Agent) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Typed events and parameters: the part of JSON Schema that a contract may use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Annotated, Any, Literal, Self, get_args
 
 import jsonschema_rs
@@ -106,6 +107,17 @@ class Field(Keys):
         inner = [properties.get(path[0])] if path else [self.items, *properties.values()]
         return self.private or any(field.has_private(path[1:]) for field in inner if field)
 
+    def pruned(self, path: Sequence[str]) -> "Field":
+        """The same shape, with nothing declared at this path. A list stands for its items."""
+        if self.items:
+            return self.model_copy(update={"items": self.items.pruned(path)})
+        kept = {
+            name: field.pruned(path[1:]) if name == path[0] else field
+            for name, field in (self.properties or {}).items()
+            if (name,) != tuple(path)
+        }
+        return self.model_copy(update={"properties": kept})
+
     def json_schema(self) -> Json:
         ours = {"optional", "private", "free_text", "value", "items", "properties"}
         schema = self.model_dump(by_alias=True, exclude_none=True, exclude=ours)
@@ -171,13 +183,16 @@ def object_of(fields: Mapping[str, Field]) -> Field:
 class Schema:
     """An event's or an action's fields, ready to validate with."""
 
-    def __init__(self, name: Literal["event", "params"], fields: Mapping[str, Field]) -> None:
+    def __init__(
+        self, name: Literal["event", "params"], fields: Mapping[str, Field], unseen: Iterable[Sequence[str]] = ()
+    ) -> None:
+        """What is at the `unseen` paths is validated, and is no part of the `shape` that all else sees."""
         self.name = name
         self.fields = fields
-        self.shape = object_of(fields)
+        self.shape = reduce(Field.pruned, unseen, object_of(fields))
         self._alone: dict[str, Schema] = {}
         # An event may bring more than is declared. A proposal may not.
-        self._validator = _validator(self.shape.json_schema() | {"additionalProperties": name == "event"})
+        self._validator = _validator(object_of(fields).json_schema() | {"additionalProperties": name == "event"})
 
     def fault_in(self, name: str, data: Json) -> str | None:
         """Of one field alone."""

@@ -8,7 +8,7 @@ from airlock.contract.document import Document
 from airlock.contract.hidden import hidden_rules
 from airlock.contract.judgment import Judgment, Leash, LocalClassifier
 from airlock.contract.problems import Problem
-from airlock.contract.runs import Send, Sql
+from airlock.contract.runs import Conduct, Send, Sql
 from airlock.flow.status import Decider
 
 
@@ -48,7 +48,7 @@ def warnings(agent: Agent, document: Document) -> Iterator[Problem]:
         has_evidence = action.requires or any(Decider.MODEL in signal.proposed_by for signal in action.signals)
         if (
             judgment
-            and isinstance(action.run, Sql | Send)
+            and isinstance(action.run, Sql | Send | Conduct)
             and judgment.can_propose(name)
             and not (is_approved or has_evidence)
         ):

@@ -35,7 +35,10 @@ class JudgmentCompiler:
             return None
         named = [self.model(("judgment", "models", position), name) for position, name in enumerate(spec.models)]
         models = tuple(model for model in named if model)
-        if any(isinstance(model, LanguageModel) for model in models):
+        if self._spec.values:
+            for position in (n for n, model in enumerate(named) if isinstance(model, LocalClassifier)):
+                self._complaints.add(("judgment", "models", position), "a classifier cannot score criteria")
+        elif any(isinstance(model, LanguageModel) for model in models):
             for action in actions:
                 for name, field in self._spec.actions[action].asked.items():
                     self._check_closed(("actions", action, "params", name), field)

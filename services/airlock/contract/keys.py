@@ -25,9 +25,6 @@ from airlock.flow.clock import parse_duration
 class Keys(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
-    not_built: ClassVar[tuple[str, ...]] = ()
-    """Keys of the contract format that this release cannot honour. They are refused by name."""
-
     short_forms: ClassVar[tuple[str, ...]] = ()
     """The JSON types that it may be written as, in place of its keys."""
 

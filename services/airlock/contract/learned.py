@@ -1,5 +1,7 @@
 """Rules that were mined, and that live in the registry. They come after the contract's own."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -8,12 +10,22 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from airlock.contract.agent import Agent, Tenant
+from airlock.contract.action_compiler import ActionCompiler
+from airlock.contract.agent import Action, Agent, Tenant
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.syntax import BadExpression
+from airlock.contract.complaints import Complaints
+from airlock.contract.document import Document
+from airlock.contract.evidence_compiler import Evidence
 from airlock.contract.fields import Kind, object_of
 from airlock.contract.phrases import Says, normalise
+from airlock.contract.problems import ContractError
 from airlock.contract.rules import Rule, Rulebook
+from airlock.contract.runs import Conduct
+from airlock.contract.spec import UNROUTED, ActionSpec
+from airlock.contract.workflow_compiler import WorkflowCompiler
+from airlock.contract.workflow_spec import WorkflowSpec
+from airlock.contract.workflows import Workflow
 from airlock.flow.errors import UsageError
 from airlock.flow.flow import Json
 
@@ -33,6 +45,8 @@ class Written(Struct, frozen=True, kw_only=True):
     when: str | None = None
     action: str
     params: dict[str, str] = {}
+    workflow: Json | None = None
+    """Its `steps` and `success`. The rule then runs this, by an action that has the rule's own name."""
 
     def keys(self) -> Json:
         return {
@@ -60,7 +74,7 @@ def compile_learned(rule: Written, agent: Agent) -> Rule:
     """It may read the event, less whatever is private, and nothing else."""
     if (known := agent.rules.named.get(rule.name)) and not known.is_learned:
         raise Misfit(f"the contract has a rule named {rule.name}")
-    if (action := agent.actions.get(rule.action)) is None:
+    if (action := _action_of(rule, agent)) is None:
         raise Misfit(f"{agent.name} has no action {rule.action}")
     if not set(action.asked.shape.needed()) <= rule.params.keys() <= action.asked.fields.keys():
         raise Misfit(f"{rule.action} takes other parameters")
@@ -72,6 +86,34 @@ def compile_learned(rule: Written, agent: Agent) -> Rule:
     params = {name: _expression(text, agent, action.asked.fields[name].type) for name, text in rule.params.items()}
     when = _expression(rule.when, agent, "boolean") if rule.when else None
     return Rule(rule.name, says or None, when, rule.action, params, is_learned=True)
+
+
+def _action_of(rule: Written, agent: Agent) -> Action | None:
+    return learn_workflow(rule, agent)[1] if rule.workflow is not None else agent.declared_actions.get(rule.action)
+
+
+def learn_workflow(rule: Written, agent: Agent) -> tuple[Workflow, Action]:
+    """With the action that runs it. Like the rule, it may read nothing private."""
+    spec = agent.words.spec
+    if rule.name in (*spec.actions, *spec.tools, *spec.workflows, UNROUTED):
+        raise Misfit(f"the contract already uses the name {rule.name}")
+    if rule.action != rule.name or rule.says or "when" in (rule.workflow or ()):
+        raise Misfit("a workflow's rule has its own name as its action, and `when` as its one condition")
+    try:
+        complaints = Complaints(document := Document(rule.name, json.dumps(rule.workflow, ensure_ascii=False)))
+        words = agent.words.reporting_to(complaints)
+        workflow = WorkflowCompiler(words, agent.tools, rule.name, {}, (), is_learned=True).compile(
+            (), document.read(WorkflowSpec)
+        )
+        if complaints.found:
+            raise ContractError(complaints.found)
+    except ContractError as error:
+        raise Misfit("; ".join(problem.message for problem in error.problems)) from None
+    for expression in filter(words.reveals, workflow.expressions):
+        raise Misfit(f"`{expression.text}` reads something private")
+    runs_it = ActionSpec(description="A learned workflow.")
+    action = ActionCompiler(words, {}, words).action(rule.name, runs_it, Evidence({}, []))
+    return workflow, replace(action, run=Conduct(rule.name))
 
 
 def has_public_text(agent: Agent) -> bool:
@@ -94,15 +136,40 @@ def _expression(text: str, agent: Agent, gives: Kind | None) -> Expression:
 
 def with_learned(tenant: Tenant, live: Iterable[Live]) -> Tenant:
     """Those that do not fit are left out."""
-    books: dict[str, dict[State, list[Rule]]] = {}
-    for rule in (each for each in live if each.agent in tenant.agents):
-        with suppress(Misfit):
-            compiled = compile_learned(rule, tenant.agents[rule.agent])
-            books.setdefault(rule.agent, {"active": [], "shadow": []})[rule.state].append(compiled)
-    agents = dict(tenant.agents)
-    for name, book in books.items():
-        rules = Rulebook([*agents[name].rules, *book["active"]])
-        agents[name] = replace(
-            agents[name], rules=rules, shadow_rules=Rulebook(book["shadow"]) if book["shadow"] else None
-        )
+    by_agent = defaultdict(list)
+    for rule in live:
+        by_agent[rule.agent].append(rule)
+    agents = {
+        name: _having(agent, by_agent[name]) if name in by_agent else agent for name, agent in tenant.agents.items()
+    }
     return replace(tenant, agents=agents)
+
+
+def _having(agent: Agent, live: Iterable[Live]) -> Agent:
+    rules, of_steps, actions, workflows = (
+        [*agent.rules],
+        [*agent.rules.of_steps],
+        {**agent.actions},
+        {**agent.workflows},
+    )
+    shadow_rules, shadow_workflows = [], []
+    for each in live:
+        with suppress(Misfit):
+            rule = compile_learned(each, agent)
+            if each.workflow is not None and each.state == "active":
+                workflows[each.name], actions[each.name] = learn_workflow(each, agent)
+                of_steps += workflows[each.name].rules
+            if each.state == "active":
+                rules.append(rule)
+            elif each.workflow is None:
+                shadow_rules.append(rule)
+            else:
+                shadow_workflows.append(replace(learn_workflow(each, agent)[0], when=rule.when))
+    return replace(
+        agent,
+        rules=Rulebook(rules, of_steps),
+        actions=actions,
+        workflows=workflows,
+        shadow_rules=Rulebook(shadow_rules) if shadow_rules else None,
+        shadow_workflows=tuple(shadow_workflows),
+    )

@@ -3,7 +3,7 @@
 import errno
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from airlock.contract.extending import EXTENDS, Extended
 from airlock.contract.families import family_problems
 from airlock.contract.findings import findings, warnings
 from airlock.contract.fit import misfits
-from airlock.contract.judgment import model_of
+from airlock.contract.judgment import Model, model_of
 from airlock.contract.prices import nano
 from airlock.contract.problems import ContractError, Problem, unknown
 from airlock.contract.secrets import VARIABLE, Address
@@ -125,7 +125,8 @@ class _Loader:
         if not re.fullmatch(NAME_PATTERN, self._tenant):
             self._problems.append(document.problem((), f"the folder's name is the tenant's; {_NAME_RULE}"))
         readable, writable = (self._databases(document, spec, access) for access in ("read", "write"))
-        agents = self._agents(sorted(set(names) - {TENANT_FILE}), spec)
+        models = {name: model_of(name, model, self._address) for name, model in spec.models.items()}
+        agents = self._agents(sorted(set(names) - {TENANT_FILE}), spec, models)
         if not agents and not self._problems:
             self._problems.append(document.problem((), "the tenant has no agent; add a NAME.yaml beside this"))
         if not self._problems:
@@ -150,6 +151,7 @@ class _Loader:
             spec.retention,
             upstreams(document, spec, {event_type for agent in agents.values() for event_type in agent.handles}),
             spec.rate_limit,
+            models,
         )
         return Loaded(tenant, bundle, self._documents)
 
@@ -201,10 +203,9 @@ class _Loader:
                 self._problems.append(document.problem(("databases", name, access), f"{name}: {error}"))
         return {name: self._address(url) for name, url in urls.items()}
 
-    def _agents(self, files: Iterable[str], spec: TenantSpec) -> dict[str, Agent]:
+    def _agents(self, files: Iterable[str], spec: TenantSpec, models: Mapping[str, Model]) -> dict[str, Agent]:
         agents: dict[str, Agent] = {}
         handlers: dict[str, str] = {}
-        models = {name: model_of(name, model, self._address) for name, model in spec.models.items()}
         for file in files:
             name = file.removesuffix(".yaml")
             if file.endswith(CASES):

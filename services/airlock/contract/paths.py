@@ -10,8 +10,11 @@ from airlock.contract.cel.expression import Expression
 from airlock.contract.evidence import Reconstructor
 from airlock.contract.judgment import LanguageModel, LocalClassifier
 from airlock.contract.rules import Rule
-from airlock.contract.runs import Send, Sql, expressions_of, in_short
+from airlock.contract.runs import Conduct, Send, Sql, expressions_of, in_short
 from airlock.contract.spec import UNROUTED
+from airlock.contract.values import Values
+from airlock.contract.workflow_spec import END
+from airlock.contract.workflows import Edge, Node
 from airlock.flow.status import Decider, Reason, Status
 
 _DEAD = (Reason.INVALID_EVENT, Reason.TOO_LARGE, Reason.ID_REUSED)
@@ -59,11 +62,48 @@ def routes(agent: Agent) -> Iterator[Route]:
         if isinstance(model, LocalClassifier):
             known = judgment.examples.actions if judgment.examples else ()
             actions, early = tuple(a for a in judgment.plain_actions if a in known), [Reason.MODEL_UNAVAILABLE]
-        for name in actions:
-            yield _acting(by, f"{condition}, and it is sure", agent, name, [], Decider.MODEL)
+        for name, why in _bands(agent.values) if agent.values else ((name, "it is sure") for name in actions):
+            yield _acting(by, f"{condition}, and {why}", agent, name, [], Decider.MODEL)
+        early += [Reason.EVIDENCE_UNKNOWN, Reason.EVIDENCE_CONFLICT, Reason.FACT_VIOLATION] if agent.values else []
         ends = _ends(*early, Reason.DISAGREEMENT, Reason.UNROUTED, Reason.BREAKER_OPEN)
         yield Route(by, f"{condition}, and it is in doubt or cannot be asked", UNROUTED, [], None, ends)
         condition = f"{model.name} gave nothing that the evidence allows"
+
+
+def workflow_routes(agent: Agent) -> Iterator[Route]:
+    """Each way through each workflow, and then each of its action steps, which is a flow of its own."""
+    for workflow in agent.workflows.values():
+        for path in workflow.paths():
+            conditions = [_taken(node, edge) for node, edge in path if len(node.edges) > 1]
+            ends = [Status.EXECUTED.value] if path[-1][1].to == END else []
+            ends += _ends(Reason.UNROUTED, *[Reason.VERIFICATION_FAILED] * any(node.is_action for node, _ in path))
+            first, *rest = (_in_short(node) for node, _ in path)
+            yield Route(
+                f"workflow {workflow.name}", "; ".join(conditions) or "always", first, rest, path[-1][1].to, ends
+            )
+        for node in (node for node in workflow.nodes.values() if node.is_action):
+            for rule in filter(None, (node.call, node.fallback)):
+                condition = "when it is reached" if rule is node.call else "when its step has failed"
+                early = [Reason.STEP_FAILED, *[Reason.APPROVAL_REQUIRED] * bool(node.needs_approval)]
+                yield _acting(f"step {rule.name}", condition, agent, rule.action, early, Decider.RULE)
+
+
+def _taken(node: Node, edge: Edge) -> str:
+    return f"after {node.name}, {f'when {edge.when.text}' if edge.when else 'otherwise'}"
+
+
+def _in_short(node: Node) -> str:
+    return f"{node.name} ({', else '.join(node.calls)}{', with approval' * bool(node.needs_approval)})"
+
+
+def _bands(values: Values) -> Iterator[tuple[str, str]]:
+    for band in values.bands:
+        yield (
+            band.action,
+            f"the best score is {'any other' if band.min_score is None else f'{band.min_score:g} or more'}",
+        )
+    if values.if_missing:
+        yield values.if_missing.action, "what is missing could change the decision"
 
 
 def count_paths(tenant: Tenant) -> dict[str, int]:
@@ -87,6 +127,7 @@ def most_calls(agent: Agent) -> int:
     )
     proposals += bool(agent.judgment and agent.judgment.sends_back)
     to_decide = _most_to_decide(agent)
+    to_decide = to_decide and max(to_decide, samples * agent.leash.budget.attempts * bool(agent.workflows))
     lookups = agent.leash.budget.steps if agent.tools and to_decide else 0
     return to_decide + lookups + about_a_proposal * max(1, min(proposals, agent.leash.budget.attempts))
 
@@ -117,6 +158,9 @@ def _acting(by: str, condition: str, agent: Agent, name: str, early: list[Reason
         reasons += [Reason.BUDGET_EXHAUSTED, Reason.TENANT_BUDGET] if signal.model else []
     if action.requires:
         reasons.append(Reason.FACT_VIOLATION)
+    if action.cooling_off:
+        checks.append("cooling_off")
+        reasons += [Reason.COOLING_OFF, Reason.APPROVAL_REQUIRED]
     if action.needs_approval:
         checks.append("needs_approval")
         expressions.append(action.needs_approval)
@@ -141,6 +185,9 @@ def _once_granted(action: Action) -> Iterator[Reason]:
     yield from [Reason.ALREADY_DONE] * bool(action.once_per) + [Reason.CAP_REACHED] * bool(action.caps)
     if isinstance(action.run, Sql | Send):
         yield from (Reason.EXECUTION_FAILED, Reason.TARGET_UNAVAILABLE)
+    if isinstance(action.run, Conduct):
+        yield from (Reason.UNROUTED, Reason.RULE_ERROR, Reason.VERIFICATION_FAILED, Reason.STEP_WAITING)
+        yield Reason.FACTS_UNAVAILABLE
     if isinstance(action.run, Send):
         yield Reason.OUTCOME_UNKNOWN
     if action.verify:

@@ -12,11 +12,16 @@ def compile_fact(words: Vocabulary, name: str, spec: FactSpec) -> Fact:
     """A fact may use the facts above it, so there can be no cycle."""
     private = spec.private if isinstance(spec.private, list) else []
     source, shape = _source(words, ("facts", name), spec, words.params_of(words.spec.actions), private)
+    prohibited = [path[2] for path in words.prohibited if path[:2] == ("facts", name)]
+    for column in prohibited if (columns := (shape.items or shape).properties) is not None else ():
+        words.known(("values", "prohibited"), "column", column, columns or ())
     inputs = source.bind.values() if isinstance(source, Sql) else [source.path]
     params = {param for each in inputs for param in words.params_behind(each)}
     words.facts[name] = KnownFact(shape, params)
     is_shown = spec.private is not True and not params
-    return Fact(source, spec.many, spec.optional, is_shown, frozenset(map(str.lower, private)), bool(params))
+    dropped = frozenset(map(str.lower, prohibited))
+    hidden = frozenset(map(str.lower, private)) - dropped
+    return Fact(source, spec.many, spec.optional, is_shown, hidden, bool(params), dropped)
 
 
 def compile_tool(words: Vocabulary, name: str, spec: ToolSpec) -> Tool:

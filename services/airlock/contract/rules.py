@@ -21,9 +21,11 @@ class Rule:
 
 
 class Rulebook:
-    def __init__(self, rules: Sequence[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule], of_steps: Sequence[Rule] = ()) -> None:
+        """`of_steps` are never asked. Workflows propose their steps in those names."""
         self._rules = rules
-        self.named = {rule.name: rule for rule in rules}
+        self.of_steps = of_steps
+        self.named = {rule.name: rule for rule in (*rules, *of_steps)}
         self._index = PhraseIndex(rule.says for rule in rules if rule.says)
         # A rule that needs a phrase is looked at only when one of its phrases is in the text.
         self._always: list[int] = []

@@ -44,8 +44,6 @@ class CallSpec(PathSpec, MannerSpec):
 
 
 class RunSpec(SourceSpec, MannerSpec):
-    not_built = ("workflow",)
-
     webhook: Url | None = None
     secret: str | None = pydantic.Field(default=None, repr=False)
     http: CallSpec | None = None
@@ -53,10 +51,11 @@ class RunSpec(SourceSpec, MannerSpec):
     python: str | None = None
     agent: str | None = None
     for_each: Cel | None = None
+    workflow: str | None = None
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        self.one_of("sql", "webhook", "http", "topic", "python", "agent")
+        self.one_of("sql", "webhook", "http", "topic", "python", "agent", "workflow")
         self.only_with("sql", "database", "with")
         self.only_with("webhook", "secret")
         self.only_with("webhook http python", *MannerSpec.model_fields)

@@ -42,7 +42,12 @@ class HandOver:
     for_each: Expression | None
 
 
-Run = Sql | Send | HandOver
+@dataclass(frozen=True)
+class Conduct:
+    workflow: str
+
+
+Run = Sql | Send | HandOver | Conduct
 
 
 @dataclass(frozen=True)
@@ -88,4 +93,6 @@ def in_short(run: Run | None) -> str:
             return f"{run.target.kind} {run.target.address}"
         case HandOver():
             return f"agent {run.agent}" + (f", for each of {run.for_each.text}" if run.for_each else "")
+        case Conduct():
+            return f"workflow {run.workflow}"
     return "publish"

@@ -10,6 +10,8 @@ from airlock.contract.fields import Field
 from airlock.contract.keys import Cel, Dollars, Duration, Keys, Label, Number, OneOrMore
 from airlock.contract.monitor_spec import MonitorSpec
 from airlock.contract.run_spec import PathSpec, RunSpec, SourceSpec
+from airlock.contract.value_spec import ValuesSpec
+from airlock.contract.workflow_spec import WorkflowSpec
 
 UNROUTED = "unrouted"
 """The action that every agent has: ask a person."""
@@ -63,6 +65,11 @@ class UndoSpec(Keys):
         return {"action": written} if isinstance(written, str) else written
 
 
+class CoolingSpec(Keys):
+    period: Duration
+    when: Cel = "true"
+
+
 class ActionSpec(Keys):
     description: str = ""
     owner: Label | None = None
@@ -70,6 +77,7 @@ class ActionSpec(Keys):
     undo: UndoSpec | None = None
     params: dict[str, Field] = {}
     needs_approval: Cel | None = None
+    cooling_off: CoolingSpec | None = None
     once_per: Cel | None = None
     within: Duration | None = None
     run: RunSpec | None = None
@@ -78,7 +86,7 @@ class ActionSpec(Keys):
     @model_validator(mode="after")
     def _keys_fit(self) -> Self:
         self.only_with("once_per", "within")
-        if self.verify is not None and (self.run is None or self.run.agent):
+        if self.verify is not None and (self.run is None or self.run.agent or self.run.workflow):
             raise ValueError("verify needs a run that acts on something outside Airlock")
         return self
 
@@ -222,8 +230,10 @@ class AgentSpec(Keys):
     facts: dict[Label, FactSpec] = {}
     tools: dict[Label, ToolSpec] = {}
     actions: Annotated[dict[Label, ActionSpec], _NOT_EMPTY]
+    workflows: dict[Label, WorkflowSpec] = {}
     rules: list[RuleSpec] = []
     judgment: JudgmentSpec | None = None
+    values: ValuesSpec | None = None
     evidence: list[EvidenceSpec] = []
     valid_for: Duration = timedelta(hours=24)
     max_age: Duration | None = None

@@ -1,15 +1,18 @@
 """What one agent's expressions may name, while its file is being compiled."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
-from airlock.contract.cel.checker import in_words
+from airlock.contract.cel.checker import Names, in_words
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.syntax import BadExpression
 from airlock.contract.complaints import Complaints
 from airlock.contract.document import Place
 from airlock.contract.fields import ANYTHING, Field, Kind, Schema
 from airlock.contract.phrases import Says, normalise
+from airlock.contract.prohibited import prohibited_paths
 from airlock.contract.run_spec import PathSpec, SourceSpec
 from airlock.contract.runs import Sql
 from airlock.contract.spec import AgentSpec, SaysSpec
@@ -30,10 +33,25 @@ class Vocabulary:
 
     def __init__(self, spec: AgentSpec, tenant: TenantSpec, complaints: Complaints) -> None:
         self.spec = spec
-        self.event = Schema("event", spec.event)
+        self.prohibited = tuple(prohibited_paths(spec, complaints))
+        self.event = Schema("event", spec.event, (path[1:] for path in self.prohibited if path[0] == "event"))
         self.facts: dict[str, KnownFact] = {}
         self.refuse, self.known = complaints.add, complaints.known
         self._tenant = tenant
+        self._more: Names = {}
+        self._aliases: Mapping[str, str] = {}
+
+    def reporting_to(self, complaints: Complaints) -> Self:
+        """For compiling from another document."""
+        other = copy(self)
+        other.refuse, other.known = complaints.add, complaints.known
+        return other
+
+    def knowing(self, aliases: Mapping[str, str] | None = None, **names: Field) -> Self:
+        """For a part whose expressions have more names. An alias stands for an expression."""
+        wider = copy(self)
+        wider._more, wider._aliases = {**self._more, **names}, aliases or self._aliases
+        return wider
 
     def expression(
         self, place: Place, text: str, params: Params, gives: Kind | None = None, **reading: bool
@@ -43,20 +61,40 @@ class Vocabulary:
             "facts": Field.model_construct(type="object", properties={n: f.shape for n, f in self.facts.items()}),
             "params": Field.model_construct(type="object", properties=params),
             "dfid": Field(type="string"),
+            **self._more,
         } | (
             {"result": Field(type="object")} if place[0] == "actions" and place[2:3] in (("verify",), ("undo",)) else {}
         )
         try:
-            expression = Expression(text, names, **reading)
+            expression = Expression(text, names, self._aliases, **reading)
         except BadExpression as error:
-            self.refuse(place, str(error))
+            named = (path for path in self.prohibited if re.search(rf"\.{re.escape(path[-1])}\b", text))
+            self.refuse(place, next(map(_is_prohibited, named), str(error)))
             return Expression("null", {})
+        for path in (path for path in self.prohibited if _names_column(expression, path)):
+            self.refuse(place, _is_prohibited(path))
         kind = expression.shape.type
         if gives and kind and kind != gives and {kind, gives} != {"integer", "number"}:
             self.refuse(place, f"{place[-1]} takes {in_words(gives)}, but `{text}` is {in_words(kind)}")
         for missing in self.params_behind(expression) - set(params):
             self.refuse(place, f"a fact that `{text}` reads needs params.{missing}, which is not known here")
         return expression
+
+    def params_for(
+        self, place: Place, name: str, asked: Params, written: Mapping[str, str], known: Params
+    ) -> dict[str, Expression]:
+        """The `params` with which an action or a tool is called. `known` are those that they may use."""
+        action = self.spec.actions.get(name)
+        params = {}
+        for param, text in written.items():
+            where = (*place, "params", param)
+            if action and param in action.params.keys() - action.asked.keys():
+                self.refuse(where, f"{name} computes {param} itself; leave it out here")
+            elif self.known(where, "parameter", param, asked):
+                params[param] = self.expression(where, text, known, asked[param].type)
+        for param in (param for param, field in asked.items() if param not in written and not field.optional):
+            self.refuse((*place, "params"), f"{name} needs the parameter {param}")
+        return params
 
     def condition(self, place: Place, text: str | None, params: Params) -> Expression | None:
         return None if text is None else self.expression(place, text, params, "boolean")
@@ -94,6 +132,9 @@ class Vocabulary:
             if private is True or (private and (not is_column or keys[1].lower() in map(str.lower, private))):
                 return True
         return False
+
+    def revealing(self, params: Mapping[str, Expression], private_params: Iterable[str] = ()) -> frozenset[str]:
+        return frozenset(name for name, expression in params.items() if self.reveals(expression, private_params))
 
     def chosen_actions(self, place: Place, chosen: Sequence[str] | None) -> tuple[str, ...]:
         actions = self.spec.actions
@@ -156,3 +197,17 @@ class Vocabulary:
 def _common(one: Field, other: Field) -> Field:
     """What is known of a parameter that two actions declare differently."""
     return Field.model_construct(type=one.type) if one.type == other.type else ANYTHING
+
+
+def _is_prohibited(path: Sequence[str]) -> str:
+    return f"{'.'.join(path)} is prohibited, so nothing may read it"
+
+
+def _names_column(expression: Expression, column: tuple[str, ...]) -> bool:
+    """Directly, or through a loop's variable. If this misses one, it has no value: the column is never read."""
+    if column[0] != "facts" or column[1] not in expression.facts:
+        return False
+    return any(
+        path[-1] == column[-1] and (path[:2] == column[:2] or path[0] not in ("event", "params", "facts"))
+        for path in expression.wholes
+    )

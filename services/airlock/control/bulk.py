@@ -145,6 +145,8 @@ def _was_held_during(stoppage: Stoppage, flow: Flow) -> bool:
 
 
 def _obstacle(deed: Deed, row: Parked) -> str | None:
+    if deed == "cancel" and row.flow.course and row.flow.has_taken_a_step:
+        return "part of the way through a workflow"
     if row.flow.claim or row.flow.reason in (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED):
         return "may have taken effect, which only an executor or `review settle` can say"
     if row.queue in (Queue.ACTION, Queue.CLAIM):

@@ -21,7 +21,7 @@ from airlock.store.database import Store
 
 _AT_ONCE = 2_000
 _ROWS_AT_ONCE = 200
-_QUEUES = (Queue.MODEL, Queue.ACTION, Queue.HELD, Queue.DEAD)
+_QUEUES = (Queue.MODEL, Queue.ACTION, Queue.HELD, Queue.STEP, Queue.DEAD)
 _SHOWN = 100
 _TELLING = 8
 

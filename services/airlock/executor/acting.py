@@ -9,6 +9,7 @@ from airlock.contract.cel.scope import Unreachable
 from airlock.executor import children, sql
 from airlock.facts.databases import Databases
 from airlock.flow.clock import Clock
+from airlock.flow.courses import begun
 from airlock.flow.flow import Flow
 from airlock.flow.status import Reason, Refusal
 from airlock.flow.steps import Done, Step, Stop
@@ -35,7 +36,7 @@ class Actor:
         undone = [f for f in flows if f.dfid not in may_act or isinstance(outcomes.get(f.dfid), sql.Failed)]
         for dfid, fenced in self._run(undone, only_fence=True).items():
             outcomes[dfid] = outcomes.get(dfid, fenced) if isinstance(fenced, sql.Fenced) else fenced
-        # An act that is only a record, or children, takes effect in the store. There the lease is the fence.
+        # An act that is only a record, children or a workflow takes effect in the store. There the lease is the fence.
         outcomes = {flow.dfid: sql.Fenced() for flow in undone} | outcomes
         return acted + [_conclude(flow, outcomes.get(flow.dfid), self.clock(), is_resumed=True) for flow in flows]
 
@@ -59,6 +60,8 @@ def _conclude(flow: Flow, outcome: sql.Outcome | None, now: datetime, *, is_resu
     assert flow.proposal
     action, planned = flow.proposal.action, flow.claim.children
     match outcome:
+        case None if flow.claim.workflow:
+            return begun(flow)
         case None if planned:
             born = children.born_of(flow, planned, now)
             detail = f"Handed over to {planned.agent}, as {len(born):,} child flow{'' if len(born) == 1 else 's'}."

@@ -5,7 +5,7 @@ from typing import Any
 from airlock.contract.agent import Action
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.scope import Scope, Unknown
-from airlock.contract.runs import METHODS, Cap, HandOver, HttpCall, Send, Sql
+from airlock.contract.runs import METHODS, Cap, Conduct, HandOver, HttpCall, Send, Sql
 from airlock.executor import children
 from airlock.facts.reader import bound_values
 from airlock.flow.claim import Charge, Claim, Request, Statement
@@ -30,6 +30,7 @@ def claim_for(case: Case, action: Action, scope: Scope) -> Claim:
         children=children.planned(case, run, scope) if isinstance(run, HandOver) else None,
         charges=tuple(_charge(flow, cap, scope) for cap in action.caps),
         is_verified=action.verify is not None,
+        workflow=(run.workflow, case.agent.workflows[run.workflow].version) if isinstance(run, Conduct) else None,
     )
 
 

@@ -42,7 +42,9 @@ def prepare(case: Case, facts: Facts, now: datetime) -> Prepared:
     if outdated := _outdated(flow, proposal, flow.grant.expires_at, agent, now):
         return Prepared(outdated)
     verdict = judge(flow, case.tenant, agent, facts, is_approved=flow.grant.approver is not None)
-    if verdict.inquiry:  # a new revision has a witness that the gate has not heard
+    action = agent.actions.get(proposal.action)
+    # A new revision may have a witness that the gate has not heard, or a cooling-off that it has not applied.
+    if verdict.inquiry or (action and action.cooling_off and flow.revision != revision):
         return Prepared(Defer(flow, at_once=True))
     scope, refusal = verdict.scope, verdict.refusal or changed_since(proposal, verdict.proposal)
     if refusal := refusal or (_rule_lapsed(flow, agent, scope) if scope else None):
@@ -57,7 +59,6 @@ def prepare(case: Case, facts: Facts, now: datetime) -> Prepared:
         flow = flow.noting(Entry(Stage.EXECUTOR, now, "Checked again.", flow.revision, verdict.facts, verdict.checks))
     if not refusal and agent.mode == "shadow":
         refusal = Refusal(Reason.SHADOW, f"{agent.name} is in shadow mode. It would have run {proposal.action}.")
-    action = agent.actions.get(proposal.action)
     readings = _readings(case, action, scope) if action and scope and agent.changeable_facts else frozenset()
     if refusal or not action:
         assert refusal

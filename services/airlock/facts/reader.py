@@ -129,7 +129,7 @@ class FactReader:
         return self._get(dfid, tenant, fact, fact.source, fact.source.path.value(scope))
 
     def _query(self, dfid: str, tenant: Tenant, fact: Fact, sql: Sql, values: Json) -> Rows:
-        key = (tenant.name, sql.database, sql.text, fact.many, canonical(values))
+        key = (tenant.name, sql.database, sql.text, fact.many, fact.prohibited_columns, canonical(values))
         if key not in self._answers:
             self._take_turn(dfid, tenant)
             started = monotonic()

@@ -83,6 +83,8 @@ def _checked(fact: Fact, rows: Rows) -> Rows:
         guarded(rows, "its row")
     except UnsafeValue as unsafe:
         raise Unknown(str(unsafe)) from None
+    if fact.prohibited_columns:
+        rows = _without(fact.prohibited_columns, rows, set())
     if len(canonical(rows)) > MAX_FACT_BYTES:
         raise TooMuch(f"it is larger than {MAX_FACT_BYTES // 1024} KiB; ask for less")
     return rows

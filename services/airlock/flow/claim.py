@@ -72,3 +72,5 @@ class Claim(Struct, frozen=True, omit_defaults=True, gc=False):
     """Tries whose result is not known."""
     acted: Acted | None = None
     """The act is done, and only its `verify` is not."""
+    workflow: tuple[str, str] | None = None
+    """Its name and its version."""

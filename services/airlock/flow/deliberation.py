@@ -1,11 +1,13 @@
 """What models have said about a flow so far. It travels with the flow, so no hold or restart resets a limit."""
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
 
 from airlock.flow.status import Reason
+from airlock.flow.valuation import Valuation
 
 
 class Outcome(StrEnum):
@@ -79,6 +81,13 @@ class Testimony(Struct, frozen=True, gc=False):
     detail: str
 
 
+class Cooling(Struct, frozen=True, gc=False):
+    subject: str
+    """A digest of the proposal that is cooling off."""
+    since: datetime
+    why: str
+
+
 class Deliberation(Struct, frozen=True, omit_defaults=True, gc=False):
     position: int = 0
     """In the cascade."""
@@ -98,6 +107,8 @@ class Deliberation(Struct, frozen=True, omit_defaults=True, gc=False):
     testimony: tuple[Testimony, ...] = ()
     lookups: tuple[Lookup, ...] = ()
     was_sent_back: bool = False
+    valuation: Valuation | None = None
+    cooling: Cooling | None = None
 
     @property
     def attempts(self) -> int:

@@ -15,6 +15,7 @@ from airlock.flow.claim import Claim
 from airlock.flow.deliberation import Deliberation
 from airlock.flow.status import Decider, Reason, Stage, Status
 from airlock.flow.tracing import Traceparent
+from airlock.flow.tries import Try
 
 FORMAT = 1
 
@@ -120,6 +121,32 @@ class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
     headers: dict[str, str] = {}
 
 
+class Course(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A workflow under way. Its flow carries no claim meanwhile, since no executor has anything to finish."""
+
+    workflow: str
+    version: str
+    proposal: Proposal
+    claim: Claim
+    first: int
+    """Where its tries begin among the flow's."""
+    at: str = ""
+    """The step that it is at. Empty before the first."""
+    asking: tuple[str, ...] = ()
+    """The tools or actions among which a model is to choose for that step."""
+    answer: Proposal | None = None
+
+
+class Errand(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a workflow wants of the child flow that is one of its steps."""
+
+    workflow: str
+    version: str
+    proposal: Proposal
+    needs_approval: str | None = None
+    """Why, if it does."""
+
+
 class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     v: int
     dfid: Digest
@@ -155,6 +182,9 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
     """Likewise its Kafka record's timestamp, so that a redrive does not make it young again."""
     cascade: str | None = None
     """The models that it was sent to, whether or not it came to each."""
+    course: Course | None = None
+    steps: tuple[Try, ...] = ()
+    errand: Errand | None = None
 
     @property
     def born(self) -> datetime:
@@ -176,6 +206,11 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False):
                 return proposal.author if proposal.by is Decider.MODEL else None
         asked = (each.model for each in reversed(self.deliberation.samples) if not (each.question or each.check))
         return next(asked, None)
+
+    @property
+    def has_taken_a_step(self) -> bool:
+        """Whether an action of a workflow has, or may have, taken effect for it."""
+        return any(each.may_have_acted for each in self.steps)
 
     def noting(self, entry: Entry, **changes: Any) -> "Flow":
         """The flow with `changes` made, and explained on its trail."""

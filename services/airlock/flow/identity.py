@@ -33,3 +33,7 @@ def child_dfid_of(parent: str, position: int) -> str:
 
 def reversal_dfid_of(original: str, attempt: int) -> str:
     return digest(orjson.dumps(["reversal", original, attempt]))
+
+
+def step_dfid_of(parent: str, position: int) -> str:
+    return digest(orjson.dumps(["step", parent, position]))

@@ -9,6 +9,8 @@ from airlock.flow.deliberation import Lookup, Sample
 from airlock.flow.flow import FORMAT, Count, Digest, Entry, Flow, Json, Moment, Name, Review
 from airlock.flow.status import Decider, Reason, Status
 from airlock.flow.tracing import Traceparent
+from airlock.flow.tries import Try
+from airlock.flow.valuation import Valuation
 
 RAW_IN_RECORD = 64 * 1024
 """How much of a dead letter its record shows, so that the record fits its topic. The store keeps it all."""
@@ -49,6 +51,8 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     erased: bool = False
     cascade: str | None = None
     lookups: tuple[Lookup, ...] = ()
+    valuation: Valuation | None = None
+    steps: tuple[Try, ...] = ()
 
     @property
     def proposer(self) -> str | None:
@@ -88,11 +92,13 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
         samples=flow.deliberation.samples,
         reviews=flow.reviews,
         parent=flow.parent,
-        children=tuple(child.dfid for child in children),
+        children=(*(each.child for each in flow.steps if each.child), *(child.dfid for child in children)),
+        steps=flow.steps,
         model=flow.model,
         reverses=flow.reverses,
         cascade=flow.cascade,
         lookups=flow.deliberation.lookups,
+        valuation=flow.deliberation.valuation,
         traceparent=event.traceparent,
     )
 
@@ -107,6 +113,6 @@ def erased(record: Record) -> Record:
     reviews = tuple(
         replace(each, note="", proposal=each.proposal and replace(each.proposal, params={})) for each in record.reviews
     )
-    gone: Json = dict.fromkeys(("event_id", "source", "params", "result", "raw", "traceparent"))
-    gone |= dict.fromkeys(("trail", "samples", "lookups"), ())
+    gone: Json = dict.fromkeys(("event_id", "source", "params", "result", "raw", "traceparent", "valuation"))
+    gone |= dict.fromkeys(("trail", "samples", "lookups", "steps"), ())
     return replace(record, **gone, detail="Erased on request.", event={}, reviews=reviews, erased=True)

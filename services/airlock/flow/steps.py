@@ -21,6 +21,8 @@ class Queue(StrEnum):
     """An executor at work, or a successor once its lease has run out."""
     ACTION = "action"
     """A worker that will send it, is sending it, or will send it again."""
+    STEP = "step"
+    """The end of the child flow that is its workflow's current step."""
     OUTBOX = "outbox"
     ALERT = "alert"
     """Its delivery to a webhook or to Slack."""
@@ -39,7 +41,9 @@ class Wait(Struct, frozen=True, gc=False):
 
     flow: Flow
     queue: Queue
-    until: datetime
+    until: datetime | None
+    children: tuple[Flow, ...] = ()
+    """They begin in the transaction that stores it, or not at all."""
 
 
 class Defer(Struct, frozen=True, gc=False):

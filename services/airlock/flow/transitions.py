@@ -48,7 +48,7 @@ def _stop(step: Stop, stage: Stage | Reviewer, now: datetime) -> Transition:
         return replace(_again(flow, resume_at, now), due=now)
     awaits_reset = reason is Reason.BREAKER_OPEN and not flow.claim
     if awaits_reset:
-        resume_at = Stage.GATE if flow.decided_by is Decider.PERSON else Stage.ROUTER
+        resume_at = Stage.GATE if flow.decided_by is Decider.PERSON and not flow.course else Stage.ROUTER
     elif _is_no_news(step, resume_at):
         return _again(flow, resume_at, now, step.until)
     is_held = reason.status is Status.HELD
@@ -64,6 +64,8 @@ def _stop(step: Stop, stage: Stage | Reviewer, now: datetime) -> Transition:
     record = record_of(flow, now, detail)
     if awaits_reset:
         return Transition(flow, record, Queue.BREAKER)
+    if reason is Reason.STEP_WAITING:
+        return Transition(flow, record, Queue.STEP)
     if is_held:
         return Transition(flow, record, _retried_in(flow), max(now + _back_off(1), step.until or now))
     return Transition(flow, record, _KEPT_IN.get(reason.status))
@@ -92,6 +94,8 @@ def _retried_in(flow: Flow) -> Queue:
 
 def _resume_at(flow: Flow, stage: Stage | Reviewer) -> Stage:
     """A grant does not outlive a wait. The gate gives a new one, on the facts of that time."""
+    if flow.course:
+        return Stage.ROUTER
     if stage is Stage.ROUTER or stage is Stage.INTAKE or (stage is Stage.PROPOSER and not flow.deliberation.inquiry):
         return stage
     return Stage.GATE
@@ -107,7 +111,7 @@ def resume(flow: Flow, now: datetime) -> Forward:
     proposal, resume_at = flow.proposal, flow.hold.resume_at
     if resume_at is Stage.GATE and proposal:
         proposal = replace(proposal, at=proposal.at + (now - flow.hold.since))
-    else:
+    elif not flow.course:
         proposal, flow = None, replace(flow, rule=None)
     flow = replace(flow, deliberation=replace(flow.deliberation, inquiry=None))
     if flow.reason is Reason.BREAKER_OPEN and resume_at is Stage.ROUTER:

@@ -14,6 +14,7 @@ from airlock.flow.flow import Entry, Flow, Proposal
 from airlock.flow.status import Decider, Reason, Refusal, Stage
 from airlock.flow.steps import Forward, Step, Stop
 from airlock.gate.approvals import covers
+from airlock.gate.cooling import cool_off
 from airlock.runner.catalog import Case, Catalog
 from airlock.runner.service import Service, on_flows
 from airlock.store import answers
@@ -29,8 +30,15 @@ def grant_or_refuse(case: Case, approval: Proposal | None, facts: Facts, keyring
     refusal = verdict.refusal or changed_since(approval, verdict.proposal) or unseen_by(approval, verdict, agent)
     if verdict.scope and flow.proposal and agent.monitors:
         verdict.scope.activation(agent.monitored_facts[flow.proposal.action])  # monitors find them on the trail
+    flow, checks, cooling = replace(flow, proposal=verdict.proposal), verdict.checks, None
+    # It comes before an approval, so that a person is asked once.
+    is_otherwise_allowed = not verdict.inquiry and (not refusal or refusal.reason is Reason.APPROVAL_REQUIRED)
+    if verdict.scope and is_otherwise_allowed and (cooling := cool_off(flow, agent, verdict.scope, approval, now)):
+        flow, refusal, checks = cooling.flow, cooling.refusal, checks | {"cooling_off": cooling.refusal.reason}
     note = "Refused." if refusal else f"The check {verdict.inquiry} needs a witness." if verdict.inquiry else "Granted."
-    flow = flow.noting(Entry(Stage.GATE, now, note, revision, verdict.facts, verdict.checks), proposal=verdict.proposal)
+    flow = flow.noting(Entry(Stage.GATE, now, note, revision, verdict.facts, checks))
+    if cooling:
+        return replace(cooling, flow=flow)
     if refusal:
         return _next_model(flow, agent, verdict) or Stop(flow, refusal)
     if verdict.inquiry:
@@ -43,7 +51,7 @@ def grant_or_refuse(case: Case, approval: Proposal | None, facts: Facts, keyring
 def _next_model(flow: Flow, agent: Agent, verdict: Verdict) -> Step | None:
     """A model's proposal that the evidence is against goes to the next model, if there is one."""
     refusal = verdict.refusal
-    if not (refusal and agent.judgment and flow.proposal and flow.proposal.by is Decider.MODEL):
+    if not (refusal and agent.judgment and flow.proposal and flow.proposal.by is Decider.MODEL) or flow.errand:
         return None
     # A computed value is no mistake of the model's, and may be private. So it is not explained to it.
     is_computed = verdict.checks.get(COMPUTED) == Reason.CONTRACT_VIOLATION

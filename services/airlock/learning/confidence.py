@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from airlock.contract.workflows import STEP_OF
 from airlock.review.statistics import AGREEING
 from airlock.store.verdicts import Said
 
 _MINING_IS_WORTH = 20
-_LATEST = 30
+LATEST = 30
 """So that a long good record does not hide that a phrase has changed its meaning."""
 _TIMES_THE_ERRORS = 5
 
@@ -33,7 +34,7 @@ def evidence_in(verdicts: Iterable[Said]) -> dict[tuple[str, str], Evidence]:
     flows: dict[tuple[str, str], dict[str, bool]] = defaultdict(dict)
     for said in verdicts:
         if said.proposer and said.verdict not in ("acted", "not-acted"):
-            own = flows[said.agent, said.proposer.removeprefix("rule ")]
+            own = flows[said.agent, said.proposer.removeprefix("rule ").partition(STEP_OF)[0]]
             own[said.dfid] = own.pop(said.dfid, True) and said.verdict in AGREEING
-    latest = {key: list(own.values())[-_LATEST:] for key, own in flows.items()}
+    latest = {key: list(own.values())[-LATEST:] for key, own in flows.items()}
     return {key: Evidence(len(own), sum(own)) for key, own in latest.items()}

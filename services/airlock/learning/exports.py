@@ -16,18 +16,21 @@ from airlock.flow.status import Status
 from airlock.store.verdicts import Said
 
 
-def as_yaml(key: str, items: Sequence[Json]) -> str:
+def as_yaml(keys: Json) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output, yaml.width = False, 120
     yaml.indent(sequence=4, offset=2)
-    yaml.dump(
-        {key: msgspec.json.decode(msgspec.json.encode(items))}, text
-    )  # a copy shares no parts, so it gets no anchors
+    yaml.dump(msgspec.json.decode(msgspec.json.encode(keys)), text)  # a copy shares no parts, so it gets no anchors
     return text.getvalue()
 
 
 def rules_as_yaml(rules: Iterable[Written]) -> str:
-    return as_yaml("rules", [rule.keys() for rule in rules])
+    return as_yaml({"rules": [rule.keys() for rule in rules if rule.workflow is None]})
+
+
+def workflow_as_yaml(rule: Written) -> str:
+    """The form in which `workflow propose` reads one."""
+    return as_yaml({"name": rule.name, "when": rule.when} | (rule.workflow or {}))
 
 
 def chosen(record: Record, said: Sequence[Said]) -> tuple[str, Json | None] | None:
@@ -63,7 +66,7 @@ def case_of(record: Record, action: str, params: Json | None, agent: Agent) -> J
             asked[name] = sample.action or sample.reason
         elif not sample.question and sample.outcome in (Outcome.ANSWER, Outcome.VIOLATION):
             answer = {"action": sample.action, "params": sample.params or {}, "reason": sample.reason}
-            answers.setdefault(sample.model, []).append(answer if sample.action else "not usable")
+            answers.setdefault(sample.model, []).append(answer if sample.action else sample.params or "not usable")
     for entry in (each for each in record.trail if each.model):
         grounds, check = (
             entry.model or {},

@@ -14,8 +14,9 @@ from airlock.flow.alert import Alert
 from airlock.flow.clock import Clock
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.learning import lessons
-from airlock.learning.confidence import Evidence, evidence_in, floor
+from airlock.learning.confidence import LATEST, Evidence, evidence_in, floor
 from airlock.learning.orders import Choice, Mined, Mining, Move
+from airlock.learning.standing import Standing, is_among_all, require_a_shadow_test, standing_of
 from airlock.log.decisions import DecisionLog
 from airlock.log.usage import Usage
 from airlock.runner.catalog import Catalog
@@ -28,14 +29,6 @@ LOOKING_BACK = timedelta(days=30)
 _MINED_FROM = timedelta(days=90)
 _LEADS_TO: dict[Move, State] = {"shadow": "shadow", "approve": "active", "retire": "retired"}
 _AIRLOCK = Signed("Airlock", "")
-
-
-class Standing(Learned, frozen=True, kw_only=True):
-    checked: int = 0
-    """If it is active, its latest decisions that a person has judged. In shadow, its matches that others decided."""
-    confidence: float | None = None
-    fired: int = 0
-    """In the last 30 days."""
 
 
 class Unused(Struct, frozen=True):
@@ -60,6 +53,7 @@ class Life:
         with self.store.reading() as transaction:
             said = verdicts.since(transaction, tenant, usage.since)
             known = rules.listing(transaction, tenant, name)
+        known = [each for each in known if each.workflow is None]
         names, earlier = {each.name for each in known}, [each for each in known if each.stands]
         usd_a_review = self.catalog.tenant(tenant).reviews.usd_each or 0
         return mine(lambda: lessons.from_log(usage.past(now), said, agent, names, usd_a_review), agent, order, earlier)
@@ -99,10 +93,14 @@ class Life:
             wrong = [each.dfid for each in said if each.agent == name and each.verdict in ("wrong", "reverse")]
             seen = Usage(self.log, tenant, name, min(since.values())).in_shadow(since, wrong)
             evidence |= {(name, rule): Evidence(*seen[rule]) for rule in since.keys() & seen}
+        for rule in (each for each in listed if each.workflow is not None and each.state == "active"):
+            said_of_it, runs = evidence.get((rule.agent, rule.name)), self._runs(rule)
+            is_worse = said_of_it and said_of_it.confidence(rule.min_precision) < runs.confidence(rule.min_precision)
+            evidence[rule.agent, rule.name] = said_of_it if said_of_it and is_worse else runs
         has_run = any(each.revision for each in listed)
         fired = Usage(self.log, tenant, agent, self.clock() - LOOKING_BACK).fired() if has_run else {}
         return [
-            _standing(r, evidence.get((r.agent, r.name), Evidence()), fired.get((r.agent, r.name), 0)) for r in listed
+            standing_of(r, evidence.get((r.agent, r.name), Evidence()), fired.get((r.agent, r.name), 0)) for r in listed
         ]
 
     def unused(self, tenant: str, agent: str | None, since: datetime) -> list[Unused]:
@@ -121,7 +119,8 @@ class Life:
     def move(self, tenant: str, name: str, move: Move, choice: Choice, by: Signed) -> list[Learned]:
         if choice.all == bool(choice.names):
             raise UsageError("name the rules, or take all; not both")
-        names = choice.names or [each.name for each in self.listing(tenant, name) if _is_among_all(each, move)]
+        names = choice.names or [each.name for each in self.listing(tenant, name) if is_among_all(each, move)]
+        tested = self._tested(tenant, name, names) if move == "approve" else {}
         with self.store.transaction() as transaction:
             revision = registry.lock(transaction, tenant)[0]
             agent, known = (
@@ -129,6 +128,8 @@ class Life:
                 {r.name: r for r in rules.listing(transaction, tenant, name)},
             )
             moved = [rule for rule in _named(names, known, agent, move) if rule.state != _LEADS_TO[move]]
+            for rule in (each for each in moved if move == "approve" and each.workflow is not None):
+                require_a_shadow_test(rule, tested.get(rule.name))
             moved = self._change(transaction, moved, _LEADS_TO[move], revision, by, choice.note or None)
         self.catalog.revisions(fresh=True)
         return moved
@@ -144,23 +145,52 @@ class Life:
         with self.store.transaction() as transaction:
             revision = registry.lock(transaction, tenant)[0]
             for revision_before, (rule, seen) in enumerate(_doubted(transaction, tenant, proposer), revision):
-                confidence, least = seen.confidence(rule.min_precision), floor(rule.min_precision)
-                detail = (
-                    f"The rule {rule.name} is back in shadow: people overruled {seen.checked - seen.right} of the last "
-                    f"{seen.checked} decisions of it that they saw. "
-                    f"Its confidence is {confidence:.3f}, and it takes {least:.3f}."
-                )
-                self._change(
-                    transaction, [replace(rule, was_demoted=True)], "shadow", revision_before, _AIRLOCK, detail
-                )
-                alert = Alert(kind="rule.demoted", at=self.clock(), tenant=tenant, agent=rule.agent, detail=detail)
-                alerts.sound(transaction, replace(alert, value=confidence, threshold=least, decisions=seen.checked))
+                why = f"people overruled {seen.checked - seen.right} of the last {seen.checked} decisions of it that they saw"
+                self._demote(transaction, rule, seen, why, revision_before)
         self.catalog.revisions(fresh=True)
 
     def reconsider_all(self) -> None:
         """For a verdict whose process died before it could."""
         for tenant in self.catalog.tenants():
             self.reconsider(tenant.name)
+
+    def reconsider_workflows(self) -> None:
+        """Send back to shadow those that keep failing. Their events then go to the models, to be explored again."""
+        for tenant in self.catalog.tenants():
+            if any(agent.workflows.keys() - agent.words.spec.workflows for agent in tenant.agents.values()):
+                with self.store.reading() as transaction:
+                    active = rules.listing(transaction, tenant.name, None, ["active"])
+                for rule in (each for each in active if each.workflow is not None):
+                    self._reconsider_workflow(rule)
+
+    def _reconsider_workflow(self, rule: Learned) -> None:
+        if not (seen := self._runs(rule)).is_against(rule.min_precision):
+            return
+        why = f"{seen.checked - seen.right} of its last {seen.checked} runs failed, or needed a fallback or a model"
+        with self.store.transaction() as transaction:
+            revision = registry.lock(transaction, rule.tenant)[0]
+            if rule in rules.listing(transaction, rule.tenant, rule.agent, ["active"]):  # no other monitor was first
+                self._demote(transaction, rule, seen, why, revision)
+        self.catalog.revisions(fresh=True)
+
+    def _runs(self, rule: Learned) -> Evidence:
+        return Evidence(*Usage(self.log, rule.tenant, rule.agent, rule.changed_at).runs(rule.name, LATEST))
+
+    def _tested(self, tenant: str, agent: str, names: Collection[str]) -> dict[str, Standing]:
+        """The workflows among these. For rules alone, the log is not asked."""
+        with self.store.reading() as transaction:
+            has_any = any(r.workflow is not None and r.name in names for r in rules.listing(transaction, tenant, agent))
+        return {each.name: each for each in self.listing(tenant, agent)} if has_any else {}
+
+    def _demote(self, transaction: Transaction, rule: Learned, seen: Evidence, why: str, revision: int) -> None:
+        confidence, least = seen.confidence(rule.min_precision), floor(rule.min_precision)
+        detail = (
+            f"The {'rule' if rule.workflow is None else 'workflow'} {rule.name} is back in shadow: {why}. "
+            f"Its confidence is {confidence:.3f}, and it takes {least:.3f}."
+        )
+        self._change(transaction, [replace(rule, was_demoted=True)], "shadow", revision, _AIRLOCK, detail)
+        alert = Alert(kind="rule.demoted", at=self.clock(), tenant=rule.tenant, agent=rule.agent, detail=detail)
+        alerts.sound(transaction, replace(alert, value=confidence, threshold=least, decisions=seen.checked))
 
     def agent(self, tenant: str, name: str, at_least: int = 1) -> Agent:
         if name not in (agents := self.catalog.tenant(tenant, at_least).agents):
@@ -190,18 +220,6 @@ class Life:
         entry = {"by": by.name, "key": by.key, "detail": note, "agent": old[0].agent, "revision": number}
         audit.note(transaction, tenant, f"rules.{state}", now, entry | {"rules": [each.name for each in old]})
         return new
-
-
-def _standing(rule: Learned, seen: Evidence, fired: int) -> Standing:
-    confidence = seen.confidence(rule.min_precision) if rule.state in ("shadow", "active") else None
-    return Standing(**asdict(rule), checked=seen.checked, confidence=confidence, fired=fired)
-
-
-def _is_among_all(rule: Standing, move: Move) -> bool:
-    """A rule that was demoted, or that does badly in shadow, is approved only by name."""
-    if move == "approve" and rule.state == "shadow":
-        return not rule.was_demoted and (rule.confidence or 0) >= floor(rule.min_precision)
-    return move == "retire" or rule.state == "candidate"
 
 
 def _named(names: Collection[str], known: dict[str, Learned], agent: Agent, move: Move) -> list[Learned]:

@@ -11,7 +11,6 @@ from msgspec import Struct, field
 
 from airlock.contract.agent import Tenant
 from airlock.facts.reader import Facts
-from airlock.flow.flow import FORMAT, Event, Flow
 from airlock.flow.record import Record
 from airlock.flow.status import Reason
 from airlock.learning.dry.models import Models
@@ -90,6 +89,4 @@ async def _again(recording: Recording, tenant: Tenant, models: Models) -> Outcom
     agent = tenant.agents.get(record.agent or "") if record.parent else tenant.handlers.get(record.event_type or "")
     if agent is None or agent.event.fault(record.event):
         return Outcome(Reason.INVALID_EVENT if agent else Reason.UNKNOWN_TYPE, None, None, None, 0)
-    event = Event(record.event_id or "", record.event_type or "", record.event, record.dfid, record.source or "")
-    flow = Flow(FORMAT, record.dfid, record.tenant, agent.name, tenant.revision, event, trail=record.trail[:1])
-    return (await take_through(Case(flow, tenant, agent), recording, models, recording))[0]
+    return (await take_through(Case(recording.flow(tenant, agent), tenant, agent), recording, models, recording))[0]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.status import Reason
-from airlock.log.current import BY_PARTITION, CURRENT
+from airlock.log.current import BY_PARTITION, CURRENT, RECENT
 from airlock.log.decisions import DecisionLog
 
 _A_PAGE = 50_000
@@ -16,6 +16,7 @@ _DOUBTS = (
     *(Reason.EVIDENCE_CONFLICT, Reason.COMPRESSION_DRIFT),
 )
 _SAMPLES = "Array(Tuple(model String, question String, check String, nano_usd UInt64))"
+_STEPS = "Array(Tuple(`by` String, outcome String))"
 _TRAIL = "Array(Tuple(checks Map(String, String), model Tuple(name String)))"
 
 
@@ -93,6 +94,21 @@ class Usage:
         """
         rows = self._ask(sql, wrong=wrong, names=list(since), times=list(map(to_micros, since.values())))
         return {name: (matches, agreed) for name, matches, agreed in rows}
+
+    def runs(self, action: str, latest: int) -> tuple[int, int]:
+        """How many of a workflow's latest runs there are, and how many needed no fallback, model or person's help."""
+        sql = f"""
+            SELECT count(), countIf(is_clean) FROM (
+                SELECT min(status = 'executed' AND arrayAll(s -> s.1 = 'step' AND s.2 = 'done', steps)) AS is_clean
+                FROM (
+                    SELECT dfid, at, status, JSONExtract(record, 'steps', '{_STEPS}') AS steps FROM decisions
+                    WHERE {RECENT} AND agent = {{agent:String}} AND action = {{action:String}} AND status != 'held'
+                )
+                WHERE notEmpty(steps) GROUP BY dfid ORDER BY min(at) DESC LIMIT {latest}
+            )
+        """
+        ((runs, clean),) = self._ask(sql, action=action)
+        return runs, clean
 
     def points(self) -> dict[tuple[str, str], tuple[int, float]]:
         """(agent, "check NAME", "model NAME" or "ask QUESTION") -> the flows that came there, and what they cost."""

@@ -17,21 +17,21 @@ _TEXT = {"type": "string"}
 
 
 def proposal_schema(actions: Iterable[Action | Tool]) -> Json:
-    by_name = {action.name: _shape(action.asked.shape) for action in actions} | {UNROUTED: _closed({})}
+    by_name = {action.name: _shape(action.asked.shape) for action in actions} | {UNROUTED: closed({})}
     shapes = list({canonical(shape): shape for shape in by_name.values()}.values())
     params = {"anyOf": shapes} if len(shapes) > 1 else shapes[0]
-    return _closed({"action": _TEXT | {"enum": list(by_name)}, "params": params, "reason": _TEXT})
+    return closed({"action": _TEXT | {"enum": list(by_name)}, "params": params, "reason": _TEXT})
 
 
 def action_schema(actions: Iterable[str]) -> Json:
-    return _closed({"action": _TEXT | {"enum": [*actions, UNROUTED]}, "reason": _TEXT})
+    return closed({"action": _TEXT | {"enum": [*actions, UNROUTED]}, "reason": _TEXT})
 
 
 def yes_or_no_schema() -> Json:
-    return _closed({"answer": _TEXT | {"enum": ["yes", "no"]}, "reason": _TEXT})
+    return closed({"answer": _TEXT | {"enum": ["yes", "no"]}, "reason": _TEXT})
 
 
-def _closed(properties: Json) -> Json:
+def closed(properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
@@ -39,7 +39,7 @@ def _shape(field: Field) -> Json:
     if field.properties is not None:
         needed = field.needed()
         shapes = {name: _shape(each) for name, each in field.properties.items()}
-        return _closed({name: s if name in needed else {"anyOf": [s, {"type": "null"}]} for name, s in shapes.items()})
+        return closed({name: s if name in needed else {"anyOf": [s, {"type": "null"}]} for name, s in shapes.items()})
     if field.items:
         return {"type": "array", "items": _shape(field.items)}
     if choices := field.enum if field.const is None else [field.const]:

@@ -60,7 +60,7 @@ def read_sentence(text: str) -> Answer:
 
 
 def _action_in(text: str, offered: tuple[str, ...]) -> tuple[str, Json]:
-    answer = _json_in(text)
+    answer = json_in(text)
     if not isinstance(answer, dict) or not isinstance(action := answer.get("action"), str):
         raise Violation('it is not one JSON object with "action", "params" and "reason"')
     if action not in (*offered, UNROUTED):
@@ -69,7 +69,7 @@ def _action_in(text: str, offered: tuple[str, ...]) -> tuple[str, Json]:
 
 
 def read_yes_or_no(text: str) -> Answer:
-    answer = _json_in(text)
+    answer = json_in(text)
     said = answer.get("answer") if isinstance(answer, dict) else ["", *_after_thinking(text)][-1].strip(' \n."')
     word = ("no", "yes")[said] if isinstance(said, bool) else said.lower() if isinstance(said, str) else None
     if word not in ("yes", "no"):
@@ -91,7 +91,7 @@ def _after_thinking(text: str) -> list[str]:
     return [text[start:] for start in ([] if text.lstrip().startswith("<think>") else [0]) + starts]
 
 
-def _json_in(text: str) -> Any:
+def json_in(text: str) -> Any:
     """The text as it is; else what follows the thinking, bare or in the last code fence."""
     for final in (text, *_after_thinking(text)):
         for candidate in (final, *(_fenced(final) if not final.lstrip().startswith("<think>") else ())):

@@ -11,11 +11,15 @@ from airlock.proposer.hearing import Hearing
 from airlock.proposer.inquiries import inquire
 from airlock.proposer.investigations import look_up
 from airlock.proposer.rounds import Finding
+from airlock.proposer.stand_ins import stand_in
+from airlock.proposer.valuing import appraise
 
 
 async def hear(hearing: Hearing) -> Step:
     """Do what the flow was sent here for. If the contract no longer asks that of a model, send it back."""
     agent, proposal, so_far = hearing.agent, hearing.flow.proposal, hearing.deliberation
+    if hearing.flow.course:
+        return await stand_in(hearing, hearing.flow.course)
     if so_far.inquiry:
         signal = agent.signals.get(so_far.inquiry)
         if signal and signal.witness and proposal and not _misfits(proposal, agent):
@@ -41,6 +45,8 @@ async def propose(hearing: Hearing, judgment: Judgment) -> Step:
         model = judgment.model_at(hearing.deliberation)
         if isinstance(model, LocalClassifier):
             finding = await hearing.classify(model, judgment)
+        elif hearing.agent.values:
+            finding = await appraise(hearing, model, hearing.agent.values)
         else:
             finding = await hearing.hold_round(model)
         if finding.answer and finding.answer.action in hearing.agent.tools:

@@ -91,7 +91,9 @@ class Hearing(ABC):
         if self.agent.tools and not question:
             most = replace(most, step=len(self.deliberation.lookups))
             first = (await self.ask(model, prompt, most, 1))[0]
-            if first.action in self.agent.tools:
+            if first.outcome is not Outcome.ANSWER:
+                return self.concluded(rounds.of_samples(model.name, [first], self.agent), most)
+            if first.action and first.action in self.agent.tools:
                 return Finding(Answer(first.action, first.params or {}, first.reason), None)
         samples = await self.ask(model, prompt, most, self.agent.leash.samples)
         finding = rounds.of_samples(model.name, samples, self.agent, never=() if question else self.agent.tools)

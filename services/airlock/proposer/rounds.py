@@ -50,7 +50,8 @@ def of_opinion(name: str, opinion: Opinion, judgment: Judgment) -> Finding:
 
 
 def _compared(sample: Sample, agent: Agent) -> str:
-    params, action = sample.params or {}, agent.actions.get(sample.action or "")
+    params, name = sample.params or {}, sample.action or ""
+    action = agent.actions.get(name) or agent.tools.get(name)
     # A sample from before a hold may not fit a newer contract. The gate will say so.
     if action and not action.asked.fault(params):
         params = action.asked.shape.without("free_text", params)

@@ -11,7 +11,7 @@ from airlock.bus.base import Bus, Subscription
 from airlock.flow.errors import Unavailable
 from airlock.flow.message import Message
 from airlock.flow.status import Stage
-from airlock.flow.steps import Defer, Done, Wait
+from airlock.flow.steps import Defer, Done, Step, Wait
 from airlock.runner.batches import Batches
 from airlock.runner.health import Health
 from airlock.runner.metrics import Metrics
@@ -112,7 +112,7 @@ class Runner:
             with self._metrics.batch_seconds.labels(service.stage).time():
                 for result in await batches.decide(service.handle, messages):
                     await batches.commit(result)
-                    if any(type(s) in (Wait, Defer) or (type(s) is Done and s.children) for s in result.steps):
+                    if any(map(_makes_work, result.steps)):
                         self._wake()
 
         batches.beat()
@@ -146,6 +146,10 @@ class Runner:
                 log.exception("chore.failed")
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), chore.every)
+
+
+def _makes_work(step: Step) -> bool:
+    return type(step) in (Wait, Defer) or step.flow.errand is not None or (type(step) is Done and bool(step.children))
 
 
 async def _do(chore: Chore) -> bool:

@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 from uuid import uuid4
 
 from airlock.flow.clock import Clock
+from airlock.flow.courses import as_workflows_have_it, told
 from airlock.flow.flow import Flow, latest_copies
 from airlock.flow.message import INBOX, Channel, Message, encode
 from airlock.flow.record import Record
 from airlock.flow.status import Reviewer, Stage
-from airlock.flow.steps import Defer, Done, Forward, Queue, Step, Stop
+from airlock.flow.steps import Defer, Done, Forward, Queue, Step, Stop, Wait
 from airlock.flow.transitions import Transition, transition
 from airlock.store import breakers, caps, flows, once, waiting
 from airlock.store.database import Store, Transaction
@@ -101,7 +102,8 @@ def _apply(
     now: datetime,
     stakes: Callable[[Flow], float],
 ) -> list[Record]:
-    changes = [(step, transition(step, stage, now)) for step in steps if not isinstance(step, Forward)]
+    stored = (as_workflows_have_it(step) for step in steps if not isinstance(step, Forward))
+    changes = [(step, transition(step, stage, now)) for step in stored]
     behind_breakers = [(c.flow.tenant, c.flow.agent) for _, c in changes if c.queue is Queue.BREAKER]
     still_open = breakers.refusals(transaction, behind_breakers, lock=True)
 
@@ -116,10 +118,20 @@ def _apply(
     _give_back(
         transaction, [step.flow for step, _ in changes if isinstance(step, Stop | Done) and step.gives_back], now
     )
-    if children := [child for step, _ in changes if type(step) is Done for child in step.children]:
-        _apply(transaction, stage, [Defer(child, at_once=True, to=Stage.ROUTER) for child in children], now, stakes)
     waiting.park(transaction, [(c.flow, c.queue, due(c)) for _, c in changes if c.queue], now, stakes)
-    return [change.record for _, change in changes if change.record]
+    records = [change.record for _, change in changes if change.record]
+    born = (child for step, _ in changes if isinstance(step, Done | Wait) for child in step.children)
+    family: list[Step] = [Defer(each, at_once=True, to=Stage.GATE if each.errand else Stage.ROUTER) for each in born]
+    family += filter(None, (_tell_parent(transaction, c.record) for _, c in changes if c.record and c.flow.errand))
+    return records + _apply(transaction, stage, family, now, stakes) if family else records
+
+
+def _tell_parent(transaction: Transaction, child: Record) -> Step | None:
+    """In the transaction that stores the child's status, so that no crash comes between the two."""
+    parent = waiting.find(transaction, Queue.STEP, child.parent or "")
+    if parent and parent.flow.steps[-1].child == child.dfid and (step := told(parent.flow, child)):
+        return step if waiting.take(transaction, Queue.STEP, parent.flow.dfid) else None
+    return None
 
 
 def _give_back(transaction: Transaction, claimed: Sequence[Flow], now: datetime) -> None:

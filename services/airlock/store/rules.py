@@ -74,7 +74,10 @@ def live(transaction: Transaction, tenant: str) -> list[Live]:
 
 
 def replace_candidates(transaction: Transaction, tenant: str, agent: str, new: Sequence[Learned]) -> None:
-    is_replaced = (rules.c.state == "candidate") | rules.c.name.in_(each.name for each in new)
+    """Mined rules replace the rules that were candidates. A workflow replaces only its namesake."""
+    are_rules = all(each.workflow is None for each in new)
+    old = [each for each in listing(transaction, tenant, agent, ["candidate"]) if are_rules and each.workflow is None]
+    is_replaced = rules.c.name.in_(each.name for each in (*old, *new))
     transaction.connection.execute(delete(rules).filter_by(tenant=tenant, agent=agent).where(is_replaced))
     if rows := [{"tenant": tenant, "agent": agent, "name": each.name} | _cells(each) for each in new]:
         transaction.connection.execute(insert(rules), rows)

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import func, literal, select, text, update
 
+from airlock.contract.workflows import STEP_OF
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.flow import Json
 from airlock.flow.message import encode
@@ -72,7 +73,9 @@ def since(transaction: Transaction, tenant: str, moment: datetime) -> list[Said]
 def on_active_rules(transaction: Transaction, tenant: str, proposer: str | None = None) -> list[Said]:
     """On the proposals of learned rules since each was last approved, the oldest first."""
     rule = rules.c
-    is_its = (rule.tenant == _ROW.tenant) & (rule.agent == _ROW.agent) & (literal("rule ") + rule.name == _ROW.proposer)
+    itself = literal("rule ") + rule.name
+    is_a_step = func.substr(_ROW.proposer, 1, func.length(itself + STEP_OF)) == itself + STEP_OF
+    is_its = (rule.tenant == _ROW.tenant) & (rule.agent == _ROW.agent) & ((itself == _ROW.proposer) | is_a_step)
     query = (
         select(verdicts)
         .join(rules, is_its)

@@ -15,6 +15,7 @@ from airlock.cli.commands.insight import evaluate, ledger, replay, report
 from airlock.cli.commands.review import review
 from airlock.cli.commands.revisions import revisions
 from airlock.cli.commands.rules import rules
+from airlock.cli.commands.workflow import draft, workflow
 from airlock.cli.options import Json, with_settings
 from airlock.settings import Settings
 
@@ -32,6 +33,7 @@ _GROUPS = {
     "revisions": revisions,
     "dead": dead,
     "rules": rules,
+    "workflow": workflow,
     "keys": keys,
 }
 for name, commands in _GROUPS.items():
@@ -155,6 +157,7 @@ for name, command in {
     "ledger": ledger,
     "replay": replay,
     "eval": evaluate,
+    "draft": draft,
     "audit": audit,
     "erase": erase,
 }.items():

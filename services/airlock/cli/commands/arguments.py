@@ -13,6 +13,10 @@ Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The contra
 File = Annotated[Path, typer.Argument(metavar="FILE", help="Events, as JSON Lines, JSON or CSV.")]
 Type = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="The type of events that name none.")]
 Agent = Annotated[str, typer.Argument(metavar="AGENT")]
+AnyAgent = Annotated[str | None, typer.Argument(metavar="[AGENT]")]
+ReadFacts = Annotated[
+    bool, typer.Option("--read-facts", help="Read facts and tools that were not recorded, as they are now.")
+]
 Dfid = Annotated[str, typer.Argument(metavar="DFID")]
 Note = Annotated[str, typer.Option("--note", "--reason", metavar="TEXT", help="Why, for the record.")]
 Seq = Annotated[int | None, typer.Option(metavar="N", help="Answer only if this is still the record's seq.")]

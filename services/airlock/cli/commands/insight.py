@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from airlock.cli.commands.arguments import File, OfAgent, Since, Type, moment
+from airlock.cli.commands.arguments import File, OfAgent, ReadFacts, Since, Type, moment
 from airlock.cli.options import Json, with_settings
 from airlock.settings import Settings
 
@@ -38,9 +38,7 @@ def replay(
     agent: OfAgent = None,
     cascades: Cascades = None,
     max_calls: MaxCalls = 0,
-    read_facts: Annotated[
-        bool, typer.Option("--read-facts", help="Read facts that were not recorded, as they are now.")
-    ] = False,
+    read_facts: ReadFacts = False,
     since: Since = None,
     limit: Annotated[int, typer.Option(metavar="N", min=0, help="The newest so many; 0 for all.")] = 10_000,
     as_json: Json = False,

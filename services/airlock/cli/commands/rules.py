@@ -6,13 +6,11 @@ from typing import Annotated, Literal, cast
 
 import typer
 
-from airlock.cli.commands.arguments import Agent, By, Note, Since, group, moment
+from airlock.cli.commands.arguments import Agent, AnyAgent, By, Note, Since, group, moment
 from airlock.cli.options import Json, with_settings
 from airlock.settings import Settings
 
 rules = group("Turn repeated judgments into rules, try them in shadow, approve and retire them.")
-
-AnyAgent = Annotated[str | None, typer.Argument(metavar="[AGENT]")]
 
 
 @rules.command()

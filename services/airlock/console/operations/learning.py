@@ -6,9 +6,10 @@ from datetime import datetime
 from airlock.console.operations.parts import Parts
 from airlock.flow.values import signed
 from airlock.learning.ledger import Ledger, ledgers
-from airlock.learning.life import Standing, Unused
+from airlock.learning.life import Unused
 from airlock.learning.orders import Choice, Mined, Mining, Move
 from airlock.learning.report import Report, report
+from airlock.learning.standing import Standing
 from airlock.log.usage import Usage
 from airlock.store import rules
 from airlock.store.rules import Learned

@@ -5,9 +5,10 @@ from pydantic import AwareDatetime
 from airlock.console.roles import OPERATORS, REVIEWERS
 from airlock.console.routes.declaring import Caller, Routes, Tenant
 from airlock.learning.ledger import Ledger
-from airlock.learning.life import Standing, Unused
+from airlock.learning.life import Unused
 from airlock.learning.orders import Choice, Mined, Mining, Move
 from airlock.learning.report import Report
+from airlock.learning.standing import Standing
 from airlock.store.rules import Learned
 
 route = Routes()

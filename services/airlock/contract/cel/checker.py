@@ -59,7 +59,8 @@ def in_words(kind: Kind | None) -> str:
 
 
 class Checker:
-    def __init__(self, *, keeps_fractions: bool = False) -> None:
+    def __init__(self, aliases: Mapping[str, str], *, keeps_fractions: bool = False) -> None:
+        self._aliases = aliases
         self._keeps_fractions = keeps_fractions
         self.reads: set[str] = set()
         """Every path that is read, such as `facts.customer` and `facts.customer.tier`."""
@@ -69,6 +70,8 @@ class Checker:
         """The paths whose whole value is used, and not only a field of it."""
         self.sums: list[Node] = []
         """Those outside every loop. Their values explain a check to a person."""
+        self.aliased: dict[str, Node] = {}
+        """Likewise the fields of aliases, as they were written."""
         self._iterations = 1
 
     def shape(self, node: Node, names: Names) -> Field:
@@ -81,6 +84,9 @@ class Checker:
             case "const":
                 value = constant(node)
                 return Field.model_construct(type=KINDS.get(type(value)), const=value)
+            case "ident" if node.ident.name in self._aliases.keys() - names.keys():
+                node.CopyFrom(Tree(self._aliases[node.ident.name]).root)
+                return self.shape(node, names)
             case "ident":
                 return self._name(node.ident.name, names)
             case "select":
@@ -116,6 +122,8 @@ class Checker:
             raise BadExpression(unknown("field", select.field, owner.properties, f"{base}." if base else ""))
         if path := path_of(node):
             self.reads.add(path)
+        if base in self._aliases and self._iterations == 1 and not select.test_only:
+            self.aliased[f"{base}.{select.field}"] = copy(node)
         if not select.test_only:
             return (owner.properties or {}).get(select.field, ANYTHING)
         self.guards.add(path or "")

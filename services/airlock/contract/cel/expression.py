@@ -1,6 +1,7 @@
 """A compiled expression. It gives a value or raises Unknown; an error is never a value."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -16,13 +17,21 @@ _MISSING_KEY = re.compile(r'Key not found in map : "(.*)"')
 
 
 class Expression:
-    def __init__(self, text: str, names: Names, *, is_path: bool = False, keeps_fractions: bool = False) -> None:
+    def __init__(
+        self,
+        text: str,
+        names: Names,
+        aliases: Mapping[str, str] | None = None,
+        *,
+        is_path: bool = False,
+        keeps_fractions: bool = False,
+    ) -> None:
         """Raises BadExpression unless the text makes sense for these names."""
         self.text = " ".join(text.split())
         self.tree = Tree(escaping.as_expression(text) if is_path else text)
         if is_path:
             escaping.escape_parts(self.tree.root)
-        checker = Checker(keeps_fractions=keeps_fractions)
+        checker = Checker(aliases or {}, keeps_fractions=keeps_fractions)
         self.shape = checker.shape(self.tree.root, names)
         self._reads = sorted(checker.reads)
         self.wholes = [tuple(path.split(".")) for path in sorted(checker.wholes)]
@@ -33,6 +42,7 @@ class Expression:
         self.needed_params = _under("params", checker.reads - checker.guards)
         self._program = self.tree.program()
         self._sums = [self.tree.program(node) for node in checker.sums]
+        self._aliased = {name: self.tree.program(node) for name, node in checker.aliased.items()}
 
     def holds(self, scope: Scope) -> bool:
         answer = self._evaluate(scope)
@@ -50,6 +60,9 @@ class Expression:
     def given(self, scope: Scope) -> str:
         """The expression with the values that it read, for a person."""
         values = [f"{path} = {value!r:.80}" for path in self._reads if (value := scope.scalar(path)) is not None]
+        for name, program in self._aliased.items():
+            if (result := program.eval(scope.activation(self.facts))).type() != cel.Type.ERROR:
+                values.insert(0, f"{name} = {result.plain_value()!r:.80}")
         for position, program in enumerate(self._sums, 1):
             if type(total := program.eval(scope.activation(self.facts)).plain_value()) in (int, float):
                 values.insert(position - 1, f"{'the sum' if len(self._sums) == 1 else f'sum {position}'} = {total!r}")

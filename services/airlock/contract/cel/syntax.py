@@ -40,7 +40,8 @@ class BadExpression(ValueError):
 
 @cache
 def environment() -> Any:
-    names = dict.fromkeys(("event", "params", "facts", "found", "result"), cel.Type.Map(cel.Type.STRING, cel.Type.DYN))
+    maps = ("event", "params", "facts", "found", "result", "valuation", "steps")
+    names = dict.fromkeys(maps, cel.Type.Map(cel.Type.STRING, cel.Type.DYN))
     extensions = [ext_strings.ExtStrings(), ext_math.ExtMath()]
     return cel.NewEnv(
         variables=names | {"dfid": cel.Type.STRING}, extensions=extensions, functions=builtins.declarations()

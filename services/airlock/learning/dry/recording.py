@@ -3,6 +3,7 @@
 from collections import defaultdict
 from functools import partial
 from itertools import takewhile
+from typing import cast
 
 from msgspec import Struct
 
@@ -13,7 +14,7 @@ from airlock.contract.reads import Tool
 from airlock.facts.reader import Facts
 from airlock.facts.rows import TooMuch
 from airlock.flow.deliberation import Sample
-from airlock.flow.flow import Entry, Flow, Json, Proposal
+from airlock.flow.flow import FORMAT, Entry, Event, Flow, Json, Proposal
 from airlock.flow.record import Record
 from airlock.flow.status import Decider, Reason, Stage, Status
 
@@ -77,6 +78,12 @@ class Recording:
         )
         return Outcome(verdict, record.action, record.params, by, self._cost)
 
+    def flow(self, tenant: Tenant, agent: Agent) -> Flow:
+        """As it was when it first came to the router."""
+        record = self.record
+        event = Event(record.event_id or "", record.event_type or "", record.event, record.dfid, record.source or "")
+        return Flow(FORMAT, record.dfid, record.tenant, agent.name, tenant.revision, event, trail=record.trail[:1])
+
     def samples(self, like: Sample) -> list[Sample]:
         """The next round that this model gave on these very instructions."""
         rounds = self._rounds[_asked(like)]
@@ -89,12 +96,13 @@ class Recording:
         )
 
     def look_up(self, flow: Flow, tenant: Tenant, agent: Agent, tool: Tool, params: Json) -> Rows:
-        for lookup in self.record.lookups:
-            if (lookup.tool, lookup.params) == (tool.name, params):
-                if lookup.error:
-                    raise TooMuch(lookup.error)  # which is told to the model as it was then
-                rows: Rows = lookup.result
-                return rows
+        made = [(each.tool, each.params, each.result, each.error) for each in self.record.lookups]
+        made += [(each.call, each.params, each.result, None) for each in self.record.steps]
+        for name, given, result, error in made:
+            if (name, given) == (tool.name, params):
+                if error:
+                    raise TooMuch(error)  # which is told to the model as it was then
+                return cast(Rows, result)
         if self._otherwise:
             return self._otherwise.look_up(flow, tenant, agent, tool, params)
         raise Untold(f"tools.{tool.name} was not recorded with these arguments")

@@ -18,7 +18,7 @@ AS_IT_IS = "as it is"
 
 def variants(bundle: Bundle, learned: Sequence[Live], agent: str | None, cascades: Sequence[str]) -> dict[str, Tenant]:
     """The contracts as they are or, for each cascade, with those models in the place of the agent's own."""
-    plain = load_bundle(bundle)
+    plain, learned = load_bundle(bundle), [each for each in learned if each.state == "active"]
     if agent and agent not in plain.agents:
         raise UsageError(unknown("agent", agent, plain.agents))
     if not cascades:

@@ -1,0 +1,1 @@
+"""Has a model write a contract or a workflow, for a person to read. Nothing here is stored or applied."""
