@@ -52,7 +52,7 @@ def _differences(case: Scripted, record: Record) -> Iterator[str]:
         yield "its event was not accepted"
     for key, expected in case.spec.expect.items():
         got = next(_refusing(record), None) if key == "check" else getattr(record, key)
-        got = [each.call for each in record.steps] if key == "steps" else got
+        got = [*(e.tool for e in record.lookups), *(e.call for e in record.steps)] if key == "steps" else got
         if got != expected:
             yield f"{key} is {encode(got).decode()}, not {encode(expected).decode()}"
 

@@ -67,8 +67,7 @@ def cost_of(draft: Draft) -> str:
     return f"{counted(len(draft.calls), 'round')}, {tokens:,} tokens, {dollars(money / NANO)}"
 
 
-async def write_draft(settings: Settings, task: str, folder: Path, asking: Asking, as_json: bool) -> None:
-    task, contracts = signed("task", task), settings.contracts or Path("contracts")
+def _require_a_new_home(folder: Path, contracts: Path) -> None:
     if folder.exists():
         raise UsageError(f"{folder} exists already; name a new folder with --out")
     if not re.fullmatch(NAME_PATTERN, folder.name):
@@ -77,12 +76,17 @@ async def write_draft(settings: Settings, task: str, folder: Path, asking: Askin
         raise UsageError(
             f"whatever is in {contracts} gets applied; draft into another folder, and move it once it is read"
         )
-    is_named_there = not asking.is_spelt_out and (settings.contracts or contracts.is_dir())
-    known = {
-        n: m
-        for each in (load_folder(contracts, settings.tenant) if is_named_there else ())
-        for n, m in each.tenant.models.items()
-    }
+
+
+def _models_in(contracts: Path, settings: Settings) -> dict[str, Model]:
+    loaded = load_folder(contracts, settings.tenant) if settings.contracts or contracts.is_dir() else ()
+    return {name: model for each in loaded for name, model in each.tenant.models.items()}
+
+
+async def write_draft(settings: Settings, task: str, folder: Path, asking: Asking, as_json: bool) -> None:
+    task, contracts = signed("task", task), settings.contracts or Path("contracts")
+    _require_a_new_home(folder, contracts)
+    known = {} if asking.is_spelt_out else _models_in(contracts, settings)
     async with asking.drafter(settings, known) as drafter:
         notice(f"Asking {drafter.model.name} ({drafter.model.model.written}), up to {counted(asking.rounds, 'time')}.")
         draft = await draft_contract(drafter, task, folder.name)

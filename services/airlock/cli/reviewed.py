@@ -5,8 +5,7 @@ import sys
 from collections import defaultdict
 from datetime import datetime
 
-from airlock.cli.connection import connect, tenant_of
-from airlock.cli.mining import agent_in_force
+from airlock.cli.connection import connect, in_force, tenant_of
 from airlock.cli.output import counted, notice
 from airlock.console.api import PAGE
 from airlock.console.spreadsheet import defused
@@ -20,7 +19,7 @@ from airlock.settings import Settings
 async def export_reviewed(settings: Settings, name: str, since: datetime, *, as_examples: bool) -> None:
     said, judged = defaultdict(list), []
     async with connect(settings) as api:
-        agent = await agent_in_force(api, tenant := await tenant_of(api, settings), name)
+        _, agent = await in_force(api, tenant := await tenant_of(api, settings), name)
         if as_examples and not has_public_text(agent):
             raise UsageError(f"{name} has no text_field that is not private, so it can have no examples")
         for each in await api.reviewed(tenant, name, since):
@@ -40,5 +39,5 @@ async def export_reviewed(settings: Settings, name: str, since: datetime, *, as_
             [("text", "action"), *(row for row in rows if row[0].strip())]
         )
     else:
-        sys.stdout.write(as_yaml("cases", [case_of(*each, agent) for each in judged]))
+        sys.stdout.write(as_yaml({"cases": [case_of(*each, agent) for each in judged]}))
     notice(f"Exported {counted(len(judged), 'decision')}. They hold real events, so look before you commit them.")

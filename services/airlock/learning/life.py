@@ -145,7 +145,8 @@ class Life:
         with self.store.transaction() as transaction:
             revision = registry.lock(transaction, tenant)[0]
             for revision_before, (rule, seen) in enumerate(_doubted(transaction, tenant, proposer), revision):
-                why = f"people overruled {seen.checked - seen.right} of the last {seen.checked} decisions of it that they saw"
+                wrong = seen.checked - seen.right
+                why = f"people overruled {wrong} of the last {seen.checked} decisions of it that they saw"
                 self._demote(transaction, rule, seen, why, revision_before)
         self.catalog.revisions(fresh=True)
 

@@ -29,7 +29,7 @@ def standing_of(rule: Learned, seen: Evidence, fired: int) -> Standing:
 
 
 def is_among_all(rule: Standing, move: Move) -> bool:
-    """A rule that was demoted, or that does badly in shadow, is approved only by name. A workflow moves only by name."""
+    """A rule that was demoted, or that does badly in shadow, is approved only by name. A workflow always is."""
     if rule.workflow is not None:
         return False
     if move == "approve" and rule.state == "shadow":

@@ -101,7 +101,7 @@ async def draft_contract(drafter: Drafter, task: str, tenant: str) -> Draft:
 
 
 def write_files(folder: Path, written: Json, model: LanguageModel) -> list[Path]:
-    """Into a new folder. The model that drafted it is the one that will score; a key that is written out is not copied."""
+    """Into a new folder. The model that drafted it will do the scoring. A key that is written out is not copied."""
     entry = model.spec.model_dump(mode="json", exclude_unset=True, exclude={"timeout"})
     entry["max_tokens"] = max(model.spec.max_tokens, 2_048)
     if model.spec.api_key and not VARIABLE.fullmatch(model.spec.api_key):
