@@ -1,4 +1,4 @@
-"""`airlock`, which kills itself once a number of slow actions have all come to one boundary.
+"""`airlock`, which kills itself once a number of slow actions, or of batches, have come to one boundary.
 
 Usage: python -m tests.support.dying BOUNDARY COUNT ARGUMENTS...
 """
@@ -36,12 +36,18 @@ async def publish_nothing(batches, dispatch):
     arrive(*dispatch.records) if dispatch.records else await deliver(batches, dispatch)
 
 
+async def deliver_only_some(batches, dispatch):
+    arrive(dispatch)
+    await deliver(batches, dispatch)
+
+
 setattr(
     *{
         "before the claim": (Sender, "_attend", stop_here),
         "after the claim": (Sender, "_send", stop_here),
         "after the effect": (Sender, "_send", stop_after_sending),
         "before publishing": (Batches, "deliver", publish_nothing),
+        "before a delivery": (Batches, "deliver", deliver_only_some),
     }[boundary]
 )
 main()

@@ -1,5 +1,6 @@
 """Two proposers on one budget, and a real language model behind the gate."""
 
+from tests.support.examples import INVOICES
 import csv
 import json
 
@@ -95,3 +96,20 @@ def test_no_answer_of_a_real_small_model_is_executed_outside_the_contract(airloc
     )
     assert all(type(cents) is int and 1 <= cents <= 1000 for _, cents in refunds)
     assert crm.refunds() == sorted(refunds)
+
+
+@pytest.mark.model
+def test_a_real_small_model_investigates_within_its_bounds(airlock, start):
+    server, books = start(ollama.ollama()), Crm(f"sqlite:///{airlock.folder}/books.db", INVOICES.schema)
+    model = {"provider": "openai", "base_url": server.base_url, "model": server.model, "max_tokens": 96}
+    budget = {"steps": 2, "attempts": 2, "tokens": 8_000}
+    INVOICES.write(airlock.folder / "c", books.url, model, judgment=INVOICES.agent["judgment"] | {"budget": budget})
+
+    records = airlock.json("run", airlock.write_events(INVOICES.events), "--contracts", "c")
+    server.stop()
+
+    assert any(sample["outcome"] == "answer" for record in records for sample in record["samples"])
+    assert all(len(r["lookups"]) <= 2 and 1 <= r["model_calls"] <= 4 and 100 < r["tokens"] <= 8_000 for r in records)
+    assert {record["status"] for record in records} <= {"executed", "escalated"}
+    right = {("I1", "PO-1042"), ("I2", "PO-2007"), ("I4", "PO-3003")}
+    assert set(books.run("SELECT invoice, order_number FROM matches")) <= right
