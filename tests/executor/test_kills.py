@@ -1,8 +1,5 @@
 """SIGKILL at each boundary, for each kind of slow action."""
 
-from tests.testbed.waiting import wait_until
-from tests.support.scripted import Say
-from tests.support.examples import INVOICES, RETURNS, clerk
 import json
 import signal
 import sys
@@ -11,8 +8,11 @@ import pytest
 
 from tests.support import shop
 from tests.support.actions import desk, hook
+from tests.support.examples import INVOICES, RETURNS, clerk
 from tests.support.pipeline import outcomes
+from tests.support.scripted import Say
 from tests.testbed import ROOT
+from tests.testbed.waiting import wait_until
 
 # The tries that reach its target, and the end: for an action that is idempotent, and for one that is not.
 EXPECTED = {

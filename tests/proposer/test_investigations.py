@@ -133,7 +133,9 @@ def test_a_result_that_is_too_large_is_withheld_and_a_private_column_is_never_sh
 def test_an_argument_stays_a_value_in_a_query_and_in_a_path(embedded, llm, api):
     llm.answers(act("find_order", number="' OR 1=1 --"), act("fetch", number="../admin?x=#"), act("unrouted"))
     fetch = {"params": TOOLS["find_order"]["params"], "http": {"connection": "erp", "path": "/o/{params.number}"}}
-    INVOICES.apply(embedded, llm.model(), {"connections": {"erp": {"base_url": api.url}}}, tools=TOOLS | {"fetch": fetch})
+    INVOICES.apply(
+        embedded, llm.model(), {"connections": {"erp": {"base_url": api.url}}}, tools=TOOLS | {"fetch": fetch}
+    )
 
     (record,) = embedded.decide(TYPO)
 

@@ -104,7 +104,7 @@ def test_a_workflow_that_is_run_again_does_not_repeat_what_it_has_done(embedded)
     assert "after it had run restock" in stopped.detail
     embedded.crm.run("ALTER TABLE away RENAME TO card_refunds")
 
-    again = embedded.answer(stopped, "change", action="take_back")
+    again = embedded.answer(embedded.answer(stopped, "not-acted"), "change", action="take_back")
 
     assert (again.status, effects(embedded)) == ("executed", (1, 1, 0))
 

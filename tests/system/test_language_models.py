@@ -1,6 +1,5 @@
 """Two proposers on one budget, and a real language model behind the gate."""
 
-from tests.support.examples import INVOICES
 import csv
 import json
 
@@ -8,6 +7,7 @@ import pytest
 
 from tests.support import shop, topics
 from tests.support.crm import Crm
+from tests.support.examples import INVOICES
 from tests.support.scripted import Say, act
 from tests.testbed import ROOT, ollama
 

@@ -66,7 +66,7 @@ def _as_if_run(last: Flow | Step, script: Script) -> Step:
     if not isinstance(last, Flow):
         return last
     if last.claim and last.claim.workflow:
-        return begun(last)
+        return Forward(begun(last).flow, Stage.ROUTER)
     if last.errand and last.proposal and script.fails(last.proposal.action):
         return Stop(last, Refusal(Reason.EXECUTION_FAILED, "The case has it fail."))
     return Done(last, "It would be executed.")

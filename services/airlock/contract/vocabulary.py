@@ -68,7 +68,7 @@ class Vocabulary:
         try:
             expression = Expression(text, names, self._aliases, **reading)
         except BadExpression as error:
-            named = (path for path in self.prohibited if re.search(rf"\.{re.escape(path[-1])}\b", text))
+            named = (path for path in self.prohibited if re.search(rf"""[.'"]{re.escape(path[-1])}\b""", text))
             self.refuse(place, next(map(_is_prohibited, named), str(error)))
             return Expression("null", {})
         for path in (path for path in self.prohibited if _names_column(expression, path)):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from airlock.flow.flow import Course, Entry, Flow
 from airlock.flow.record import Record
 from airlock.flow.status import FINAL, Reason, Refusal, Stage, Status
-from airlock.flow.steps import Defer, Done, Forward, Stop, Wait
+from airlock.flow.steps import Defer, Done, Stop, Wait
 
 _Change = Wait | Defer | Stop | Done
 _WITHOUT_EFFECT = (
@@ -15,13 +15,16 @@ _WITHOUT_EFFECT = (
 """A workflow may try another way after these. Doubt, and an unknown outcome, are a person's as they always are."""
 
 
-def begun(flow: Flow) -> Forward:
-    """A flow whose action is a workflow, and has been claimed. The router takes its steps."""
+def begun(flow: Flow) -> Defer:
+    """A flow whose action is a workflow, and has been claimed. The router takes its steps.
+
+    It goes by way of the store, since on the embedded bus the router is still waiting for the executor.
+    """
     assert flow.proposal
     assert flow.claim
     assert flow.claim.workflow
     course = Course(*flow.claim.workflow, flow.proposal, flow.claim, first=len(flow.steps))
-    return Forward(replace(flow, course=course, claim=None, grant=None, hold=None), Stage.ROUTER)
+    return Defer(replace(flow, course=course, claim=None, grant=None, hold=None), at_once=True, to=Stage.ROUTER)
 
 
 def as_workflows_have_it(step: _Change) -> _Change:

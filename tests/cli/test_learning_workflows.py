@@ -34,11 +34,9 @@ def test_investigations_become_a_workflow_that_needs_no_model_until_the_world_ch
 
     def invoices(numbers, successor="'NEW-{n}'"):
         """Each names an order that was cancelled, and replaced by another."""
-        rows = (
-            f"('OLD-{n}', 'mill', {n}, 'cancelled', {successor.format(n=n)}, ''), ('NEW-{n}', 'mill', {n}, 'open', NULL, '')"
-            for n in numbers
-        )
-        books.run(f"INSERT INTO orders VALUES {', '.join(rows)}")
+        old = [f"('OLD-{n}', 'mill', {n}, 'cancelled', {successor.format(n=n)}, '')" for n in numbers]
+        new = [f"('NEW-{n}', 'mill', {n}, 'open', NULL, '')" for n in numbers]
+        books.run(f"INSERT INTO orders VALUES {', '.join(old + new)}")
         events = [INVOICES.event(invoice=f"I{n}", supplier="mill", order=f"OLD-{n}", cents=n) for n in numbers]
         asked, records = len(llm.requests), airlock.json("run", airlock.write_events(events))
         return records, len(llm.requests) - asked
@@ -75,7 +73,7 @@ def test_investigations_become_a_workflow_that_needs_no_model_until_the_world_ch
     records, calls = invoices(range(200, 215), successor="NULL")
     assert (calls, {each["steps"][-1]["call"] for each in records}) == (0, {"query_supplier"})
     assert (standing()["state"], standing()["was_demoted"]) == ("shadow", True)
-    assert "rule.demoted" in [each["kind"] for each in airlock.json("alerts")]
+    assert "rule.demoted" in [each["kind"] for each in airlock.json("breaker", "history")]
 
     (record,), calls = invoices([300], successor="NULL")
     assert (record["decided_by"], record["params"], calls) == ("model", {"order": "NEW-300"}, 3)
