@@ -55,5 +55,5 @@ values:
   prohibited: [event.bids.owner_nationality]
   then:
     - {min_score: 6, action: award, params: {reason: valuation.reason}}
-    - {action: tender_again}
+    - {declines: true, action: tender_again}
   if_missing: {action: ask_for_documents, params: {missing: valuation.missing}}

@@ -22,7 +22,7 @@ def with_(**values):
 
 def test_a_draft_is_repaired_against_check_and_its_cases_and_is_not_applied(airlock, llm):
     misspelt = with_(constraints={"in-budget": "option.prize <= event.budget"})
-    failing = with_(then=[{"min_score": 10, "action": "book"}, {"action": "decline"}])
+    failing = with_(then=[{"min_score": 10, "action": "book"}, {"declines": True, "action": "decline"}])
     llm.answers("Gladly!", misspelt, failing, EXAMPLE)
 
     assert "Drafted in 4 rounds" in draft(airlock, llm).stdout
@@ -52,6 +52,7 @@ def test_a_draft_may_not_act_or_name_a_file_elsewhere(airlock, llm):
 
     assert "an action has a run" in draft(airlock, llm, "--rounds", "1", status=1).stderr
     assert {file.parent.name for file in airlock.folder.rglob("*.yaml")} == {"draft"}
+    assert "os:abort" not in (airlock.folder / "drafts/draft/agent.yaml").read_text()
 
 
 @pytest.mark.parametrize(("folder", "why"), [("contracts/new", "gets applied"), (".", "exists already")])

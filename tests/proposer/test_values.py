@@ -5,6 +5,8 @@ from copy import deepcopy
 import pytest
 
 from airlock.contract.problems import ContractError
+from airlock.control.bulk import Order
+from airlock.flow.selection import Selection
 from tests.support.examples import SUPPLIERS, replayed_offline
 from tests.support.pipeline import outcomes
 
@@ -173,3 +175,56 @@ def test_a_valuation_is_replayed_with_no_model(embedded, llm):
     differences, tally = replayed_offline(embedded)
 
     assert (differences, tally.replayed, len(llm.requests)) == ([], 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "data", "reason"),
+    [
+        (scores(insolvent="Prices hold"), {}, "EVIDENCE_CONFLICT"),
+        (scores((10, 10, 10)), {"budget_cents": 80_000}, "FACT_VIOLATION"),
+    ],
+)
+def test_no_second_model_is_asked_to_get_round_a_veto_or_a_constraint(embedded, llm, first, data, reason):
+    models = dict.fromkeys(("llm", "larger"), llm.model())
+    changes = {"settings": {"models": models}, "judgment": {"models": list(models), "samples": 1}}
+
+    record = decide(embedded, llm, first, scores((5, 5), (9, 9)), changes=changes, **data)
+
+    assert (record.reason, len(llm.requests)) == (reason, 1)
+
+
+def test_a_retry_does_not_end_a_cooling_off(embedded, llm):
+    held = decide(embedded, llm, scores((10, 8, 1)), scores((10, 8, 5)))
+    embedded.pass_time(days=2, seconds=1)
+    (asked,) = embedded.moved_on(held)
+
+    order = Order(selection=Selection(agent="support"), by="lead", note="Again.")
+    embedded.call(embedded.app.operations.in_bulk, "acme", "retry", order)
+
+    assert outcomes([held, asked, *embedded.moved_on(asked)]) == ["COOLING_OFF", *["APPROVAL_REQUIRED"] * 2]
+
+
+@pytest.mark.parametrize(("column", "is_shown"), [("CARD", True), ("crad", False)])
+def test_a_prohibited_column_reaches_no_prompt_even_when_it_is_misspelt(embedded, llm, column, is_shown):
+    embedded.crm.run("CREATE TABLE owners AS SELECT 'a firm' AS name, 'a secret' AS card")
+    changes = {
+        "settings": {"databases": {"crm": embedded.crm.url}},
+        "facts": {"owner": {"database": "crm", "sql": "SELECT * FROM owners"}},
+        "values": VALUES | {"prohibited": [f"facts.owner.{column}"]},
+    }
+
+    decide(embedded, llm, changes=changes)
+
+    assert {("a firm" in each.message, "a secret" in each.message) for each in llm.requests} == {(is_shown, False)}
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"values": VALUES | {"then": [{"action": "tender_again"}]}}, "declines: true"),
+        ({"max_age": "1d"}, "no shorter than max_age"),
+    ],
+)
+def test_terms_that_would_not_bind_or_could_not_be_met_are_refused(embedded, llm, changes, complaint):
+    with pytest.raises(ContractError, match=complaint):
+        SUPPLIERS.apply(embedded, llm.model(), **changes)

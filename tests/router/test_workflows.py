@@ -5,6 +5,9 @@ from copy import deepcopy
 import pytest
 
 from airlock.contract.problems import ContractError
+from airlock.control.bulk import Order
+from airlock.flow.errors import AirlockError
+from airlock.flow.selection import Selection
 from tests.support.examples import RETURNS, data_in, replayed_offline
 from tests.support.pipeline import outcomes
 from tests.support.scripted import act
@@ -96,7 +99,7 @@ def test_an_approval_step_waits_in_the_review_queue(embedded, like, verdict, ans
     assert (outcomes(ended(embedded, parent)), effects(embedded)) == ([outcome], done)
 
 
-def test_a_workflow_that_is_run_again_does_not_repeat_what_it_has_done(embedded):
+def test_a_workflow_that_stopped_half_way_keeps_its_key_and_never_runs_again(embedded):
     RETURNS.apply(embedded, **changed(2, fallback=None))
     embedded.crm.run("ALTER TABLE card_refunds RENAME TO away")
     (stopped,) = embedded.decide(SOUND)
@@ -104,9 +107,52 @@ def test_a_workflow_that_is_run_again_does_not_repeat_what_it_has_done(embedded)
     assert "after it had run restock" in stopped.detail
     embedded.crm.run("ALTER TABLE away RENAME TO card_refunds")
 
-    again = embedded.answer(embedded.answer(stopped, "not-acted"), "change", action="take_back")
+    for verdict in ("approve", "reject", "not-acted"):
+        with pytest.raises(AirlockError, match="taken effect"):
+            embedded.answer(stopped, verdict)
+    records = [*embedded.decide(RETURNS.event()), embedded.answer(stopped, "acted"), *embedded.decide(RETURNS.event())]
 
-    assert (again.status, effects(embedded)) == ("executed", (1, 1, 0))
+    assert (outcomes(records), effects(embedded)) == (["ALREADY_DONE", "executed", "ALREADY_DONE"], (1, 0, 0))
+
+
+def test_a_step_does_not_count_on_an_act_that_is_still_to_be_settled(embedded):
+    actions = deepcopy(RETURNS.agent["actions"])
+    del actions["take_back"]["once_per"]
+    actions["restock"] |= {"once_per": "event.sale", "verify": "result.rows == 2"}
+    RETURNS.apply(embedded, actions=actions)
+
+    first, second = embedded.decide(SOUND) + embedded.decide(RETURNS.event())
+    assert (outcomes([first, second]), effects(embedded)) == (["STEP_WAITING"] * 2, (1, 0, 0))
+    embedded.answer(last_child(embedded, first), "acted")
+    embedded.pass_time(minutes=1)
+
+    assert outcomes(ended(embedded, first, second)) == ["executed"] * 2
+
+
+def test_a_step_cannot_be_changed_into_a_workflow(embedded):
+    RETURNS.apply(embedded)
+    (parent,) = embedded.decide(DEAR)
+
+    assert embedded.answer(last_child(embedded, parent), "change", action="take_back").reason == "CONTRACT_VIOLATION"
+
+
+def test_a_parent_is_passed_over_in_bulk_with_what_to_do_instead(embedded):
+    RETURNS.apply(embedded)
+    (parent,) = embedded.decide(DEAR)
+
+    order = Order(selection=Selection(dfids=(parent.dfid,)), by="lead", note="Stop.")
+    tally = embedded.call(embedded.app.operations.in_bulk, "acme", "cancel", order)
+
+    assert list(tally.passed_over) == ["waiting for a step of its workflow; cancel the last of its children instead"]
+
+
+def test_an_undo_may_run_a_workflow(embedded):
+    actions = RETURNS.agent["actions"] | {"note": {"undo": {"action": "take_back"}}}
+    RETURNS.apply(embedded, actions=actions, rules=[{"name": "all", "action": "note"}])
+
+    reversal = embedded.look_back(embedded.decide(SOUND)[0], "reverse").reversal
+
+    assert (outcomes(embedded.records([reversal])), effects(embedded)) == (["executed"], (1, 1, 0))
 
 
 def test_a_success_that_does_not_hold_goes_to_a_person(embedded):

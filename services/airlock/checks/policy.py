@@ -12,7 +12,7 @@ from airlock.contract.agent import Action, Agent, Tenant
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.scope import Scope, Unknown
 from airlock.contract.problems import unknown
-from airlock.contract.runs import Cap
+from airlock.contract.runs import Cap, Conduct
 from airlock.facts.reader import Facts
 from airlock.flow.flow import Flow, Json, Proposal
 from airlock.flow.status import Decider, Reason, Refusal
@@ -40,7 +40,7 @@ class Verdict(Struct, frozen=True, gc=False):
 def judge(flow: Flow, tenant: Tenant, agent: Agent, facts: Facts, *, is_approved: bool) -> Verdict:
     """Apply the checks in order, up to the first that refuses. One that cannot be evaluated refuses."""
     proposal = flow.proposal
-    if refusal := bounds(proposal, agent):
+    if refusal := bounds(proposal, agent) or _nested(flow, agent):
         return Verdict(proposal, refusal, {"bounds": refusal.reason})
     assert proposal
     action, checks = agent.actions[proposal.action], {"bounds": "passed"}
@@ -97,6 +97,13 @@ def bounds(proposal: Proposal | None, agent: Agent) -> Refusal | None:
     else:
         fault = action.asked.fault(action.without_computed(proposal.params))
     return _outside(fault) if fault else None
+
+
+def _nested(flow: Flow, agent: Agent) -> Refusal | None:
+    """Only a person's change can ask for this. The step would wait for the key of the flow that waits for it."""
+    if flow.errand and flow.proposal and isinstance(agent.actions[flow.proposal.action].run, Conduct):
+        return _outside(f"{flow.proposal.action} runs a workflow, so it cannot be a step of one")
+    return None
 
 
 def changed_since(earlier: Proposal | None, proposal: Proposal | None) -> Refusal | None:

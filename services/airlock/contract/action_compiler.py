@@ -78,6 +78,8 @@ class ActionCompiler:
         return computed, frozenset(private)
 
     def _cooling_off(self, place: Place, spec: CoolingSpec, params: Params) -> CoolingOff:
+        if (max_age := self._words.spec.max_age) and spec.period >= max_age:
+            self._words.refuse((*place, "period"), "it is no shorter than max_age, so what is confirmed would expire")
         return CoolingOff(spec.period, self._scored.expression((*place, "when"), spec.when, params, "boolean"))
 
     def _undo(self, place: Place, spec: UndoSpec, params: Params) -> Undo | None:

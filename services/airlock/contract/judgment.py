@@ -84,6 +84,8 @@ class Judgment:
     examples: Examples | None
     max_error: float
     sends_back: bool = False
+    only_scores: bool = False
+    """Other scores must not get round a veto or a constraint, so those go to a person and to no other model."""
 
     @property
     def is_external(self) -> bool:
@@ -110,6 +112,7 @@ class Judgment:
             self.is_external
             or deliberation.attempts >= leash.budget.attempts
             or refusal.reason not in _WORTH_ANOTHER_MODEL
+            or (self.only_scores and refusal.reason in _BY_EVIDENCE)
         ):
             return None
         if deliberation.position + 1 < len(self.models):

@@ -48,7 +48,7 @@ class JudgmentCompiler:
         to_train = any(isinstance(model, LocalClassifier) for model in models)
         examples = self.examples(("judgment", "examples"), spec.examples, to_train=to_train)
         plain = tuple(action for action in actions if not object_of(self._spec.actions[action].asked).needed())
-        return Judgment(models, actions, plain, examples, spec.max_error, spec.send_back)
+        return Judgment(models, actions, plain, examples, spec.max_error, spec.send_back, bool(self._spec.values))
 
     def answerer(self) -> LanguageModel | None:
         """The model that answers `ask`: the first language model of the cascade, else the tenant's only one."""

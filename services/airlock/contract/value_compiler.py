@@ -65,7 +65,7 @@ class ValueCompiler:
                 words.refuse((*_PLACE, "criteria", name), f"{'.'.join(path)} is prohibited, so it cannot be a reason")
         scores = [-1 if each.min_score is None else each.min_score for each in spec.then]
         if scores != sorted(set(scores), reverse=True):
-            words.refuse((*_PLACE, "then"), "put the highest min_score first, and the one with none last")
+            words.refuse((*_PLACE, "then"), "put the highest min_score first, and the one that declines last")
 
     def _options(self, place: Place, spec: OptionsSpec) -> Options:
         words = self._words

@@ -1,6 +1,6 @@
 """The keys of an agent's `values`, as they are written."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import pydantic
 
@@ -27,6 +27,16 @@ class ProposingSpec(Keys):
 
 class BandSpec(ProposingSpec):
     min_score: Annotated[float, pydantic.Field(ge=0, le=TOP_SCORE)] | None = None
+    declines: bool = False
+
+    @pydantic.model_validator(mode="after")
+    def _is_for_or_against(self) -> Self:
+        if self.declines == (self.min_score is not None):
+            raise ValueError(
+                "give either a min_score (0 for any), and constraints and vetoes bind it, "
+                "or `declines: true`, and they do not"
+            )
+        return self
 
 
 class ValuesSpec(Keys):

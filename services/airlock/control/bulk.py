@@ -30,7 +30,7 @@ Deed = Literal["retry", "cancel"]
 
 _AT_ONCE = 500
 _EXAMPLES = 10
-_QUEUES = (Queue.REVIEW, Queue.HELD, Queue.BREAKER, Queue.ACTION, Queue.CLAIM)
+_QUEUES = (Queue.REVIEW, Queue.HELD, Queue.BREAKER, Queue.ACTION, Queue.CLAIM, Queue.STEP)
 
 
 class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -145,6 +145,8 @@ def _was_held_during(stoppage: Stoppage, flow: Flow) -> bool:
 
 
 def _obstacle(deed: Deed, row: Parked) -> str | None:
+    if row.queue is Queue.STEP:
+        return f"waiting for a step of its workflow; {deed} the last of its children instead"
     if deed == "cancel" and row.flow.course and row.flow.has_taken_a_step:
         return "part of the way through a workflow"
     if row.flow.claim or row.flow.reason in (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED):

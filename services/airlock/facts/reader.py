@@ -120,7 +120,8 @@ class FactReader:
             if found is None and not fact.optional:
                 raise Unknown("its query gave no row" if isinstance(fact.source, Sql) else "its API has no such thing")
         except Unknown as unknown:
-            raise type(unknown)(f"facts.{name} is unknown: {unknown}") from None
+            kind = type(unknown) if isinstance(unknown, Unreachable) else Unknown
+            raise kind(f"facts.{name} is unknown: {unknown}") from None
         return found
 
     def _fetch(self, dfid: str, tenant: Tenant, fact: Fact, scope: Scope) -> Rows:

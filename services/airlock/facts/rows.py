@@ -83,8 +83,10 @@ def _checked(fact: Fact, rows: Rows) -> Rows:
         guarded(rows, "its row")
     except UnsafeValue as unsafe:
         raise Unknown(str(unsafe)) from None
-    if fact.prohibited_columns:
-        rows = _without(fact.prohibited_columns, rows, set())
+    if rows and fact.prohibited_columns:
+        rows = _without(fact.prohibited_columns, rows, dropped := set[str]())
+        if missing := fact.prohibited_columns - dropped:  # it may be misspelt
+            raise Unknown(f"it has no column {min(missing)} to leave out as prohibited")
     if len(canonical(rows)) > MAX_FACT_BYTES:
         raise TooMuch(f"it is larger than {MAX_FACT_BYTES // 1024} KiB; ask for less")
     return rows

@@ -120,9 +120,11 @@ def resume(flow: Flow, now: datetime) -> Forward:
 
 
 def afresh(flow: Flow) -> Flow:
-    """Discard what models have said. Its cost still counts."""
+    """Discard what models have said. Its cost still counts, and a cooling-off that has begun is seen through."""
     so_far = flow.deliberation
     # A round's number of its own keeps every earlier sample from being used again.
     fresh = so_far.rounds + bool(so_far.samples)
-    anew = Deliberation(rounds=fresh, forgiven=fresh, calls=so_far.calls, samples=so_far.samples)
+    anew = Deliberation(
+        rounds=fresh, forgiven=fresh, calls=so_far.calls, samples=so_far.samples, cooling=so_far.cooling
+    )
     return replace(flow, deliberation=anew)

@@ -52,7 +52,9 @@ async def _appraise(hearing: Hearing, model: LanguageModel, values: Values) -> F
     hearing.update(valuation=(valuation := weigh(values, terms, sheets)))
     hearing.note(_in_short(valuation), {}, read)
     band, refusal = conclude(values, valuation)
-    if len(votes := Counter(_vote(values, weigh(values, terms, [each])) for each in sheets)) > 1:
+    votes = Counter(_vote(values, weigh(values, terms, [each])) for each in sheets)
+    is_ruled_out = refusal is not None and refusal.reason in (Reason.EVIDENCE_CONFLICT, Reason.FACT_VIOLATION)
+    if len(votes) > 1 and not is_ruled_out:
         split = "; ".join(f"{count} for {key:.120}" for key, count in votes.most_common())
         refusal = Refusal(Reason.DISAGREEMENT, f"The samples of model {model.name} disagree: {split}.")
     answer = await hearing.reading(partial(_answer, hearing, band, valuation, options)) if band else None

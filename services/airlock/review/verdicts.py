@@ -66,6 +66,11 @@ def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None) 
         raise AirlockError(f"{flow.dfid} has had no effect, so there is nothing to settle")
     if review.verdict == "acted":
         return Done(flow, f"{review.by} found that it took effect.{note}")
+    if review.verdict == "not-acted" and flow.has_taken_a_step:
+        raise AirlockError(
+            f"steps of {flow.dfid} have taken effect, so it cannot run again or give up its key; "
+            "finish or undo it by hand, and settle it as acted"
+        )
     if review.verdict == "not-acted" and flow.claim and flow.claim.effect and flow.claim.acted:
         detail = f"{review.by} found that it had no effect. Its statement is committed, so only a new event can run it."
         return Done(flow, detail + note, status=Status.REJECTED)

@@ -27,12 +27,12 @@ _RESUMED_AT_ONCE = 200
 def route(case: Case, facts: Facts, now: datetime) -> Step:
     """A rule that cannot be evaluated stops the flow. It never counts as a rule that did not match."""
     flow, agent = case.flow, case.agent
+    if flow.course:
+        return advance(case, facts, now)
     if flow.reverses:
         return Stop(
             flow, Refusal(Reason.UNROUTED, f"It reverses {flow.reverses}, so only a person can say what it does.")
         )
-    if flow.course:
-        return advance(case, facts, now)
     if flow.errand:
         return run_again(case, flow.errand, now)
     scope, answers = facts.scope(flow, case.tenant, agent), dict(flow.deliberation.answers)

@@ -86,9 +86,6 @@ class Run:
     def _take(self, node: Node) -> Step | None:
         """Do the next thing at this step. None means that there is more to do at once."""
         tries = [each for each in self._tries() if each.step == node.name]
-        if not tries and (earlier := self._done_before(node)):
-            self._add(replace(earlier, child=None, to=None), "was done before, and is not repeated")
-            return None
         if not tries:
             return self._try(node, "step")
         last = tries[-1]
@@ -180,11 +177,6 @@ class Run:
 
     def _tries(self) -> tuple[Try, ...]:
         return self._flow.steps[self._course.first :]
-
-    def _done_before(self, node: Node) -> Try | None:
-        """A person may have a workflow that stopped half way run again."""
-        earlier = (each for each in self._flow.steps[: self._course.first] if each.may_have_acted)
-        return next((each for each in earlier if (each.workflow, each.step) == (self._workflow.name, node.name)), None)
 
     def _seen(self, *more: Try) -> Scope:
         """A tool that found no row is absent from `steps`, as an optional fact would be from `facts`."""

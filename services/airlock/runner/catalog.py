@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.learned import with_learned
 from airlock.contract.loader import load_bundle
-from airlock.contract.problems import ContractError, unknown
+from airlock.contract.problems import unknown
 from airlock.flow.clock import Clock
 from airlock.flow.errors import Unavailable, UnknownTenant
 from airlock.flow.flow import Flow
@@ -121,9 +121,9 @@ class Catalog:
                     bundle, live = registry.read(transaction, name, number), registry.learned(transaction, name, number)
                 try:
                     self._compiled[name] = with_learned(load_bundle(bundle, number), live)
-                except ContractError as error:
+                except Exception as error:
                     # It was valid for the release that applied it. Its flows wait for an upgrade or a new revision.
-                    raise Unavailable(f"this release cannot run revision {number} of {name}: {error}") from None
+                    raise Unavailable(f"this release cannot run revision {number} of {name}: {error}") from error
                 self._on_compile(self._compiled[name])
             return self._compiled[name]
 

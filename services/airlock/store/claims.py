@@ -57,6 +57,8 @@ def _key(flow: Flow) -> str:
 
 def _behind(flow: Flow, holder: once.Holder | None) -> Step:
     """A flow is skipped only once the act is certain. Until then the holder may yet fail and free the key."""
+    if holder and flow.errand and holder.status == Status.ESCALATED:  # the steps below would count on that act
+        return Stop(flow, Refusal(Reason.TARGET_UNAVAILABLE, f"{holder.dfid} has the same key and is to be settled."))
     if holder and holder.has_acted:
         return Stop(flow, Refusal(Reason.ALREADY_DONE, f"{holder.dfid} has the same key, and has acted or may have."))
     if holder and holder.status == Status.HELD:

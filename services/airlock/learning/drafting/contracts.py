@@ -48,7 +48,7 @@ EXAMPLE: Json = {
             "constraints": {"in-budget": "option.price <= event.budget"},
             "vetoes": {"unsafe": "It has failed a safety inspection"},
             "prohibited": ["event.offers.owner_age"],
-            "then": [{"min_score": 6, "action": "book"}, {"action": "decline"}],
+            "then": [{"min_score": 6, "action": "book"}, {"declines": True, "action": "decline"}],
         },
     },
     "cases": [
@@ -74,7 +74,7 @@ EXAMPLE: Json = {
 _INSTRUCTIONS = f"""\
 Write a contract, with test cases, for an agent that does the task in the user's message. A model will score each \
 criterion from 0 to 10, where more is better. Code then takes the weighted mean, and proposes the first action under \
-"then" whose min_score the best option reaches.
+"then" whose min_score the best option reaches. The last may have "declines" instead.
 
 - Weights and constraints are CEL over the event. A constraint may also use `option`. One that is broken escalates the \
 decision, with the reason FACT_VIOLATION.
@@ -108,6 +108,8 @@ def write_files(folder: Path, written: Json, model: LanguageModel) -> list[Path]
         entry["api_key"] = "${MODEL_API_KEY}"
     contract = written.get("contract")
     agent = contract | {"judgment": {"models": [model.name]}} if isinstance(contract, dict) else {}
+    if isinstance(agent.get("actions"), dict):  # a draft whose rounds ran out may still have a run
+        agent["actions"] = {name: _without_run(action) for name, action in agent["actions"].items()}
     name = written["name"] if _is_a_name(written.get("name")) else "agent"
     files = {
         TENANT_FILE: as_yaml({"models": {model.name: entry}}),
@@ -118,6 +120,10 @@ def write_files(folder: Path, written: Json, model: LanguageModel) -> list[Path]
     for file, text in files.items():
         (folder / file).write_text(text, encoding="utf-8")
     return [folder / file for file in files]
+
+
+def _without_run(action: object) -> object:
+    return {key: value for key, value in action.items() if key != "run"} if isinstance(action, dict) else action
 
 
 def _is_a_name(name: object) -> bool:
