@@ -32,7 +32,7 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: install  ## Decisions per CPU-second, beside DBOS
+bench: install  ## Decisions per CPU-second, beside DBOS, LangGraph and a bare relay
 	$(BIN)/python -m tests.testbed.fetch --local
 	$(BIN)/python -m benchmarks.rule_path $(ARGS)
 

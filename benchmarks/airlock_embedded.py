@@ -1,6 +1,8 @@
-"""What `airlock run` does with a file, pausing so that the caller can leave start-up out of its measure.
+"""What `airlock run` does with a file, for each tenant's file at once.
 
-python -m benchmarks.airlock_embedded CONTRACTS STATE WARM_UP.jsonl EVENTS.jsonl
+It pauses after each folder, so that the caller can leave start-up out of its measure.
+
+python -m benchmarks.airlock_embedded CONTRACTS STATE WARM_UP_FOLDER EVENTS_FOLDER
 """
 
 import asyncio
@@ -9,17 +11,22 @@ from pathlib import Path
 
 from airlock.cli.connection import connect
 from airlock.cli.run import decide
+from airlock.console.api import Api
 from airlock.contract.loader import load_folder
 from airlock.intake.files import EventFile
 from airlock.settings import Settings
 
 
+async def run(api: Api, file: Path) -> None:
+    events = EventFile(file, await api.event_types(file.stem), None)
+    await decide(api, file.stem, events, events.count)
+
+
 async def main(contracts: Path, state: Path, warm_up: Path, measured: Path) -> None:
     async with connect(Settings(state=state), creates_state=True) as api:
-        (applied,) = await api.apply([each.bundle for each in load_folder(contracts)])
-        for file, then in ((warm_up, "ready"), (measured, "done")):
-            events = EventFile(file, await api.event_types(applied.tenant), None)
-            await decide(api, applied.tenant, events, events.count)
+        await api.apply([each.bundle for each in load_folder(contracts)])
+        for folder, then in ((warm_up, "ready"), (measured, "done")):
+            await asyncio.gather(*(run(api, file) for file in folder.iterdir()))
             print(then, flush=True)
             await asyncio.to_thread(sys.stdin.readline)
 

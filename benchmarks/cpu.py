@@ -1,7 +1,9 @@
-"""The CPU time of whole families of processes."""
+"""The CPU time and the memory of processes."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -15,3 +17,8 @@ def cpu_seconds(pids: Iterable[int]) -> float:
                 times = process.cpu_times()
                 total += times.user + times.system + times.children_user + times.children_system
     return total
+
+
+def peak_megabytes(pid: int) -> float:
+    """The most that it has had resident, as Linux keeps it."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6

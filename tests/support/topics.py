@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 
 def produce(bootstrap, topic, values, headers=None, partition=None):
@@ -34,20 +34,36 @@ def consume(bootstrap, topic, until, seconds=60):
     return asyncio.run(read())
 
 
+def create(bootstrap, names, partitions):
+    _as_admin(bootstrap, lambda admin: admin.create_topics([NewTopic(name, partitions, 1) for name in names]))
+
+
+def committed(bootstrap, group):
+    """How many records the group has committed, in all."""
+    return sum(each.offset for each in _as_admin(bootstrap, lambda a: a.list_consumer_group_offsets(group)).values())
+
+
 def lag(bootstrap, group, topic):
     """How many of a topic's records the group has not committed."""
 
-    async def measure():
-        admin = AIOKafkaAdminClient(bootstrap_servers=bootstrap)
-        await admin.start()
-        try:
-            committed = await admin.list_consumer_group_offsets(group)
-            (described,) = await admin.describe_topics([topic])
-        finally:
-            await admin.close()
+    async def measure(admin):
+        committed = await admin.list_consumer_group_offsets(group)
+        (described,) = await admin.describe_topics([topic])
         partitions = [TopicPartition(topic, each["partition"]) for each in described["partitions"]]
         async with AIOKafkaConsumer(topic, bootstrap_servers=bootstrap) as consumer:
             ends = await consumer.end_offsets(partitions)
         return sum(end - (committed[each].offset if each in committed else 0) for each, end in ends.items())
 
-    return asyncio.run(measure())
+    return _as_admin(bootstrap, measure)
+
+
+def _as_admin(bootstrap, ask):
+    async def connected():
+        admin = AIOKafkaAdminClient(bootstrap_servers=bootstrap)
+        await admin.start()
+        try:
+            return await ask(admin)
+        finally:
+            await admin.close()
+
+    return asyncio.run(connected())

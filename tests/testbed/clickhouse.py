@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 from tests.testbed import ROOT, Missing, containers
 from tests.testbed.ports import free_port
@@ -51,12 +52,18 @@ class LocalClickHouse(Program):
         return _new_database(self._port)
 
 
+def count(url, table):
+    parts = urlsplit(url)
+    return int(_execute(parts.port, f"SELECT count() FROM {parts.path[1:]}.{table}", 30))
+
+
 def _execute(port, sql, seconds):
     with closing(HTTPConnection("127.0.0.1", port, timeout=seconds)) as connection:
         connection.request("POST", "/", sql)
         response = connection.getresponse()
         if response.status != 200:
             raise HTTPException(response.read().decode(errors="replace"))
+        return response.read()
 
 
 def _answers(port):

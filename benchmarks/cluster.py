@@ -1,0 +1,60 @@
+"""Airlock as six processes, on a Kafka, a PostgreSQL and a ClickHouse engine of its own."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from aiokafka import AIOKafkaProducer
+
+from airlock.flow.status import Stage
+from benchmarks.workload import SCHEMA, Workload
+from tests.support.command import Command
+from tests.support.crm import Crm
+from tests.testbed import clickhouse, kafka, postgres
+from tests.testbed.waiting import wait_until
+
+
+@dataclass(frozen=True)
+class Cluster:
+    bootstrap: str
+    pids: dict[str, int]
+    shop: Crm
+    log: str
+
+    def wait_until_logged(self, count: int) -> None:
+        wait_until(lambda: clickhouse.count(self.log, "decisions") >= count, "the decisions", 3_600, every=1)
+
+
+@contextmanager
+def cluster(folder: Path, workload: Workload) -> Iterator[Cluster]:
+    with ExitStack() as started:
+        broker, database, log = (
+            started.enter_context(each(local=True)) for each in (kafka.kafka, postgres.postgres, clickhouse.clickhouse)
+        )
+        shop, airlock = Crm(database.new_database(), SCHEMA), started.enter_context(Command(folder))
+        stores = {"database_url": database.new_database(), "clickhouse_url": log.new_database()}
+        # Each tenant's topics get partitions by its own traffic.
+        partitions = {"partitions": max(1, 6 // workload.tenants)}
+        airlock.use({"kafka": broker.bootstrap, "grant_keys": uuid4().hex} | stores)
+        airlock("migrate")
+        airlock.use(partitions)
+        airlock("apply", workload.write_contracts(folder / "contracts", shop))
+        servers = {str(stage): airlock.serve(stage) for stage in Stage}
+        pids = {name: server.wait_until_ready().process.pid for name, server in servers.items()}
+        pids |= {"Kafka": broker.pid, "PostgreSQL": database.pid, "ClickHouse": log.pid}
+        yield Cluster(broker.bootstrap, pids, shop, stores["clickhouse_url"])
+
+
+def publish(bootstrap: str, topics: Mapping[str, Iterable[bytes]]) -> None:
+    """One event to each topic in turn, as fast as they are taken."""
+
+    async def send() -> None:
+        async with AIOKafkaProducer(bootstrap_servers=bootstrap, linger_ms=100, enable_idempotence=True) as producer:
+            for events in zip(*topics.values(), strict=True):
+                for topic, event in zip(topics, events, strict=True):
+                    await producer.send(topic, event)
+
+    asyncio.run(send())

@@ -1,2 +1,0 @@
-databases:
-  shop: ${SHOP_URL}

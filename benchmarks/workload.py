@@ -1,0 +1,62 @@
+"""What the rule path is measured on: late orders, each of which ends in one refund."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from ruamel.yaml import YAML
+
+from tests.support.crm import Crm
+from tests.support.shop import write_tenant
+
+SCHEMA = ["CREATE TABLE refunds (order_id TEXT, cents INTEGER)"]
+_AGENT = Path(__file__).with_name("refunds.yaml")
+
+
+@dataclass(frozen=True)
+class Workload:
+    tenants: int = 1
+    rules: int = 3
+
+    def __str__(self) -> str:
+        return f"{self.tenants} tenant{'s' * (self.tenants > 1)}, {self.rules:,} rules"
+
+    @property
+    def names(self) -> list[str]:
+        return [f"shop{number}" for number in range(self.tenants)]
+
+    def write_contracts(self, folder: Path, shop: Crm) -> Path:
+        """Rules beyond the contract's three are phrase rules that come first, and match no event."""
+        agent = YAML(typ="safe").load(_AGENT)
+        agent["rules"][:0] = (
+            {"name": f"phrase-{n}", "says": {"any": [f"parcel {n} was lost", f"code {n}"]}, "action": "unrouted"}
+            for n in range(self.rules - len(agent["rules"]))
+        )
+        for name in self.names:
+            write_tenant(folder / name, {"tenant.yaml": {"databases": {"shop": shop.url}}, _AGENT.name: agent})
+        return folder
+
+    def write_events(self, folder: Path, count: int) -> Path:
+        """A new folder, with an equal share in each tenant's file."""
+        (folder := folder / uuid4().hex).mkdir()
+        for name in self.names:
+            with (folder / f"{name}.jsonl").open("wb") as file:
+                file.writelines(event + b"\n" for event in late_orders(count // self.tenants))
+        return folder
+
+
+def late_orders(count: int) -> Iterator[bytes]:
+    run = uuid4().hex[:8]
+    for n in range(count):
+        order = {"order_id": f"{run}-{n}", "customer_id": f"c{n % 997}", "text": "The parcel was late."}
+        order |= {"days_late": 3 + n % 9, "fee_cents": 100 + n % 900}
+        yield json.dumps({"id": order["order_id"], "type": "order.late", "data": order}).encode()
+
+
+def expect_refunds(shop: Crm, count: int) -> None:
+    found = shop.run("SELECT count(*), count(DISTINCT order_id) FROM refunds")
+    if found != [(count, count)]:
+        sys.exit(f"expected {count} refunds, each once, and found {found}")
