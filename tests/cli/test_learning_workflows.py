@@ -112,8 +112,10 @@ def test_a_workflow_is_drafted_from_a_description_and_can_be_edited(airlock, llm
     shown = airlock("workflow", "show", "support", "replaced").stdout
     (airlock.folder / "mine.yaml").write_text(shown.replace("OLD-", "PO-"))
     (airlock.folder / "wrong.yaml").write_text(shown.replace("query_supplier", "wire_money"))
+    (airlock.folder / "misnamed.yaml").write_text(shown.replace("name: replaced", "name: what?"))
 
     assert data_in(llm.requests[0])["task"] == "Follow replaced orders."
     assert "unknown action wire_money" in airlock("workflow", "propose", "support", "wrong.yaml", status=2).stderr
+    assert "its name must be up to 100" in airlock("workflow", "propose", "support", "misnamed.yaml", status=2).stderr
     airlock("workflow", "propose", "support", "mine.yaml")
     assert [each["when"] for each in airlock.json("workflow", "list")] == ["event.order.startsWith('PO-')"]

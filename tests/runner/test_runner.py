@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from airlock.flow.errors import Unavailable
@@ -5,7 +7,7 @@ from airlock.flow.message import Channel, Message
 from airlock.flow.status import Stage
 from airlock.flow.steps import Queue, Wait
 from airlock.router import stage as router
-from airlock.runner import health
+from airlock.runner import catalog, health
 from airlock.runner.service import Worker
 from airlock.runner.shifts import Shift
 from airlock.store.journal import Result
@@ -26,6 +28,18 @@ def test_a_flow_that_a_stage_fails_on_is_set_aside_and_its_neighbours_go_on(pipe
 
     assert [record.status for record in records] == ["executed", "dead", "executed", "executed"]
     assert "The router failed on this flow with ZeroDivisionError" in records[1].detail
+
+
+def test_a_revision_that_this_release_crashes_on_is_an_outage_of_its_tenant_alone(pipeline, monkeypatch):
+    pipeline.apply("acme")
+    pipeline.apply("globex")
+    load = catalog.load_bundle
+    monkeypatch.setattr(catalog, "load_bundle", lambda b, n: 1 / 0 if b.tenant == "acme" else load(b, n))
+    fresh = catalog.Catalog(pipeline.app.store, lambda _: None, pipeline.app.clock, timedelta(minutes=1))
+
+    with pytest.raises(Unavailable, match="cannot run revision 1 of acme: division by zero"):
+        fresh.tenant("acme")
+    assert [tenant.name for tenant in fresh.tenants()] == ["globex"]
 
 
 def test_an_outage_of_the_log_loses_nothing_and_kills_no_flow(bench, monkeypatch):

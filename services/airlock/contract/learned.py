@@ -37,10 +37,13 @@ class Phrases(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     none: tuple[str, ...] = ()
 
 
+RULE_NAME = r"\A\w[\w .:/-]{0,99}\Z"
+
+
 class Written(Struct, frozen=True, kw_only=True):
     """A rule in the contract's own syntax."""
 
-    name: Annotated[str, Meta(pattern=r"\A\w[\w .:/-]{0,99}\Z")]
+    name: Annotated[str, Meta(pattern=RULE_NAME)]
     says: Phrases | None = None
     when: str | None = None
     action: str

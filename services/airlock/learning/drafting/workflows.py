@@ -1,12 +1,13 @@
 """A model drafts a workflow, from a description of the task and from what investigations did."""
 
+import re
 from collections.abc import Iterable
 
 import msgspec
 
 from airlock.contract.agent import Agent
 from airlock.contract.fields import Field
-from airlock.contract.learned import Misfit, Written, compile_learned
+from airlock.contract.learned import RULE_NAME, Misfit, Written, compile_learned
 from airlock.flow.flow import Json, Proposal
 from airlock.flow.record import Record
 from airlock.flow.status import Decider, Status
@@ -56,6 +57,10 @@ def workflow_rule(written: object) -> Written:
     """From a workflow with its `name` and `when`. Raises Misfit."""
     if not isinstance(written, dict) or not {"name", "when"} <= written.keys():
         raise Misfit("a workflow takes name, when, steps and success")
+    if not re.match(RULE_NAME, str(written["name"])):
+        raise Misfit(
+            "its name must be up to 100 letters, digits, spaces and . : / - _, and start with a letter or digit"
+        )
     workflow = {key: value for key, value in written.items() if key not in ("name", "when")}
     when = str(written["when"]).lower() if isinstance(written["when"], bool) else written["when"]
     try:
