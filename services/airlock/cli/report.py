@@ -1,7 +1,8 @@
 """`airlock report` and `airlock ledger`."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import datetime
+from typing import TypeVar
 
 from airlock.cli.connection import connect, tenant_of
 from airlock.cli.output import columns, counted, dollars, json_lines, percent, say, time_of
@@ -10,24 +11,32 @@ from airlock.learning.ledger import Ledger
 from airlock.learning.report import Figures, Report
 from airlock.settings import Settings
 
+_T = TypeVar("_T")
 _TITLES = ("DECISIONS", "SURFACE", "ESCALATED", "DISAGREED", "OVERRIDDEN", "MODELS", "TOTAL", "EACH")
 
 
-async def _tenants(api: Api, settings: Settings, agent: str | None) -> list[str]:
-    every = [] if agent or settings.tenant else (await api.setup()).tenants
-    return every or [await tenant_of(api, settings)]
+async def _show(
+    settings: Settings,
+    agent: str | None,
+    as_json: bool,
+    ask: Callable[[Api, str], Awaitable[list[_T]]],
+    lines_of: Callable[[_T], Iterator[str]],
+) -> None:
+    """Every tenant is asked about, unless a tenant or an agent is named."""
+    async with connect(settings) as api:
+        every = [] if agent or settings.tenant else (await api.setup()).tenants
+        found = [each for tenant in every or [await tenant_of(api, settings)] for each in await ask(api, tenant)]
+    if as_json:
+        json_lines(found)
+    else:
+        say(*(line for each in found for line in (*lines_of(each), "")))
 
 
 async def show_report(settings: Settings, agent: str | None, since: datetime, as_json: bool) -> None:
-    async with connect(settings) as api:
-        reports = [r for tenant in await _tenants(api, settings, agent) for r in await api.report(tenant, agent, since)]
-    if as_json:
-        json_lines(reports)
-    else:
-        say(*(line for each in reports for line in (*report_lines(each), "")))
+    await _show(settings, agent, as_json, lambda api, tenant: api.report(tenant, agent, since), _report_lines)
 
 
-def report_lines(report: Report) -> Iterator[str]:
+def _report_lines(report: Report) -> Iterator[str]:
     yield f"{report.tenant}/{report.agent}"
     if not report.weeks:
         yield "  No decisions in that time."
@@ -59,12 +68,7 @@ def _cells(f: Figures) -> tuple[str, ...]:
 
 
 async def show_ledger(settings: Settings, agent: str | None, since: datetime, as_json: bool) -> None:
-    async with connect(settings) as api:
-        ledgers = [r for tenant in await _tenants(api, settings, agent) for r in await api.ledger(tenant, agent, since)]
-    if as_json:
-        json_lines(ledgers)
-    else:
-        say(*(line for each in ledgers for line in (*_ledger_lines(each), "")))
+    await _show(settings, agent, as_json, lambda api, tenant: api.ledger(tenant, agent, since), _ledger_lines)
 
 
 def _ledger_lines(ledger: Ledger) -> Iterator[str]:
