@@ -3,10 +3,8 @@
 from typing import Any
 
 import anthropic
-import httpx2
 
 from airlock.contract.judgment import LanguageModel
-from airlock.flow.message import encode
 from airlock.models import wire
 from airlock.models.chat import NoReply, Reply
 from airlock.models.prompts import Prompt
@@ -18,15 +16,15 @@ _CUT_OFF = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 class Anthropic:
     def __init__(self, model: LanguageModel) -> None:
         spec = model.spec
-        self._key = model.api_key.resolve()
+        self._key = key = model.api_key.resolve()
         self._structured = spec.structured_output
         self._client = anthropic.AsyncAnthropic(
-            api_key=self._key,
+            api_key=key,
             base_url=model.base_url.resolve(),
             max_retries=0,
             timeout=anthropic.Timeout(None, connect=wire.CONNECT_WITHIN),
             http_client=anthropic.DefaultAioHttpClient(
-                **wire.connections(spec.concurrency, {"X-Api-Key": self._key} if spec.base_url else None)
+                **wire.connections(spec.concurrency, {"X-Api-Key": key} if spec.base_url else None)
             ),
         )
         self._settings: dict[str, Any] = {"model": model.model.resolve(), "max_tokens": spec.max_tokens}
@@ -41,15 +39,7 @@ class Anthropic:
         }
         if self._structured and instructions.schema:
             request["output_config"] = {"format": {"type": "json_schema", "schema": instructions.schema}}
-        try:
-            # The typed methods would walk the schema anew for each call, and choke on a loose server's reply.
-            response = await self._client.post("/v1/messages", content=encode(request), cast_to=httpx2.Response)
-        except anthropic.APIStatusError as error:
-            return wire.rejection(error.response, self._key)
-        except anthropic.APIConnectionError as error:
-            return wire.no_connection(error)
-        body = wire.body_of(response.content)
-        return wire.not_a_completion(body) or _reply(body)
+        return await wire.post(anthropic, self._client, self._key, "/v1/messages", request, _reply)
 
     async def close(self) -> None:
         await self._client.close()

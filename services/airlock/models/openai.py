@@ -3,11 +3,9 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-import httpx2
 import openai
 
 from airlock.contract.judgment import LanguageModel
-from airlock.flow.message import encode
 from airlock.models import wire
 from airlock.models.chat import NoReply, Reply
 from airlock.models.prompts import Prompt
@@ -19,17 +17,15 @@ _NEWER_NAME_AT = (".openai.com", ".azure.com")
 class OpenAI:
     def __init__(self, model: LanguageModel) -> None:
         spec, base_url = model.spec, model.base_url.resolve()
-        self._key = model.api_key.resolve()
+        self._key = key = model.api_key.resolve()
         self._structured = spec.structured_output
         self._client = openai.AsyncOpenAI(
-            api_key=self._key,
+            api_key=key,
             base_url=base_url,
             max_retries=0,
             timeout=openai.Timeout(None, connect=wire.CONNECT_WITHIN),
             http_client=openai.DefaultAioHttpClient(
-                **wire.connections(
-                    spec.concurrency, {"Authorization": f"Bearer {self._key}"} if spec.base_url else None
-                )
+                **wire.connections(spec.concurrency, {"Authorization": f"Bearer {key}"} if spec.base_url else None)
             ),
         )
         # OpenAI's reasoning models refuse max_tokens, and some other servers ignore its successor.
@@ -46,15 +42,7 @@ class OpenAI:
         if self._structured and instructions.schema:
             schema = {"name": "answer", "strict": True, "schema": instructions.schema}
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
-        try:
-            # The typed methods would walk the schema anew for each call, and choke on a loose server's reply.
-            response = await self._client.post("/chat/completions", content=encode(request), cast_to=httpx2.Response)
-        except openai.APIStatusError as error:
-            return wire.rejection(error.response, self._key)
-        except openai.APIConnectionError as error:
-            return wire.no_connection(error)
-        body = wire.body_of(response.content)
-        return wire.not_a_completion(body) or _reply(body)
+        return await wire.post(openai, self._client, self._key, "/chat/completions", request, _reply)
 
     async def close(self) -> None:
         await self._client.close()

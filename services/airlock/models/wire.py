@@ -1,8 +1,10 @@
-"""What the providers share: their connections, and the reading of a response that may be anything."""
+"""What the providers share: their connections, the one request, and the reading of a response that may be anything."""
 
 import json
 import re
-from typing import Any
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import aiohttp
 import httpx2
@@ -10,8 +12,14 @@ import httpx2
 from airlock.contract.prices import Tokens
 from airlock.flow.clock import retry_after
 from airlock.flow.deliberation import Outcome
+from airlock.flow.flow import Json
+from airlock.flow.message import encode
 from airlock.models.answers import storable
 from airlock.models.chat import NoReply, Reply
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+    from openai import AsyncOpenAI
 
 CONNECT_WITHIN = 10
 _MOST_TOKENS = 10_000_000
@@ -39,7 +47,27 @@ def connections(concurrency: int, credentials: dict[str, str] | None) -> dict[st
     }
 
 
-def body_of(content: bytes) -> Any:
+async def post(
+    sdk: ModuleType,
+    client: "AsyncOpenAI | AsyncAnthropic",
+    api_key: str,
+    path: str,
+    request: Json,
+    read: Callable[[Any], Reply],
+) -> Reply | NoReply:
+    """`read` is given the body of a completion. The SDKs' errors have the same names, but no class in common."""
+    try:
+        # The typed methods would walk the schema anew for each call, and choke on a loose server's reply.
+        response = await client.post(path, content=encode(request), cast_to=httpx2.Response)
+    except sdk.APIStatusError as error:
+        return _rejection(error.response, api_key)
+    except sdk.APIConnectionError as error:
+        return _no_connection(error)
+    body = _body_of(response.content)
+    return _not_a_completion(body) or read(body)
+
+
+def _body_of(content: bytes) -> Any:
     try:
         return json.loads(content)
     except (ValueError, RecursionError):
@@ -69,7 +97,7 @@ def tokens_of(prompt: Any, answer: Any, cache_read: Any, cache_write: Any) -> To
     return tokens if tokens.input and tokens.cache_read + tokens.cache_write <= tokens.input else None
 
 
-def no_connection(error: BaseException) -> NoReply:
+def _no_connection(error: BaseException) -> NoReply:
     # The SDKs report a server that hangs up as a failure to connect. Only aiohttp's own error tells them apart.
     cause = error.__cause__ and error.__cause__.__cause__
     if isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.InvalidURL):
@@ -77,9 +105,9 @@ def no_connection(error: BaseException) -> NoReply:
     return NoReply(Outcome.LOST, "the connection was lost before it answered")
 
 
-def rejection(response: httpx2.Response, api_key: str) -> Reply | NoReply:
+def _rejection(response: httpx2.Response, api_key: str) -> Reply | NoReply:
     status, said = response.status_code, response.text[:10_000]
-    message = text_at(body_of(response.content), "error", "message") or said
+    message = text_at(_body_of(response.content), "error", "message") or said
     cause = storable(f"its server answered {status}: {' '.join(message.replace(api_key, '***').split())}", 300)
     if status == 413 or (status in (400, 422) and _ABOUT_THIS_INPUT.search(said)):
         return Reply(cause, "refused", Tokens(0, 0))
@@ -89,7 +117,7 @@ def rejection(response: httpx2.Response, api_key: str) -> Reply | NoReply:
     return NoReply(Outcome.FAILED, cause, pause, not is_passing, status in (400, 422) and not is_out_of_credit)
 
 
-def not_a_completion(body: Any) -> NoReply | None:
+def _not_a_completion(body: Any) -> NoReply | None:
     """Gateways report an outage with status 200. Nothing says that the call was free, so it is charged."""
     if isinstance(body, dict) and not body.get("error"):
         return None
