@@ -8,10 +8,8 @@ import numpy as np
 from airlock.contract.judgment import Judgment
 from airlock.models import ensemble, training
 from airlock.models.calibration import calibrate
-from airlock.models.embedder import Embedder
+from airlock.models.embedder import MAX_CHARACTERS, Embedder
 from airlock.models.opinion import Opinion
-
-_MAX_CHARACTERS = 4_000
 
 
 class Classifier:
@@ -28,7 +26,7 @@ class Classifier:
         self.calibration = calibrate(held_out, self._fitted["labels"], actable, judgment.max_error)
 
     def opinions(self, texts: Sequence[str]) -> list[Opinion]:
-        texts = [text[:_MAX_CHARACTERS] for text in texts]
+        texts = [text[:MAX_CHARACTERS] for text in texts]
         guesses = ensemble.guess(self._fitted, self._embedder.embed(texts), self._wording.features(texts))
         return [self._opinion(*guess) for guess in zip(*(column.tolist() for column in guesses), strict=True)]
 

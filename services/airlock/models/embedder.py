@@ -13,10 +13,12 @@ from tokenizers import Tokenizer, Truncation
 
 Matrix = NDArray[np.float32]
 
+MAX_CHARACTERS = 4_000
+"""How much of an event's text any local model reads."""
+
 # The quantised file is smaller, but its results depend on what else is in the batch.
 _WEIGHTS = "onnx/model.onnx"
 _MAX_TOKENS = 256
-_MAX_CHARACTERS = 4_000
 _TOKENS_AT_ONCE = 2_048
 
 
@@ -58,7 +60,7 @@ class Embedder:
 
     def similarity(self, one: str, other: str) -> float:
         """The cosine: 1 for texts that mean the same, about 0 for those that have nothing in common."""
-        vectors = self.embed([one[:_MAX_CHARACTERS], other[:_MAX_CHARACTERS]])
+        vectors = self.embed([one[:MAX_CHARACTERS], other[:MAX_CHARACTERS]])
         return float(vectors[0] @ vectors[1])
 
     def _mean_of_tokens(self, ids: NDArray[np.int64]) -> Matrix:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 
 from airlock.contract.examples import Examples
+from airlock.models.embedder import MAX_CHARACTERS
 from airlock.models.ensemble import Wording
 
 _SHOWN = 5
-_MAX_CHARACTERS = 4_000
 _LONGEST_SHOWN = 500
 
 
@@ -20,6 +20,6 @@ class Neighbours:
     def nearest(self, texts: Sequence[str]) -> list[list[tuple[str, str]]]:
         if not self._pairs:
             return [[] for _ in texts]
-        similarities = self._wording.features([text[:_MAX_CHARACTERS] for text in texts]) @ self._features
+        similarities = self._wording.features([text[:MAX_CHARACTERS] for text in texts]) @ self._features
         chosen = (row.indices[(-row.data).argsort(kind="stable")[:_SHOWN]] for row in similarities)
         return [[(self._pairs[n][0][:_LONGEST_SHOWN], self._pairs[n][1]) for n in each] for each in chosen]

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from sklearn.svm import LinearSVC
 
 from airlock.contract.examples import Examples
+from airlock.models.embedder import MAX_CHARACTERS
 from airlock.models.ensemble import Wording
 from airlock.models.opinion import Opinion
-
-_MAX_CHARACTERS = 4_000
 
 
 class ByWording:
@@ -18,7 +17,7 @@ class ByWording:
         self._linear = LinearSVC(random_state=0).fit(self._wording.features(examples.texts), examples.actions)
 
     def opinions(self, texts: Sequence[str]) -> list[Opinion]:
-        features = self._wording.features([text[:_MAX_CHARACTERS] for text in texts])
+        features = self._wording.features([text[:MAX_CHARACTERS] for text in texts])
         # With no feature to go by, its choice would only be the commonest action.
         blank = Opinion("", "the text shares no wording with any example", self._grounds)
         return [
