@@ -19,12 +19,9 @@ from airlock.flow.values import signed
 from airlock.settings import Settings
 
 
-def selection_of(dfids: list[str] | None, *flags: str | None) -> Selection:
+def selection_of(dfids: list[str] | None, **flags: str | None) -> Selection:
     """A flag that is given empty, as an unset variable would leave it, must not widen the selection."""
-    names = ("agent", "status", "reason", "action", "rule", "model", "since", "until", "trip", "text")
-    given = {
-        name: signed(f"value for --{name}", flag) for name, flag in zip(names, flags, strict=True) if flag is not None
-    }
+    given = {name: signed(f"value for --{name}", flag) for name, flag in flags.items() if flag is not None}
     status, reason, since, until, trip = (
         given.pop(name, "") for name in ("status", "reason", "since", "until", "trip")
     )

@@ -1,13 +1,19 @@
 """The commands under `airlock decisions`."""
 
 import asyncio
-from typing import Annotated
+import functools
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from airlock.cli.commands.arguments import By, DryRun, Most, OfAgent, Since, group
 from airlock.cli.options import Json, with_settings
 from airlock.settings import Settings
+
+if TYPE_CHECKING:
+    from airlock.flow.selection import Selection
 
 decisions = group("Find decisions, and retry or cancel waiting ones in bulk.")
 
@@ -20,58 +26,70 @@ Trip = Annotated[str | None, typer.Option(metavar="ID", help="Those that were he
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit trail.")]
 Text = Annotated[str | None, typer.Option("--text", metavar="TEXT", help="The event's id, or words in its data.")]
 
+_SELECTING = {
+    "dfids": Dfids,
+    "agent": OfAgent,
+    "status": Status,
+    "reason": Reason,
+    "action": Name,
+    "rule": Name,
+    "model": Name,
+    "since": Since,
+    "until": Until,
+    "trip": Trip,
+    "text": Text,
+}
+
+
+def _with_selection(command: Callable[..., None]) -> Callable[..., None]:
+    """Stand the arguments that select flows in for the command's second parameter."""
+
+    @functools.wraps(command)
+    def run(settings: Settings, **given: Any) -> None:
+        from airlock.cli.decisions import selection_of
+
+        selection = selection_of(**{name: given.pop(name) for name in _SELECTING})
+        command(settings, selection, **given)
+
+    settings, _, *own = signature(command).parameters.values()
+    flags = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=of) for name, of in _SELECTING.items()]
+    run.__signature__ = Signature([settings, *flags, *own])  # type: ignore[attr-defined]
+    return run
+
 
 @decisions.command("list")
 @with_settings
+@_with_selection
 def list_(
     settings: Settings,
-    dfids: Dfids = None,
-    agent: OfAgent = None,
-    status: Status = None,
-    reason: Reason = None,
-    action: Name = None,
-    rule: Name = None,
-    model: Name = None,
-    since: Since = None,
-    until: Until = None,
-    trip: Trip = None,
-    text: Text = None,
+    selection: "Selection",
+    *,
     limit: Most = 50,
     as_csv: Annotated[bool, typer.Option("--csv", help="Write CSV that is safe to open in a spreadsheet.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show flows by their current records, the newest first."""
-    from airlock.cli.decisions import list_decisions, selection_of
+    from airlock.cli.decisions import list_decisions
 
-    selection = selection_of(dfids, agent, status, reason, action, rule, model, since, until, trip, text)
     asyncio.run(list_decisions(settings, selection, limit, as_json, as_csv))
 
 
 @decisions.command("retry", help="Have escalated flows decided anew, and held ones tried again now.")
 @decisions.command("cancel", help="Reject held and escalated flows, for good.")
 @with_settings
+@_with_selection
 def in_bulk(
     settings: Settings,
+    selection: "Selection",
+    *,
     context: typer.Context,
-    dfids: Dfids = None,
-    agent: OfAgent = None,
-    status: Status = None,
-    reason: Reason = None,
-    action: Name = None,
-    rule: Name = None,
-    model: Name = None,
-    since: Since = None,
-    until: Until = None,
-    trip: Trip = None,
-    text: Text = None,
     by: By = "",
     note: Note = "",
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    from airlock.cli.decisions import give_order, selection_of
+    from airlock.cli.decisions import give_order
     from airlock.control.bulk import Order
 
-    selection = selection_of(dfids, agent, status, reason, action, rule, model, since, until, trip, text)
     order = Order(selection=selection, by=by, note=note, dry_run=dry_run)
     asyncio.run(give_order(settings, "retry" if context.info_name == "retry" else "cancel", order, as_json))
