@@ -6,7 +6,7 @@ import sys
 from airlock.cli.commands.arguments import moment
 from airlock.cli.connection import connect, tenant_of
 from airlock.cli.output import columns, counted, json_lines, notice, say, time_of
-from airlock.console.api import MAX_EVENTS, PAGE
+from airlock.console.api import MAX_EVENTS, pages_of
 from airlock.console.spreadsheet import HEADING, rows_of
 from airlock.contract.problems import unknown
 from airlock.control.bulk import Deed, Order
@@ -60,9 +60,7 @@ async def list_decisions(settings: Settings, selection: Selection, limit: int, a
     rows: list[tuple[object, ...]] = []
     count, after = 0, None
     async with connect(settings) as api:
-        tenant = await tenant_of(api, settings)
-        while True:
-            found = await api.search(tenant, selection, after, min(limit - count, PAGE) if limit else PAGE)
+        async for found in pages_of(api, await tenant_of(api, settings), selection, limit):
             if as_json:
                 json_lines(found.records)
             elif as_csv:
@@ -70,8 +68,6 @@ async def list_decisions(settings: Settings, selection: Selection, limit: int, a
             else:
                 rows += map(_row, found.records)
             count, after = count + len(found.records), found.next
-            if after is None or 0 < limit <= count:
-                break
     if not (as_json or as_csv):
         heading = ("DFID", "AT", "AGENT", "STATUS", "BY", "ACTION")
         say(*columns([heading, *rows]) if rows else ["No decision fits."])

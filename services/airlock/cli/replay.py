@@ -8,7 +8,7 @@ import msgspec
 from airlock.cli.connection import connect
 from airlock.cli.dry_runs import Trying
 from airlock.cli.output import columns, counted, dollars, json_lines, say
-from airlock.console.api import PAGE
+from airlock.console.api import pages_of
 from airlock.facts.reader import FactReader, Sources
 from airlock.flow.message import encode
 from airlock.flow.selection import Selection
@@ -26,10 +26,9 @@ async def replay_decisions(
     async with connect(settings) as api, models(settings.state / "models", trying.max_calls) as asked:
         tenants = await trying.contracts(api, settings)
         tallies, shown = {name: Replayed(name) for name in tenants}, {name: list[Difference]() for name in tenants}
-        tenant, count, after = next(iter(tenants.values())).name, 0, None
+        tenant = next(iter(tenants.values())).name
         with closing(Sources()) as sources:
-            while True:
-                found = await api.search(tenant, selection, after, min(limit - count, PAGE) if limit else PAGE)
+            async for found in pages_of(api, tenant, selection, limit):
                 for name, contracts in tenants.items():
                     with FactReader(sources) as fresh:
                         differences = await replay(
@@ -37,9 +36,6 @@ async def replay_decisions(
                         )
                     shown[name] += differences[: _SHOWN - len(shown[name])]
                     json_lines({"variant": name} | msgspec.to_builtins(each) for each in differences if as_json)
-                count, after = count + len(found.records), found.next
-                if after is None or 0 < limit <= count:
-                    break
     if as_json:
         json_lines(tallies.values())
         return

@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from airlock.cli.connection import connect, in_force, tenant_of
 from airlock.cli.drafts import Asking, cost_of
 from airlock.cli.output import columns, counted, json_lines, say
-from airlock.console.api import PAGE, Api
+from airlock.console.api import Api, pages_of
 from airlock.contract.agent import Agent, Tenant
 from airlock.contract.learned import Misfit, Written, compile_learned, learn_workflow
 from airlock.contract.loader import read_document
@@ -172,11 +172,5 @@ async def _learned(api: Api, tenant: str, agent: str | None) -> list[Standing]:
 
 async def _history(api: Api, tenant: Tenant, agent: Agent, since: datetime) -> list[Record]:
     """The newest first."""
-    records: list[Record] = []
-    after = None
-    while len(records) < _HISTORY:
-        found = await api.search(tenant.name, Selection(agent=agent.name, since=since), after, PAGE)
-        records += found.records
-        if (after := found.next) is None:
-            break
-    return records[:_HISTORY]
+    pages = pages_of(api, tenant.name, Selection(agent=agent.name, since=since), _HISTORY)
+    return [record async for found in pages for record in found.records]

@@ -1,5 +1,6 @@
 """What the command line can ask for, in process or over HTTP."""
 
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec import Struct
@@ -9,6 +10,8 @@ from airlock.flow.errors import UsageError
 if TYPE_CHECKING:
     from airlock.console.client import Client
     from airlock.console.operations import Operations
+    from airlock.flow.selection import Selection
+    from airlock.log.search import Found
 
 Api: TypeAlias = "Operations | Client"
 """The two have the same methods, which the type checker holds them to wherever a command calls one."""
@@ -42,3 +45,13 @@ async def sole_tenant(api: Api, how_to_name: str) -> str:
     if len(tenants) > 1:
         raise UsageError(f"there are several tenants ({', '.join(tenants[:10])}); name one with {how_to_name}")
     return tenants[0]
+
+
+async def pages_of(api: Api, tenant: str, selection: "Selection", limit: int = 0) -> AsyncIterator["Found"]:
+    """A search, followed up to `limit` records or, with 0, to its end. There is always a first page."""
+    count, after = 0, None
+    while True:
+        yield (found := await api.search(tenant, selection, after, min(limit - count, PAGE) if limit else PAGE))
+        count, after = count + len(found.records), found.next
+        if after is None or 0 < limit <= count:
+            return

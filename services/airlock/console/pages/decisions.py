@@ -5,6 +5,7 @@ import asyncio
 from fastapi import APIRouter, Response
 from fastapi.datastructures import QueryParams
 
+from airlock.console.api import pages_of
 from airlock.console.operations.finding import DFID
 from airlock.console.pages.forms import answer_in
 from airlock.console.pages.visit import ByReviewer, Visit, go_to
@@ -43,17 +44,15 @@ async def search(visit: ByReviewer, text: str = "", after: str | None = None) ->
 
 @router.get("/decisions.csv")
 async def export(visit: ByReviewer) -> Response:
-    selection, parts, count, after = _selection(visit), [HEADING], 0, None
-    while True:
-        found = await visit.api.search(visit.tenant, selection, after)
+    parts, count = [HEADING], 0
+    async for found in pages_of(visit.api, visit.tenant, _selection(visit)):
         if (count := count + len(found.records)) > _MOST_EXPORTED:
             raise UsageError(
                 f"more than {_MOST_EXPORTED:,} fit; narrow the search, or use `airlock decisions list --csv`"
             )
         parts.append(rows_of(found.records))
-        if (after := found.next) is None:
-            headers = {"Content-Disposition": 'attachment; filename="decisions.csv"', "Cache-Control": "no-store"}
-            return Response(b"".join(parts), headers=headers, media_type="text/csv")
+    headers = {"Content-Disposition": 'attachment; filename="decisions.csv"', "Cache-Control": "no-store"}
+    return Response(b"".join(parts), headers=headers, media_type="text/csv")
 
 
 @router.get("/dead")
