@@ -30,7 +30,7 @@ class Finding(Parts):
         times = {dfid: row.at for dfid, row in known.items() if row.at is not None}
         if not times:
             return [None] * len(dfids)
-        logged = await asyncio.to_thread(self.log.latest, tenant, times, (min(times.values()), max(times.values())))
+        logged = await self._latest(tenant, times)
         current = {dfid: record for dfid, record in logged.items() if record.seq >= known[dfid].seq}
         if missing := times.keys() - current.keys():
             kept_for = (await asyncio.to_thread(self.catalog.tenant, tenant)).retention.log
@@ -68,6 +68,10 @@ class Finding(Parts):
     async def summary(self, tenant: str, agent: str | None = None) -> Summary:
         await asyncio.to_thread(self.bulk.stoppage, tenant, Selection(agent=agent))
         return await asyncio.to_thread(summarise, self.log, tenant, agent, self.clock().date())
+
+    async def _latest(self, tenant: str, times: dict[str, int]) -> dict[str, Record]:
+        """From the log. `times` has when each flow took its status, and so bounds the search."""
+        return await asyncio.to_thread(self.log.latest, tenant, times, (min(times.values()), max(times.values())))
 
     async def _standings(self, tenant: str | None, dfids: Sequence[str]) -> dict[str, Standing]:
         rows = await self._read(lambda transaction: flows.look_up(transaction, filter(DFID.fullmatch, dfids)))

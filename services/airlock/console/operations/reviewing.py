@@ -40,9 +40,7 @@ class Reviewing(Finding):
         records: list[Record] = []
         for name, times in (await asyncio.to_thread(self.queue.spot_checks, tenant, whose)).items():
             if times:
-                logged = await asyncio.to_thread(
-                    self.log.latest, name, times, (min(times.values()), max(times.values()))
-                )
+                logged = await self._latest(name, times)
                 records += filter(None, map(logged.get, times))
         return records
 

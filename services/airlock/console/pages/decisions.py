@@ -66,14 +66,14 @@ async def dead_letters(visit: ByReviewer, after: str | None = None) -> Response:
 async def decision(visit: ByReviewer, dfid: str, answered: int = 0, owner: str = "") -> Response:
     history, said = await asyncio.gather(visit.api.history(visit.tenant, dfid), visit.api.verdicts(visit.tenant, dfid))
     record, later = history[-1], [each for each in said if each.occasion != "escalation"]
-    agent = visit.contracts.agents.get(record.agent or "")
+    agent = visit.agent_of(record)
     return visit.show("decision.html", record=record, agent=agent, later=later, answered=answered, owner=owner)
 
 
 @router.post("/decisions/{dfid}/{look}")
 async def look_back(visit: ByReviewer, dfid: str, look: Look) -> Response:
     api = visit.api
-    agent = visit.contracts.agents.get((await api.history(visit.tenant, dfid))[-1].agent or "")
+    agent = visit.agent_of((await api.history(visit.tenant, dfid))[-1])
     try:
         said = await api.look_back(
             visit.tenant, dfid, look, answer_in(visit.form, visit.session.name, agent, api.clock())

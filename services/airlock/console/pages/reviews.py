@@ -37,7 +37,7 @@ async def next_review(visit: ByReviewer, owner: str = "") -> Response:
 @router.get("/{dfid}")
 async def review(visit: ByReviewer, dfid: str, owner: str = "") -> Response:
     if record := await visit.api.escalated(visit.tenant, dfid):
-        agent, is_to_settle = visit.contracts.agents.get(record.agent or ""), record.reason in TO_SETTLE
+        agent, is_to_settle = visit.agent_of(record), record.reason in TO_SETTLE
         return visit.show("review.html", record=record, agent=agent, is_to_settle=is_to_settle, owner=owner)
     if visit.error:
         raise visit.error
@@ -47,7 +47,7 @@ async def review(visit: ByReviewer, dfid: str, owner: str = "") -> Response:
 @router.post("/{dfid}/{verdict}")
 async def answer(visit: ByReviewer, dfid: str, verdict: Verdict, owner: str = "") -> Response:
     api, record = visit.api, await visit.api.escalated(visit.tenant, dfid)
-    agent = visit.contracts.agents.get(record.agent or "") if record else None
+    agent = visit.agent_of(record) if record else None
     try:
         answered = await api.answer(
             visit.tenant, dfid, verdict, answer_in(visit.form, visit.session.name, agent, api.clock())

@@ -14,7 +14,7 @@ from airlock.console.pages.rendering import render
 from airlock.console.requests import body_of, refuse_nul, status_of
 from airlock.console.roles import OPERATORS, REVIEWERS, require_role
 from airlock.console.wire import Forbidden, Unauthorized
-from airlock.contract.agent import Tenant
+from airlock.contract.agent import Agent, Tenant
 from airlock.control.access import Session
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.record import Record
@@ -88,9 +88,13 @@ class Visit(Visitor):
         given = urlencode({name: value for name, value in query.items() if value})
         return f"/t/{self.tenant}/{path}{'?' * bool(given)}{given}"
 
+    def agent_of(self, record: Record) -> Agent | None:
+        """None if the contracts no longer have it, or the event never reached one."""
+        return self.contracts.agents.get(record.agent or "")
+
     def texts(self, record: Record) -> list[str]:
         """What a person would call its message. An event that no longer fits its contract has none."""
-        agent = self.contracts.agents.get(record.agent or "")
+        agent = self.agent_of(record)
         return agent.texts(record.event) if agent and not agent.event.fault(record.event) else []
 
     def refused(self, error: AirlockError) -> "Visit":
