@@ -5,7 +5,7 @@ import sys
 
 from airlock.cli.commands.arguments import moment
 from airlock.cli.connection import connect, tenant_of
-from airlock.cli.output import columns, counted, json_lines, notice, say, time_of
+from airlock.cli.output import columns, counted, json_lines, notice, say, status_of, time_of
 from airlock.console.api import MAX_EVENTS, pages_of
 from airlock.console.spreadsheet import HEADING, rows_of
 from airlock.contract.problems import unknown
@@ -78,7 +78,7 @@ async def list_decisions(settings: Settings, selection: Selection, limit: int, a
 def _row(r: Record) -> tuple[object, ...]:
     by = r.decided_by if r.decided_by in (None, "person") else f"{r.decided_by} {r.rule or r.model or ''}"
     action = r.action and f"{r.action} {encode(r.params).decode():.60}"
-    return r.dfid, time_of(r.at), r.agent, " ".join(filter(None, (r.status, r.reason))), by, action
+    return r.dfid, time_of(r.at), r.agent, status_of(r), by, action
 
 
 async def give_order(settings: Settings, deed: Deed, order: Order, as_json: bool) -> None:

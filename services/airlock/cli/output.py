@@ -3,8 +3,12 @@
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import msgspec
+
+if TYPE_CHECKING:
+    from airlock.flow.record import Record
 
 
 def plain(text: object) -> str:
@@ -36,6 +40,10 @@ def columns(rows: Iterable[Sequence[object]], indent: str = "") -> list[str]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def status_of(record: "Record") -> str:
+    return f"{record.status} {record.reason}" if record.reason else str(record.status)
 
 
 def time_of(moment: datetime) -> str:

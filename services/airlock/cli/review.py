@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from airlock.cli.connection import connect
-from airlock.cli.output import json_lines, notice, say
+from airlock.cli.output import json_lines, notice, say, status_of
 from airlock.console.api import Api
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.flow import Json, Verdict
@@ -66,7 +66,7 @@ def _tell(answered: Answered, record: Record | None, as_json: bool, *, may_wait:
         return
     if as_json:
         json_lines([record])
-    outcome = f"{' '.join(filter(None, (record.status, record.reason)))}: {record.detail}"
+    outcome = f"{status_of(record)}: {record.detail}"
     if record.status is Status.ESCALATED and not may_wait:
         raise AirlockError(f"It is back in the queue, {outcome}")
     if not as_json:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 
 from airlock.cli.connection import connect
-from airlock.cli.output import columns, counted, json_lines, say, time_of
+from airlock.cli.output import columns, counted, json_lines, say, status_of, time_of
 from airlock.console.api import Api
 from airlock.console.wire import Forbidden
 from airlock.flow.deliberation import Lookup, Sample
@@ -47,7 +47,7 @@ async def family(api: Api, record: Record) -> list[tuple[object, ...]]:
 
 
 async def _branch(api: Api, record: Record, depth: int, traced: str) -> AsyncIterator[tuple[object, ...]]:
-    status = " ".join(filter(None, (record.status, record.reason)))
+    status = status_of(record)
     yield "  " * depth + record.dfid, record.agent, status, record.action, "<- this one" * (record.dfid == traced)
     children = await api.decisions(record.tenant, record.children) if record.children else []
     for dfid, child in zip(record.children, children, strict=True):
@@ -67,7 +67,7 @@ def story(record: Record) -> list[str]:
         ("flow", f"{record.dfid} of {owner}"),
         ("event", f"{record.event_id or '(no id)'} of type {record.event_type or '(none)'}"),
         ("data", _json(record.event)) if record.event or not record.raw else ("bytes", f"{record.raw[:300]!r}"),
-        ("status", " ".join(filter(None, (record.status, record.reason)))),
+        ("status", status_of(record)),
     ]
     if record.erased:
         return columns([heading[0], heading[-1], ("action", record.action), ("data", record.detail)])
