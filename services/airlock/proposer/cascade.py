@@ -10,7 +10,7 @@ from airlock.flow.steps import Forward, Step, Stop
 from airlock.proposer.hearing import Hearing
 from airlock.proposer.inquiries import inquire
 from airlock.proposer.investigations import look_up
-from airlock.proposer.rounds import Finding
+from airlock.proposer.rounds import NO_ATTEMPT_LEFT, Finding
 from airlock.proposer.stand_ins import stand_in
 from airlock.proposer.valuing import appraise
 
@@ -60,7 +60,7 @@ async def propose(hearing: Hearing, judgment: Judgment) -> Step:
         if onward is None:
             return Stop(replace(hearing.flow, proposal=proposal or None), _reported(finding, hearing))
         hearing.flow = replace(hearing.flow, deliberation=onward)
-    return Stop(hearing.flow, Refusal(Reason.REASONING_EXHAUSTION, "Its attempts are spent."))
+    return Stop(hearing.flow, NO_ATTEMPT_LEFT)
 
 
 async def answer(hearing: Hearing, model: LanguageModel, question: str) -> Step:

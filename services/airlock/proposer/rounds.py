@@ -13,6 +13,8 @@ from airlock.flow.status import Reason, Refusal
 from airlock.models.answers import Answer
 from airlock.models.opinion import Opinion
 
+NO_ATTEMPT_LEFT = Refusal(Reason.REASONING_EXHAUSTION, "Its attempts are spent.")
+
 
 class Finding(NamedTuple):
     answer: Answer | None
@@ -34,11 +36,15 @@ def of_samples(name: str, samples: Sequence[Sample], agent: Agent, never: Collec
     if refusals := said[Outcome.REFUSAL]:
         return Finding(guess, Refusal(Reason.MODEL_REFUSED, f"Model {name} refused: {refusals[0].reason}"))
     if len(votes) > 1:
-        split = "; ".join(f"{count} for {key:.120}" for key, count in votes.most_common())
-        return Finding(guess, Refusal(Reason.DISAGREEMENT, f"The samples of model {name} disagree: {split}."))
+        return Finding(guess, disagreement(name, votes))
     if guess is None:
         return Finding(None, Refusal(Reason.UNROUTED, f"Model {name} has no action for it: {samples[0].reason}"))
     return Finding(guess, None)
+
+
+def disagreement(name: str, votes: Counter[str]) -> Refusal:
+    split = "; ".join(f"{count} for {key:.120}" for key, count in votes.most_common())
+    return Refusal(Reason.DISAGREEMENT, f"The samples of model {name} disagree: {split}.")
 
 
 def of_opinion(name: str, opinion: Opinion, judgment: Judgment) -> Finding:

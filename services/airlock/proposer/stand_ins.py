@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from airlock.contract.judgment import LanguageModel
 from airlock.flow.flow import Course, Json, Proposal
-from airlock.flow.status import Decider, Reason, Refusal, Stage
+from airlock.flow.status import Decider, Reason, Stage
 from airlock.flow.steps import Forward, Step, Stop
 from airlock.flow.tries import Try
 from airlock.models import prompts
@@ -20,7 +20,7 @@ async def stand_in(hearing: Hearing, course: Course) -> Step:
         return Forward(hearing.flow, Stage.ROUTER)  # the contract has changed, which the router will see
     so_far = [_told(each, each.call in agent.tools) for each in hearing.flow.steps[course.first :]]
     data = hearing.brief().data | {"workflow": so_far}
-    refusal = Refusal(Reason.REASONING_EXHAUSTION, "Its attempts are spent.")
+    refusal = rounds.NO_ATTEMPT_LEFT
     while hearing.deliberation.attempts < agent.leash.budget.attempts:
         message = prompts.message(data, violation=hearing.deliberation.violation)
         prompt = prompts.Prompt(prompts.for_a_step(agent, course.asking), message)

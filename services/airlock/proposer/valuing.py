@@ -55,8 +55,7 @@ async def _appraise(hearing: Hearing, model: LanguageModel, values: Values) -> F
     votes = Counter(_vote(values, weigh(values, terms, [each])) for each in sheets)
     is_ruled_out = refusal is not None and refusal.reason in (Reason.EVIDENCE_CONFLICT, Reason.FACT_VIOLATION)
     if len(votes) > 1 and not is_ruled_out:
-        split = "; ".join(f"{count} for {key:.120}" for key, count in votes.most_common())
-        refusal = Refusal(Reason.DISAGREEMENT, f"The samples of model {model.name} disagree: {split}.")
+        refusal = rounds.disagreement(model.name, votes)
     answer = await hearing.reading(partial(_answer, hearing, band, valuation, options)) if band else None
     return hearing.concluded(Finding(answer, refusal), call)
 
