@@ -21,6 +21,9 @@ from pydantic_core import CoreSchema
 
 from airlock.flow.clock import parse_duration
 
+LABEL_PATTERN = r"\A\w[\w .:/-]{0,99}\Z"
+"""The names of rules, actions and the other parts of a contract, whether written or learned."""
+
 
 class Keys(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
@@ -70,7 +73,7 @@ class Keys(BaseModel):
 
 
 def _label(written: str) -> str:
-    if not re.fullmatch(r"\w[\w .:/-]{0,99}", written):
+    if not re.match(LABEL_PATTERN, written):
         raise ValueError(f"{written!r} is not a usable name; use up to 100 letters, digits, spaces and _-.:/")
     return written
 

@@ -18,6 +18,7 @@ from airlock.contract.complaints import Complaints
 from airlock.contract.document import Document
 from airlock.contract.evidence_compiler import Evidence
 from airlock.contract.fields import Kind, object_of
+from airlock.contract.keys import LABEL_PATTERN
 from airlock.contract.phrases import Says, normalise
 from airlock.contract.problems import ContractError
 from airlock.contract.rules import Rule, Rulebook
@@ -37,13 +38,10 @@ class Phrases(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     none: tuple[str, ...] = ()
 
 
-RULE_NAME = r"\A\w[\w .:/-]{0,99}\Z"
-
-
 class Written(Struct, frozen=True, kw_only=True):
     """A rule in the contract's own syntax."""
 
-    name: Annotated[str, Meta(pattern=RULE_NAME)]
+    name: Annotated[str, Meta(pattern=LABEL_PATTERN)]
     says: Phrases | None = None
     when: str | None = None
     action: str

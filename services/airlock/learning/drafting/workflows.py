@@ -7,7 +7,8 @@ import msgspec
 
 from airlock.contract.agent import Agent
 from airlock.contract.fields import Field
-from airlock.contract.learned import RULE_NAME, Misfit, Written, compile_learned
+from airlock.contract.keys import LABEL_PATTERN
+from airlock.contract.learned import Misfit, Written, compile_learned
 from airlock.flow.flow import Json, Proposal
 from airlock.flow.record import Record
 from airlock.flow.status import Decider, Status
@@ -57,7 +58,7 @@ def workflow_rule(written: object) -> Written:
     """From a workflow with its `name` and `when`. Raises Misfit."""
     if not isinstance(written, dict) or not {"name", "when"} <= written.keys():
         raise Misfit("a workflow takes name, when, steps and success")
-    if not re.match(RULE_NAME, str(written["name"])):
+    if not re.match(LABEL_PATTERN, str(written["name"])):
         raise Misfit(
             "its name must be up to 100 letters, digits, spaces and . : / - _, and start with a letter or digit"
         )
