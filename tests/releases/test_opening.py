@@ -24,6 +24,15 @@ from tests.support.shop import claim, event
 KEPT = sorted(each.parent for each in Path(__file__).parent.glob("*/store.sql"))
 
 
+@pytest.fixture
+def settings(tmp_path, clickhouse_server):
+    return Settings(state=tmp_path / "state", clickhouse_url=clickhouse_server.new_database(), grant_keys=GRANT_KEY)
+
+
+def message(channel, kept):
+    return Message(channel, "acme", "", json.dumps(kept).encode())
+
+
 def restore_store(dump, state):
     state.mkdir()
     with closing(sqlite3.connect(state / "store.db")) as store:
@@ -39,13 +48,10 @@ def restore(kept, state, clickhouse_url):
 
 
 @pytest.mark.parametrize("kept", KEPT, ids=lambda folder: folder.name)
-def test_its_store_its_log_and_its_messages_in_flight(kept, tmp_path, clickhouse_server, monkeypatch):
-    settings = Settings(state=tmp_path / "state", clickhouse_url=clickhouse_server.new_database(), grant_keys=GRANT_KEY)
+def test_its_store_its_log_and_its_messages_in_flight(kept, settings, tmp_path, monkeypatch):
     messages = restore(kept, settings.state, settings.clickhouse_url)
     monkeypatch.setenv("CRM", crm := f"sqlite:///{tmp_path}/crm.db")
-    published = [
-        Message(Channel.DECISIONS, "acme", "", json.dumps(each).encode()).record() for each in messages.pop("decisions")
-    ]
+    published = [message(Channel.DECISIONS, each).record() for each in messages.pop("decisions")]
     executed, escalated, dead, held = published
 
     with Pipeline(settings, tmp_path / "contracts", crm) as pipeline:
@@ -60,7 +66,7 @@ def test_its_store_its_log_and_its_messages_in_flight(kept, tmp_path, clickhouse
         pipeline.reset()
         going_on = pipeline.moved_on(held) + pipeline.decide(claim(order="taken"))
         for stage, sent in messages.items():
-            going_on += pipeline.finish(stage, [Message(Channel(stage), "acme", "", json.dumps(sent).encode()).flow()])
+            going_on += pipeline.finish(stage, [message(Channel(stage), sent).flow()])
         going_on.append(pipeline.answer(escalated, "approve"))
         assert outcomes(going_on) == ["executed", "ALREADY_DONE", *["executed"] * 4]
         assert sorted(cents for _, cents in pipeline.crm.refunds()) == [100, 100, 100, 200, 3_000]
@@ -68,8 +74,7 @@ def test_its_store_its_log_and_its_messages_in_flight(kept, tmp_path, clickhouse
 
 
 @pytest.mark.parametrize("kept", [each for each in KEPT if (each / "busy.sql").exists()], ids=lambda each: each.name)
-def test_the_work_that_it_was_killed_in(kept, tmp_path, clickhouse_server, llm, api, monkeypatch):
-    settings = Settings(state=tmp_path / "state", clickhouse_url=clickhouse_server.new_database(), grant_keys=GRANT_KEY)
+def test_the_work_that_it_was_killed_in(kept, settings, tmp_path, llm, api, monkeypatch):
     restore_store(kept / "busy.sql", settings.state)
     left = json.loads((kept / "busy.json").read_text())
     for name, value in busy.variables(llm, api).items():
@@ -79,7 +84,7 @@ def test_the_work_that_it_was_killed_in(kept, tmp_path, clickhouse_server, llm, 
     with Pipeline(settings, tmp_path / "contracts", f"sqlite:///{tmp_path}/crm.db") as pipeline:
         pipeline.pass_time(seconds=left["at"] - time.time() + 1)
         pipeline.restart()
-        on_its_way = Message(Channel.PROPOSER, "acme", "", json.dumps(left["proposer"]).encode()).flow()
+        on_its_way = message(Channel.PROPOSER, left["proposer"]).flow()
 
         records = pipeline.records(left["dfids"]) + pipeline.finish("proposer", [on_its_way])
         learned, capped = pipeline.decide(event("n1", text="Where is my parcel?"), event("n2", text="A locker too"))
