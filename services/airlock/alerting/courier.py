@@ -78,10 +78,8 @@ class Courier:
     def _deliver(self, destination: Destination, rows: dict[int, Alert]) -> _Due:
         """In order, so that a reset is not heard of before its trip."""
         due: _Due = {}
-        deadline, (failures, until) = (
-            time.monotonic() + _SECONDS_A_TURN,
-            self._down.get(destination.key, (0, self._clock())),
-        )
+        deadline = time.monotonic() + _SECONDS_A_TURN
+        failures, until = self._down.get(destination.key, (0, self._clock()))
         for row, alert in rows.items():
             if until > self._clock() or time.monotonic() > deadline:
                 due[row] = min(until, alert.at) if until <= self._clock() else until

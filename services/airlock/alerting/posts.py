@@ -42,8 +42,7 @@ def post(destination: Destination, alert: Alert) -> Failure | None:
 def slack_message(alert: Alert) -> dict[str, object]:
     """A group's value comes from an event, so nothing in the text may be taken for markup, a mention or a link."""
     heading = f"{alert.kind}: {alert.subject}" + (f" (by {alert.by})" if alert.by else "")
-    footer = [f"Trip {alert.id}"] * (alert.kind == "breaker.tripped") + [f"Runbook: {alert.runbook}"] * bool(
-        alert.runbook
-    )
+    footer = [f"Trip {alert.id}"] if alert.kind == "breaker.tripped" else []
+    footer += [f"Runbook: {alert.runbook}"] if alert.runbook else []
     text = html.escape("\n".join([heading, alert.detail, *alert.grounds(), *footer]), quote=False)
     return {"text": text, "mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}

@@ -147,12 +147,8 @@ def with_learned(tenant: Tenant, live: Iterable[Live]) -> Tenant:
 
 
 def _having(agent: Agent, live: Iterable[Live]) -> Agent:
-    rules, of_steps, actions, workflows = (
-        [*agent.rules],
-        [*agent.rules.of_steps],
-        {**agent.actions},
-        {**agent.workflows},
-    )
+    rules, of_steps = [*agent.rules], [*agent.rules.of_steps]
+    actions, workflows = {**agent.actions}, {**agent.workflows}
     shadow_rules, shadow_workflows = [], []
     for each in live:
         with suppress(Misfit):

@@ -54,9 +54,8 @@ class DeadLetters:
     def rows(self, tenant: str, reason: Reason | None, after: int) -> tuple[list[Parked], int | None]:
         with self.store.reading() as transaction:
             rows = waiting.listing(transaction, [Queue.DEAD], tenant, None, after, _AT_ONCE)
-        return [row for row in rows if reason in (None, row.flow.reason)], rows[-1].id if len(
-            rows
-        ) == _AT_ONCE else None
+        following = rows[-1].id if len(rows) == _AT_ONCE else None
+        return [row for row in rows if reason in (None, row.flow.reason)], following
 
     def page(self, tenant: str, reason: Reason | None, after: int) -> DeadPage:
         rows, following = self.rows(tenant, reason, after)

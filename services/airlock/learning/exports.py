@@ -68,10 +68,8 @@ def case_of(record: Record, action: str, params: Json | None, agent: Agent) -> J
             answer = {"action": sample.action, "params": sample.params or {}, "reason": sample.reason}
             answers.setdefault(sample.model, []).append(answer if sample.action else sample.params or "not usable")
     for entry in (each for each in record.trail if each.model):
-        grounds, check = (
-            entry.model or {},
-            next((n for n in agent.signals if entry.note.startswith(f"The check {n} ")), None),
-        )
+        grounds = entry.model or {}
+        check = next((n for n in agent.signals if entry.note.startswith(f"The check {n} ")), None)
         if check and "embedder" in grounds:
             asked[check] = grounds["similarity"]
         elif check and "guess" in grounds:

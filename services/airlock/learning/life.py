@@ -123,10 +123,8 @@ class Life:
         tested = self._tested(tenant, name, names) if move == "approve" else {}
         with self.store.transaction() as transaction:
             revision = registry.lock(transaction, tenant)[0]
-            agent, known = (
-                self.agent(tenant, name, revision),
-                {r.name: r for r in rules.listing(transaction, tenant, name)},
-            )
+            agent = self.agent(tenant, name, revision)
+            known = {r.name: r for r in rules.listing(transaction, tenant, name)}
             moved = [rule for rule in _named(names, known, agent, move) if rule.state != _LEADS_TO[move]]
             for rule in (each for each in moved if move == "approve" and each.workflow is not None):
                 require_a_shadow_test(rule, tested.get(rule.name))

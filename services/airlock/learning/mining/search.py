@@ -137,10 +137,8 @@ class Search:
         promise = np.where(
             self._conditions.may_veto & (counts <= 0.05 * is_own.sum()), met.T @ nearness / (1 + counts), 0
         )
-        tried, nearest = (
-            np.argsort(-promise)[: min(_VETOES_TRIED, np.count_nonzero(promise))],
-            np.argsort(-nearness)[:_RIVALS],
-        )
+        tried = np.argsort(-promise)[: min(_VETOES_TRIED, np.count_nonzero(promise))]
+        nearest = np.argsort(-nearness)[:_RIVALS]
         beyond, against = against.sum(0) - against[nearest].sum(0), against[nearest]
         in_rivals, in_own = met[nearest][:, tried].toarray(), self._met[is_own][:, tried].toarray()
         vetoes: list[tuple[int, ...]] = [()] * own.shape[1]

@@ -53,11 +53,7 @@ class Selection:
         self, conditions: Conditions, labels: Array, weights: Array, reachable: Iterable[int], is_open: Array
     ) -> None:
         """`is_open` marks the lessons that no rule has yet. The others teach too, but nothing is gained on them."""
-        self._conditions, self._labels, self._weights = (
-            conditions,
-            labels,
-            weights.astype(np.float32),
-        )
+        self._conditions, self._labels, self._weights = conditions, labels, weights.astype(np.float32)
         self._open = bits(is_open)
         self._of_label = {label: bits(labels == label) for label in reachable}
         # A person's answer weighs more in shaping a rule. In judging the set it is one decision, as in the traffic.
