@@ -33,7 +33,7 @@ def read(url, sql, *ids):
         for each in ids:
             flow = Flow(1, "0" * 32, "acme", "a", 1, Event("e", "m", {"id": each}, "0" * 32))
             scope = facts.scope(flow, tenant, tenant.agents["a"])
-            scope.activation(("f",))
+            scope.read(("f",))
             answers.append(scope.facts.get("f") or scope.failures["f"])
     sources.close()
     return answers
@@ -116,5 +116,5 @@ def test_tenants_on_one_database_do_not_wait_for_each_others_connections(crm):
         for name in map(str, range(40)):
             flow = Flow(1, "0" * 32, name, "a", 1, Event("e", "m", {}, "0" * 32))
             scope = facts.scope(flow, replace(tenant, name=name), tenant.agents["a"])
-            scope.activation(("f",))
+            scope.read(("f",))
             assert scope.facts == {"f": {"tier": "BASIC"}}

@@ -148,7 +148,7 @@ def _computed(
         if fault := action.params.fault_in(name, params):
             return proposal, scope, _outside(fault)
         read, scope = tuple(scope.facts), scope_with(action.params.shape.view(params))
-        scope.activation(read)  # they belong on the trail
+        scope.read(read)  # they belong on the trail
     return proposal, scope, None
 
 

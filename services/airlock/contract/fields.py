@@ -15,6 +15,7 @@ from airlock.flow.flow import Json
 Kind = Literal["string", "integer", "number", "boolean", "object", "array"]
 KINDS: dict[type, Kind] = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
+_SEEN_AS_THEY_ARE = {"string", "integer", "boolean"}
 _NUMERIC = ("minimum", "maximum", "exclusive_minimum", "exclusive_maximum", "multiple_of")
 _KEYWORDS: dict[Kind | None, tuple[str, ...]] = {
     "string": ("min_length", "max_length", "pattern", "format"),
@@ -142,7 +143,9 @@ class Field(Keys):
             return float(value)
         if self.properties is not None:
             return {
-                name: field.view(value[name]) for name, field in self.properties.items() if value.get(name) is not None
+                name: item if field.type in _SEEN_AS_THEY_ARE else field.view(item)
+                for name, field in self.properties.items()
+                if (item := value.get(name)) is not None
             }
         if isinstance(value, list):
             return [(self.items or ANYTHING).view(item) for item in value]

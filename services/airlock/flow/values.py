@@ -10,7 +10,7 @@ from airlock.flow.errors import UsageError
 
 MAX_DEPTH = 32
 _LONGEST_SIGNED = 2_000
-_LARGEST_EXACT = 2**53
+LARGEST_EXACT = 2**53
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _REPEATED = "\0repeated"
 
@@ -49,7 +49,7 @@ def guarded(value: Any, where: str, depth: int = 0) -> Any:
     elif kind is float:
         if not math.isfinite(value):
             raise UnsafeValue(f"{where} is not a finite number")
-        if value.is_integer() and abs(value) <= _LARGEST_EXACT:
+        if value.is_integer() and abs(value) <= LARGEST_EXACT:
             return int(value)
     elif kind is dict or kind is list:
         if depth == MAX_DEPTH:

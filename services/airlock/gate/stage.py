@@ -29,7 +29,7 @@ def grant_or_refuse(case: Case, approval: Proposal | None, facts: Facts, keyring
     verdict = judge(flow, case.tenant, agent, facts, is_approved=approval is not None)
     refusal = verdict.refusal or changed_since(approval, verdict.proposal) or unseen_by(approval, verdict, agent)
     if verdict.scope and flow.proposal and agent.monitors:
-        verdict.scope.activation(agent.monitored_facts[flow.proposal.action])  # monitors find them on the trail
+        verdict.scope.read(agent.monitored_facts[flow.proposal.action])  # monitors find them on the trail
     flow, checks, cooling = replace(flow, proposal=verdict.proposal), verdict.checks, None
     # It comes before an approval, so that a person is asked once.
     is_otherwise_allowed = not verdict.inquiry and (not refusal or refusal.reason is Reason.APPROVAL_REQUIRED)

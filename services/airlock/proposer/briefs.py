@@ -120,7 +120,7 @@ def _data(case: Case, reader: Facts) -> tuple[Json, Refusal | None]:
     flow, agent = case.flow, case.agent
     shown = tuple(name for name, fact in agent.facts.items() if fact.shown_to_models)
     scope = reader.scope(flow, case.tenant, agent)
-    scope.activation(shown)
+    scope.read(shown)
     facts = {
         name: _public(agent.facts[name], scope.facts[name]) if name in scope.facts else "unknown" for name in shown
     }

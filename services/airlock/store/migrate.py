@@ -7,7 +7,7 @@ from sqlalchemy import inspect, text
 from airlock.flow.errors import UsageError
 from airlock.store.database import Store
 
-VERSION = "0008"
+VERSION = "0009"
 """The newest migration. Knowing it saves loading Alembic at each start; a test keeps the two equal."""
 
 VERSION_TABLE = "airlock_version"

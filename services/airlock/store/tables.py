@@ -38,7 +38,6 @@ flows = Table(
     Column("decided_by", Text),
     Column("at", BigInteger),
     Index("flows_by_age", "seen_at"),
-    sqlite_with_rowid=False,
 )
 
 once_keys = Table(

@@ -10,7 +10,9 @@ from cel_expr_python import cel
 from airlock.contract.cel import escaping
 from airlock.contract.cel.checker import Checker, Names
 from airlock.contract.cel.scope import Scope, Unknown, Unreachable
+from airlock.contract.cel.shortcuts import NO_ANSWER, shortcut_for
 from airlock.contract.cel.syntax import Tree
+from airlock.contract.fields import KINDS
 from airlock.flow.values import UnsafeValue, guarded
 
 _MISSING_KEY = re.compile(r'Key not found in map : "(.*)"')
@@ -41,6 +43,7 @@ class Expression:
         self.facts = _under("facts", checker.reads)
         self.needed_params = _under("params", checker.reads - checker.guards)
         self._program = self.tree.program()
+        self._shortcut = shortcut_for(self.tree.root)
         self._sums = [self.tree.program(node) for node in checker.sums]
         self._aliased = {name: self.tree.program(node) for name, node in checker.aliased.items()}
 
@@ -52,24 +55,34 @@ class Expression:
 
     def value(self, scope: Scope) -> Any:
         """The result as JSON data."""
+        value = self._evaluate(scope)
         try:
-            return guarded(_as_json(self._evaluate(scope)), f"`{self.text}`")
+            return guarded(value if type(value) in KINDS else _as_json(value), f"`{self.text}`")
         except UnsafeValue as unsafe:
             raise Unknown(str(unsafe)) from None
 
     def given(self, scope: Scope) -> str:
         """The expression with the values that it read, for a person."""
         values = [f"{path} = {value!r:.80}" for path in self._reads if (value := scope.scalar(path)) is not None]
+        if self._aliased or self._sums:
+            scope.read(self.facts)
         for name, program in self._aliased.items():
-            if (result := program.eval(scope.activation(self.facts))).type() != cel.Type.ERROR:
+            if (result := program.eval(scope.activation())).type() != cel.Type.ERROR:
                 values.insert(0, f"{name} = {result.plain_value()!r:.80}")
         for position, program in enumerate(self._sums, 1):
-            if type(total := program.eval(scope.activation(self.facts)).plain_value()) in (int, float):
+            if type(total := program.eval(scope.activation()).plain_value()) in (int, float):
                 values.insert(position - 1, f"{'the sum' if len(self._sums) == 1 else f'sum {position}'} = {total!r}")
         return f"{self.text}, given {', '.join(values[:8])}" if values else self.text
 
     def _evaluate(self, scope: Scope) -> Any:
-        result = self._program.eval(scope.activation(self.facts))
+        if self.facts:
+            scope.read(self.facts)
+        if self._shortcut:
+            try:
+                return self._shortcut(scope.names)
+            except NO_ANSWER:
+                pass
+        result = self._program.eval(scope.activation())
         value = result.plain_value()
         # The engine hands an error back as text.
         if type(value) is str and result.type() == cel.Type.ERROR:

@@ -36,31 +36,34 @@ class Postponed(Unreachable):
 class Scope:
     """One flow's event, parameters and facts. A fact is read when an expression first names it."""
 
-    __slots__ = ("_activation", "_names", "_read", "event", "facts", "failures")
+    __slots__ = ("_activation", "_read", "event", "facts", "failures", "names")
 
     def __init__(self, dfid: str, event: Json, params: Json, read: Callable[[str, "Scope"], Rows]) -> None:
         self.event = event
         self.facts: dict[str, Rows] = {}
         """The rows that were read, as they came, for the trail."""
         self.failures: dict[str, Unknown] = {}
-        self._names: Json = {"dfid": dfid, "event": event, "params": params, "facts": {}, "found": {}}
+        self.names: Json = {"dfid": dfid, "event": event, "params": params, "facts": {}, "found": {}}
         self._read = read
         self._activation: Any = None
 
-    def activation(self, facts: tuple[str, ...]) -> Any:
-        """The engine's view of this scope. A fact that failed is absent, so using it is an error there."""
+    def read(self, facts: tuple[str, ...]) -> None:
+        """A fact that fails stays absent from `names`, so using it is an error."""
         for name in facts:
             if name not in self.facts and name not in self.failures:
                 self._load(name)
+
+    def activation(self) -> Any:
+        """The engine's view of `names`."""
         if self._activation is None:
-            self._activation = environment().Activation(self._names)
+            self._activation = environment().Activation(self.names)
         return self._activation
 
     def bind(self, name: str, value: Json) -> None:
-        self._names[name], self._activation = value, None
+        self.names[name], self._activation = value, None
 
     def scalar(self, path: str) -> object:
-        value: Any = self._names
+        value: Any = self.names
         for key in path.split("."):
             value = value.get(key) if isinstance(value, dict) else None
         return None if isinstance(value, dict | list) else value
@@ -71,7 +74,7 @@ class Scope:
         except Unknown as failure:
             self.failures[name] = failure
             return
-        self._names["found"][name] = row is not None
+        self.names["found"][name] = row is not None
         if row is not None:
-            self._names["facts"][name] = ANYTHING.view(row)
+            self.names["facts"][name] = ANYTHING.view(row)
         self._activation = None

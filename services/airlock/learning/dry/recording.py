@@ -115,7 +115,7 @@ class Recording:
         if self._end and f"facts.{name} is unknown" in self._end.note:
             raise Unknown(f"facts.{name} is unknown: it was so at the time")
         if fresh:
-            fresh.activation((name,))
+            fresh.read((name,))
             if name in fresh.failures:
                 raise fresh.failures[name]
             return fresh.facts[name]
