@@ -9,6 +9,7 @@ import asyncio
 import sys
 from pathlib import Path
 
+from airlock.cli import collect_less_often
 from airlock.cli.connection import connect
 from airlock.cli.run import decide
 from airlock.console.api import Api
@@ -32,4 +33,5 @@ async def main(contracts: Path, state: Path, warm_up: Path, measured: Path) -> N
 
 
 if __name__ == "__main__":
+    collect_less_often()
     asyncio.run(main(*map(Path, sys.argv[1:])))

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from airlock.contract.phrases import Says, normalise
 from airlock.contract.rules import Rule, Rulebook
@@ -44,3 +46,9 @@ def test_any_all_and_none_must_each_hold():
 
 def test_a_phrase_does_not_run_from_one_field_into_the_next():
     assert not matches("please cancel", "my order", any=["cancel my order"])
+
+
+@given(st.text(st.characters(codec="ascii") | st.sampled_from("aB'` ")))
+@example("".join(map(chr, range(128))))
+def test_ascii_is_split_into_words_as_any_other_text_is(text):
+    assert normalise(f"{text} é") == normalise(text).rstrip(" ") + " é "

@@ -39,7 +39,7 @@ class Script:
         self._answers: dict[str, Iterator[Any]] = {}
 
     def scope(self, flow: Flow, tenant: Tenant, agent: Agent, params: Json | None = None) -> Scope:
-        return Scope(flow.dfid, agent.event.shape.view(flow.event.data), params or {}, partial(self._fact, agent))
+        return Scope(flow.dfid, agent.event.view(flow.event.data), params or {}, partial(self._fact, agent))
 
     def answers(self, model: str, count: int) -> list[Any]:
         """In turn, over and over."""

@@ -13,7 +13,8 @@ class Keyring:
     """The first key signs and all verify, so a key can be replaced while flows are in flight."""
 
     def __init__(self, keys: Sequence[str]) -> None:
-        self._keys = {_mac(key.encode(), b"key id")[:8]: key.encode() for key in keys}
+        keyed = (hmac.new(key.encode(), digestmod="sha256") for key in keys)
+        self._keys = {_mac(key, b"key id")[:8]: key for key in keyed}
         self._signer = next(iter(self._keys))
 
     def sign(self, flow: Flow, revision: int, expires_at: datetime, approver: str | None = None) -> Grant:
@@ -37,17 +38,18 @@ class Keyring:
 def _covered(flow: Flow, event_digest: str, revision: int, approver: str | None, expires_at: datetime) -> bytes:
     proposal, event = flow.proposal, flow.event
     assert proposal
-    return canonical(
-        [
-            *("grant", 1, flow.dfid, flow.turn, flow.tenant, flow.agent),
-            *(proposal.action, proposal.params, proposal.by, proposal.author),
-            *(event.id, event.type, event.source, event_digest),
-            *(revision, approver, to_micros(expires_at)),
-            *([event.time and to_micros(event.time), flow.rule] if event.time or flow.rule else []),
-            *([flow.errand.needs_approval] if flow.errand else []),
-        ]
-    )
+    covered: list[object] = ["grant", 1, flow.dfid, flow.turn, flow.tenant, flow.agent]
+    covered += proposal.action, proposal.params, proposal.by, proposal.author
+    covered += event.id, event.type, event.source, event_digest
+    covered += revision, approver, to_micros(expires_at)
+    if event.time or flow.rule:
+        covered += event.time and to_micros(event.time), flow.rule
+    if flow.errand:
+        covered.append(flow.errand.needs_approval)
+    return canonical(covered)
 
 
-def _mac(key: bytes, content: bytes) -> str:
-    return hmac.digest(key, content, "sha256").hex()
+def _mac(key: hmac.HMAC, content: bytes) -> str:
+    mac = key.copy()
+    mac.update(content)
+    return mac.hexdigest()

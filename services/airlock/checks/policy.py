@@ -44,9 +44,12 @@ def judge(flow: Flow, tenant: Tenant, agent: Agent, facts: Facts, *, is_approved
         return Verdict(proposal, refusal, {"bounds": refusal.reason})
     assert proposal
     action, checks = agent.actions[proposal.action], {"bounds": "passed"}
-    proposal, scope, refusal = _computed(proposal, action, partial(facts.scope, flow, tenant, agent))
-    if refusal:
-        return Verdict(proposal, refusal, checks | {COMPUTED: refusal.reason}, scope)
+    if not action.computed:
+        scope = facts.scope(flow, tenant, agent, action.params.view(proposal.params))
+    else:
+        proposal, scope, refusal = _computed(proposal, action, partial(facts.scope, flow, tenant, agent))
+        if refusal:
+            return Verdict(proposal, refusal, checks | {COMPUTED: refusal.reason}, scope)
     for name, check in _checks_for(flow, proposal, agent, is_approved):
         try:
             refusal = check(scope)
@@ -71,8 +74,8 @@ def _checks_for(flow: Flow, proposal: Proposal, agent: Agent, is_approved: bool)
         signals = (signal for signal in action.signals if signal.name in relied_on and not signal.witness)
         yield from ((signal.name, partial(weigh, signal, flow, proposal, agent)) for signal in signals)
         return
-    rule = agent.rules.named.get(proposal.author) if proposal.by is Decider.RULE else None
     for signal in action.signals:
+        rule = agent.rules.named.get(proposal.author) if proposal.by is Decider.RULE else None
         # A learned rule has only a model's word behind it, so what binds that model binds it too.
         if proposal.by in signal.proposed_by or (rule and rule.is_learned and Decider.MODEL in signal.proposed_by):
             yield signal.name, partial(weigh, signal, flow, proposal, agent)
@@ -138,7 +141,7 @@ def _computed(
 ) -> tuple[Proposal, Scope, Refusal | None]:
     """Work out each `value`, whatever the proposal says that it is."""
     params = action.without_computed(proposal.params)
-    scope = scope_with(action.params.shape.view(params))
+    scope = scope_with(action.params.view(params))
     for name, expression in action.computed.items():
         try:
             params = params | ({} if (value := expression.value(scope)) is None else {name: value})
@@ -147,7 +150,7 @@ def _computed(
         proposal = replace(proposal, params=params)
         if fault := action.params.fault_in(name, params):
             return proposal, scope, _outside(fault)
-        read, scope = tuple(scope.facts), scope_with(action.params.shape.view(params))
+        read, scope = tuple(scope.facts), scope_with(action.params.view(params))
         scope.read(read)  # they belong on the trail
     return proposal, scope, None
 

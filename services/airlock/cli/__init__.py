@@ -3,11 +3,18 @@
 Only `commands` is imported at start. Each command imports its own work, so that `--help` is quick.
 """
 
+import gc
 import io
 import sys
 
 
+def collect_less_often() -> None:
+    """A batch makes many objects and almost no cycles, and so do imports. Python's own threshold is 700."""
+    gc.set_threshold(100_000)
+
+
 def main() -> None:
+    collect_less_often()
     from airlock.cli.commands import cli
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -143,9 +143,7 @@ class Field(Keys):
             return float(value)
         if self.properties is not None:
             return {
-                name: item if field.type in _SEEN_AS_THEY_ARE else field.view(item)
-                for name, field in self.properties.items()
-                if (item := value.get(name)) is not None
+                name: field.view(value[name]) for name, field in self.properties.items() if value.get(name) is not None
             }
         if isinstance(value, list):
             return [(self.items or ANYTHING).view(item) for item in value]
@@ -193,9 +191,15 @@ class Schema:
         self.name = name
         self.fields = fields
         self.shape = reduce(Field.pruned, unseen, object_of(fields))
+        declared = (self.shape.properties or {}).items()
+        self._views = [(name, None if field.type in _SEEN_AS_THEY_ARE else field.view) for name, field in declared]
         self._alone: dict[str, Schema] = {}
         # An event may bring more than is declared. A proposal may not.
         self._validator = _validator(object_of(fields).json_schema() | {"additionalProperties": name == "event"})
+
+    def view(self, data: Json) -> Json:
+        """Its shape's view, with no call for a field that needs none."""
+        return {name: view(v) if view else v for name, view in self._views if (v := data.get(name)) is not None}
 
     def fault_in(self, name: str, data: Json) -> str | None:
         """Of one field alone."""

@@ -1,5 +1,6 @@
 """`says`: whole words and phrases, whatever their letter case, spacing or style of apostrophe."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,14 +13,18 @@ _INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}]")
 # Scripts that are written without spaces count each character as a word.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _TOKEN = regex.compile(rf"(?V1)[\w--{_UNSPACED}]+(?:'[\w--{_UNSPACED}]+)*|\S")
+_ASCII_TOKEN = re.compile(r"\w+(?:'\w+)*|\S", re.ASCII)
+"""The same for ASCII, in a quarter of the time."""
 
 
 def normalise(text: str) -> str:
     """Words and punctuation marks, each between spaces, so that a substring is always of whole words."""
-    text = text.translate(_APOSTROPHES)
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
-    return f" {' '.join(_TOKEN.findall(text.casefold()))} "
+    if text.isascii():
+        tokens = _ASCII_TOKEN.findall(text.replace("`", "'").lower())
+    else:
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text.translate(_APOSTROPHES)))
+        tokens = _TOKEN.findall(text.casefold())
+    return f" {' '.join(tokens)} "
 
 
 @dataclass(frozen=True)

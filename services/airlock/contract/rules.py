@@ -36,15 +36,15 @@ class Rulebook:
                 self._by_phrase[phrase].append(position)
             if not needed:
                 self._always.append(position)
+        self._with_no_phrase = [rules[position] for position in self._always]
 
     def __iter__(self) -> Iterator[Rule]:
         return iter(self._rules)
 
-    def candidates(self, texts: list[str]) -> Iterator[Rule]:
+    def candidates(self, texts: list[str]) -> Sequence[Rule]:
         """In order, the rules whose `says` holds or is absent. Their `when` is still to be asked."""
-        found = self._index.find(texts)
+        if not (found := self._index.find(texts)):
+            return self._with_no_phrase
         woken = (position for phrase in found for position in self._by_phrase.get(phrase, ()))
-        for position in sorted({*self._always, *woken}):
-            rule = self._rules[position]
-            if rule.says is None or rule.says.holds(found):
-                yield rule
+        rules = (self._rules[position] for position in sorted({*self._always, *woken}))
+        return [rule for rule in rules if rule.says is None or rule.says.holds(found)]

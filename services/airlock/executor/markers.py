@@ -35,9 +35,10 @@ def mark(connection: Connection, acts: Mapping[str, tuple[str, int]], now: datet
     """
     start_time_limit(connection)
     # Asked first, so that a user without the right to create tables can work with one made for it.
-    if not inspect(connection).has_table(TABLE):
+    if TABLE not in connection.info and not inspect(connection).has_table(TABLE):
         connection.execute(text(_CREATE))
         connection.commit()
+    connection.info[TABLE] = True  # for this connection's life, which any failure to mark ends
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # left to itself, the driver would commit the markers alone
     transaction, rows = Transaction(connection), ((dfid, *act) for dfid, act in acts.items())

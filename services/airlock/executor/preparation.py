@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from airlock.checks.policy import changed_since, judge
@@ -25,7 +25,7 @@ Reading = tuple[str, str, str, bytes]
 """Tenant, agent, a fact's name, and the values that it was read with."""
 
 
-class Prepared(NamedTuple):
+class Prepared(Struct, frozen=True, gc=False):
     step: Flow | Stop | Defer
     """The flow, with the claim that it asks for; or what becomes of it instead."""
     readings: frozenset[Reading] = frozenset()

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, text
+from msgspec import Struct
+from sqlalchemy import Connection, Dialect, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from airlock.executor import markers
@@ -18,8 +19,7 @@ from airlock.flow.identity import canonical, digest
 _BATCH_TIME_LIMIT = 3 * TIME_LIMIT
 
 
-@dataclass(frozen=True, slots=True)
-class Act:
+class Act(Struct, frozen=True, gc=False):
     statement: Statement
     turn: int
     only_fence: bool
@@ -29,27 +29,23 @@ class Act:
         return digest(canonical(self.statement))
 
 
-@dataclass(frozen=True, slots=True)
-class Acted:
+class Acted(Struct, frozen=True, gc=False):
     rows: int | None
     """None when the marker was there already: an earlier executor acted, and stopped before it could say so."""
 
 
-@dataclass(frozen=True, slots=True)
-class Failed:
+class Failed(Struct, frozen=True, gc=False):
     """The database refused this statement. It had no effect."""
 
     cause: str
 
 
-@dataclass(frozen=True, slots=True)
-class Interrupted:
+class Interrupted(Struct, frozen=True, gc=False):
     cause: str
     may_have_acted: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Fenced:
+class Fenced(Struct, frozen=True, gc=False):
     """It had no effect, and this claim never will have."""
 
 
@@ -102,7 +98,7 @@ def _execute(connection: Connection, statements: Mapping[str, Statement]) -> Ite
     """The rows that each statement changed. SQLAlchemy would give only their sum, so this uses the driver."""
     cursor: Any = connection.connection.cursor()
     for sql, group in groupby(statements, key=lambda dfid: statements[dfid].sql):
-        compiled, dfids = str(text(sql).compile(dialect=connection.dialect)), list(group)
+        compiled, dfids = _compiled(sql, connection.dialect), list(group)
         if connection.dialect.name == "sqlite":
             for dfid in dfids:
                 start_time_limit(connection)
@@ -113,6 +109,11 @@ def _execute(connection: Connection, statements: Mapping[str, Statement]) -> Ite
             for dfid in dfids:
                 yield dfid, cursor.rowcount
                 cursor.nextset()
+
+
+@lru_cache(1_024)
+def _compiled(sql: str, dialect: Dialect) -> str:
+    return str(text(sql).compile(dialect=dialect))
 
 
 def _rolled_back(connection: Connection) -> bool:

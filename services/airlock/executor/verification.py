@@ -51,7 +51,7 @@ def _verify(due: dict[str, Done], facts: Facts, now: datetime, case: Case) -> St
         return _undone(done, _UNFIT)
     if action.verify is None:
         return done
-    scope = facts.scope(flow, case.tenant, case.agent, action.params.shape.view(flow.proposal.params))
+    scope = facts.scope(flow, case.tenant, case.agent, action.params.view(flow.proposal.params))
     scope.bind("result", ANYTHING.view(done.result or {}))
     refusal = None
     try:

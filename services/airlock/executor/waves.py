@@ -22,11 +22,12 @@ class Waves:
         spoilt: set[Reading] = set()
         cases, self.waiting = self.waiting, []
         for case in cases:
-            if spoilt.isdisjoint(self._readings.get(case.flow.dfid, ())):
-                step, self._readings[case.flow.dfid], changes = prepare(case)
-                if spoilt.isdisjoint(self._readings[case.flow.dfid]):
-                    wave.append(step)
-                    spoilt |= changes
-                    continue
-            self.waiting.append(case)
+            if spoilt and not spoilt.isdisjoint(self._readings.get(case.flow.dfid, ())):
+                self.waiting.append(case)
+            elif spoilt.isdisjoint((prepared := prepare(case)).readings):
+                wave.append(prepared.step)
+                spoilt |= prepared.changes
+            else:
+                self._readings[case.flow.dfid] = prepared.readings
+                self.waiting.append(case)
         return wave

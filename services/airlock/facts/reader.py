@@ -58,7 +58,7 @@ class Sources:
 def bound_values(sql: Sql, scope: Scope) -> Json:
     """The values of a statement's :names. A list or an object is bound as JSON text."""
     values = {name: expression.value(scope) for name, expression in sql.bind.items()}
-    return {name: canonical(v).decode() if isinstance(v, list | dict) else v for name, v in values.items()}
+    return {name: canonical(v).decode() if type(v) in (list, dict) else v for name, v in values.items()}
 
 
 class FactReader:
@@ -80,11 +80,11 @@ class FactReader:
         self._queries.close()
 
     def scope(self, flow: Flow, tenant: Tenant, agent: Agent, params: Json | None = None) -> Scope:
-        event = agent.event.shape.view(flow.event.data)
+        event = agent.event.view(flow.event.data)
         return Scope(flow.dfid, event, params or {}, partial(self._read, flow.dfid, tenant, agent))
 
     def look_up(self, flow: Flow, tenant: Tenant, agent: Agent, tool: Tool, params: Json) -> Rows:
-        scope = self.scope(flow, tenant, agent, tool.asked.shape.view(params))
+        scope = self.scope(flow, tenant, agent, tool.asked.view(params))
         return rows.of_tool(tool, self._fetch(flow.dfid, tenant, tool.fact, scope))
 
     def map(self, look: Callable[[_Case], _Seen], cases: Sequence[_Case]) -> list[_Seen]:

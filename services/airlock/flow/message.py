@@ -47,6 +47,8 @@ class Message(Struct, frozen=True, gc=False):
     origin: Origin | None = None
     native: bytes | None = None
     """A record that has an origin, once it has been put into Airlock's own format."""
+    decoded: Record | None = None
+    """The decision record that `body` spells, while it has not left the process that made it."""
 
     def payload(self) -> bytes:
         return encode(self.body) if isinstance(self.body, Flow) else self.body or b""
@@ -55,7 +57,7 @@ class Message(Struct, frozen=True, gc=False):
         return self.body if isinstance(self.body, Flow) else _decode(_FLOW, self.payload())
 
     def record(self) -> Record:
-        return _decode(_RECORD, self.payload())
+        return self.decoded or _decode(_RECORD, self.payload())
 
 
 class _Versioned(Struct):

@@ -92,7 +92,7 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
         samples=flow.deliberation.samples,
         reviews=flow.reviews,
         parent=flow.parent,
-        children=(*(each.child for each in flow.steps if each.child), *(child.dfid for child in children)),
+        children=_children(flow, children) if children or flow.steps else (),
         steps=flow.steps,
         model=flow.model,
         reverses=flow.reverses,
@@ -101,6 +101,10 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
         valuation=flow.deliberation.valuation,
         traceparent=event.traceparent,
     )
+
+
+def _children(flow: Flow, born: Iterable[Flow]) -> tuple[str, ...]:
+    return (*(each.child for each in flow.steps if each.child), *(child.dfid for child in born))
 
 
 def waiting_record(flow: Flow, at: Moment) -> Record:

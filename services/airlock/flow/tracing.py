@@ -14,5 +14,7 @@ Traceparent = Annotated[str, Meta(pattern=_PATTERN)]
 
 def traceparent_in(given: object) -> str | None:
     """One that is malformed is dropped, as the standard asks. It never stops an event."""
+    if given is None:
+        return None
     text = given.decode("ascii", errors="replace") if isinstance(given, bytes) else given
     return text.strip() if isinstance(text, str) and re.match(_PATTERN, text.strip()) else None

@@ -27,8 +27,7 @@ def transition(step: Wait | Defer | Stop | Done, stage: Stage | Reviewer, now: d
     match step:
         case Done():
             entry = Entry(stage, now, step.detail)
-            changes = {"status": step.status, "reason": None, "turn": flow.turn + 1, "seq": flow.seq + 1}
-            flow = flow.noting(entry, **changes)
+            flow = flow.noting(entry, status=step.status, reason=None, turn=flow.turn + 1, seq=flow.seq + 1)
             return Transition(flow, record_of(flow, now, step.detail, step.result, step.children))
         case Wait():
             return Transition(replace(flow, turn=flow.turn + 1), queue=step.queue, due=step.until)

@@ -59,8 +59,15 @@ def guarded(value: Any, where: str, depth: int = 0) -> Any:
         if _REPEATED in value:
             raise UnsafeValue(f"{where} has the key {value[_REPEATED]!a:.60} twice")
         guarded("".join(value), f"a key of {where}")
-        return {key: guarded(item, f"{where}.{key[:60]}", depth + 1) for key, item in value.items()}
+        return {
+            key: item if _is_harmless(item) else guarded(item, f"{where}.{key[:60]}", depth + 1)
+            for key, item in value.items()
+        }
     return value
+
+
+def _is_harmless(value: object) -> bool:
+    return type(value) is int or (type(value) is str and value.isascii() and "\0" not in value)
 
 
 def signed(what: str, text: str) -> str:

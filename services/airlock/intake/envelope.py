@@ -1,6 +1,7 @@
 """Reads one native event: `{"id", "type", "data"}`, with an optional `source`."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -24,8 +25,8 @@ FAULT = "airlockfault"
 
 def read_event(raw: bytes, agent_for: Callable[[str], Agent | None] = lambda _: None) -> tuple[Event, Refusal | None]:
     """Never raises. A refused record still gives what could be read of it, so that its sender can find it."""
-    attributes = dict.fromkeys(("id", "type", "source"), "")
-    reason = Reason.INVALID_EVENT
+    attributes = {"id": "", "type": "", "source": ""}
+    detail = None
     try:
         envelope = _envelope(raw)
         for name in attributes:
@@ -40,15 +41,13 @@ def read_event(raw: bytes, agent_for: Callable[[str], Agent | None] = lambda _: 
         if max(len(raw), len(spelled)) <= MAX_EVENT_BYTES:
             trace = traceparent_in(envelope.get(TRACEPARENT))
             return Event(data=data, digest=digest(spelled), time=time, traceparent=trace, **attributes), None
-        reason = Reason.TOO_LARGE
     except UnsafeValue as fault:
         detail = f"The event cannot be read: {fault}."
-    if reason is Reason.TOO_LARGE or len(raw) > MAX_EVENT_BYTES:
-        reason, detail = (
-            Reason.TOO_LARGE,
-            f"The event is larger than the limit of {MAX_EVENT_BYTES // 1024} KiB.",
-        )
-    return Event(data={}, digest=digest(raw), time=None, **attributes), Refusal(reason, detail)
+    if detail and len(raw) <= MAX_EVENT_BYTES:
+        refusal = Refusal(Reason.INVALID_EVENT, detail)
+    else:
+        refusal = Refusal(Reason.TOO_LARGE, f"The event is larger than the limit of {MAX_EVENT_BYTES // 1024} KiB.")
+    return Event(data={}, digest=digest(raw), time=None, **attributes), refusal
 
 
 def parse(raw: bytes) -> Any:
@@ -57,7 +56,7 @@ def parse(raw: bytes) -> Any:
             "it starts with a zero byte, so it is not JSON; if it is Confluent-framed, name its source's registry"
         )
     try:
-        return read_json(raw.decode("utf-8-sig"))
+        return read_json(raw.removeprefix(BOM_UTF8).decode())
     except UnicodeDecodeError as error:
         raise UnsafeValue(f"it is not UTF-8 text (byte {error.start})") from None
     except RecursionError:

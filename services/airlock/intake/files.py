@@ -9,7 +9,9 @@ import json
 from collections.abc import Iterable, Iterator
 from hashlib import file_digest
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from airlock.contract.problems import unknown
 from airlock.contract.table import Row, Table, TableError
@@ -20,6 +22,15 @@ from airlock.intake.cells import AmbiguousCell, EventTypes, typed
 from airlock.intake.envelope import FAULT, spell
 
 _NOT_UTF8 = "is not UTF-8 text; save it as UTF-8 (in a spreadsheet, as CSV UTF-8)"
+
+
+class _Whole(msgspec.Struct, gc=False):
+    id: Annotated[str, msgspec.Meta(min_length=1)] | int
+    type: msgspec.Raw
+    data: msgspec.Raw
+
+
+_WHOLE = msgspec.json.Decoder(_Whole)
 
 
 class EventFile:
@@ -68,13 +79,15 @@ class EventFile:
             for number, line in enumerate(filter(None, lines), 1):
                 if number == 1 and line in (b"[", b"{"):
                     raise UsageError(f"{self._path} needs one event a line; for an array, name the file .json")
-                try:
-                    record = read_json(line.decode())
-                except (ValueError, RecursionError):
-                    yield line
-                    continue
-                envelope = self._envelope(record, number)
-                yield line if envelope is record else spell(envelope)
+                yield line if _is_whole(line) else self._completed(line, number)
+
+    def _completed(self, line: bytes, number: int) -> bytes:
+        try:
+            record = read_json(line.decode())
+        except (ValueError, RecursionError):
+            return line
+        envelope = self._envelope(record, number)
+        return line if envelope is record else spell(envelope)
 
     def _document(self) -> Iterator[bytes]:
         with self._path.open(encoding="utf-8-sig") as file:
@@ -161,6 +174,14 @@ class EventFile:
     def _made_id(self, number: int) -> str:
         self.without_id += 1
         return f"{self._digest}-{number}"
+
+
+def _is_whole(line: bytes) -> bool:
+    """Whether it has its id, type and data, so that there is nothing to add. Intake will read what is in them."""
+    try:
+        return bool(_WHOLE.decode(line))
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return False
 
 
 def _is_one_of_several(line: str, rest: Iterable[str]) -> bool:

@@ -81,7 +81,8 @@ class Intake:
     def admit(self, records: Sequence[Message], *, even_if_dead: bool = False) -> tuple[list[Receipt], list[Step]]:
         """Give a receipt for each record, and a step for each that has no status yet."""
         now = self.clock()
-        arrivals = [arrive(self.catalog.tenant(each.tenant), each, now) for each in records]
+        tenants = {name: self.catalog.tenant(name) for name in {each.tenant for each in records}}
+        arrivals = [arrive(tenants[each.tenant], each, now) for each in records]
         with self.store.transaction() as transaction:
             dead = flows.look_up(transaction, (arrival.dead_dfid for arrival in arrivals if not even_if_dead))
             alive = [arrival for arrival in arrivals if arrival.dead_dfid not in dead]

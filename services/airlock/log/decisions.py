@@ -13,6 +13,9 @@ from airlock.log.rows import COLUMNS, Row
 
 RECORD = msgspec.json.Decoder(Record)
 
+# The engine makes its dictionaries faster than the client would.
+_SENT_AS = [kind.replace("LowCardinality(String)", "String") for kind in COLUMNS.values()]
+
 
 class DecisionLog:
     def __init__(self, connect: Callable[[], Client]) -> None:
@@ -33,7 +36,7 @@ class DecisionLog:
                 "decisions",
                 list(zip(*map(Row.cells, rows), strict=True)),
                 column_names=list(COLUMNS),
-                column_type_names=list(COLUMNS.values()),
+                column_type_names=_SENT_AS,
                 column_oriented=True,
             )
 

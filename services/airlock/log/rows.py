@@ -1,7 +1,8 @@
 """A record as a row of the log: the columns that queries need, beside the bytes that were published."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from airlock.flow.clock import to_micros
 from airlock.flow.flow import Json
@@ -30,21 +31,42 @@ LEFT_OUT = "-"
 """The mark of a record that a `where` does not take. Any other mark is its group, as JSON."""
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True, gc=False):
     record: Record
     published: bytes
     marks: Mapping[str, str] = {}
     """For each monitor's `where` and `by`, what they made of this record."""
 
     def cells(self) -> tuple[object, ...]:
+        """In the order of COLUMNS."""
         r = self.record
         return (
-            *(r.tenant, r.agent or "", to_micros(r.at), r.dfid, r.seq, r.status.value),
-            *(str(r.reason or ""), str(r.decided_by or ""), r.rule or "", r.action or ""),
-            *(encode(r.params or {}), r.revision, r.model_calls, r.tokens, r.cost_usd, self.published),
-            *(r.model or "", _model_version(r) if r.model else "", _review(r) if r.reviews else "", self.marks),
-            *(r.event_id or "", encode(r.event)),
-            *(_doubt(r), _sided(r) if r.reviews else "", r.cascade or "", {} if r.rule else _shadow(r)),
+            r.tenant,
+            r.agent or "",
+            to_micros(r.at),
+            r.dfid,
+            r.seq,
+            r.status,
+            r.reason or "",
+            r.decided_by or "",
+            r.rule or "",
+            r.action or "",
+            encode(r.params or {}),
+            r.revision,
+            r.model_calls,
+            r.tokens,
+            r.cost_usd,
+            self.published,
+            r.model or "",
+            _model_version(r) if r.model else "",
+            _review(r) if r.reviews else "",
+            self.marks,
+            r.event_id or "",
+            encode(r.event),
+            _doubt(r) if r.reason or r.seq > 1 else "",
+            _sided(r) if r.reviews else "",
+            r.cascade or "",
+            {} if r.rule else _shadow(r),
         )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
+from msgspec.structs import replace
+
 from airlock.contract.agent import Agent
 from airlock.contract.monitors import Total
 from airlock.flow.errors import Unavailable
@@ -61,5 +63,5 @@ def _is_crossed(log: Readings, window: Window, reading: Reading, *, is_whole: bo
 def _mark_older_records(log: Readings, agent: Agent, window: Window) -> bool:
     """So that a new `where` or `by` sees its whole window. Returns whether all are marked now."""
     if rows := log.unmarked(window, _MARKED_AT_ONCE):
-        log.log.append([row._replace(marks={**row.marks, **marks_of(row.record, agent)}) for row in rows])
+        log.log.append([replace(row, marks={**row.marks, **marks_of(row.record, agent)}) for row in rows])
     return len(rows) < _MARKED_AT_ONCE

@@ -1,6 +1,7 @@
 """Log the records, and note which agents are owed an evaluation. Both happen before the offsets are committed."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from airlock.contract.agent import Agent
 from airlock.flow.clock import Clock
@@ -50,9 +51,11 @@ class DriftMonitor:
     def _handle(self, messages: list[Message]) -> Result:
         rows: list[Row] = []
         counted: dict[AgentKey, tuple[Agent, list[Record]]] = {}
+        tenant = cache(self.catalog.tenant)
         for message in messages:
             record, marks = _record_in(message), {}
-            if (agent := self._agent_of(record)) and any(monitor.counts(record) for monitor in agent.monitors):
+            agent = tenant(record.tenant, record.revision).agents.get(record.agent or "")
+            if agent and agent.monitors and any(monitor.counts(record) for monitor in agent.monitors):
                 counted.setdefault((record.tenant, agent.name), (agent, []))[1].append(record)
                 marks = marks_of(record, agent)
             rows.append(Row(record, message.payload(), marks))
@@ -73,9 +76,6 @@ class DriftMonitor:
                     min(times), max(times), urgency.slack_used(agent.monitors, observed.get(key, {}), records)
                 )
             watches.owe(transaction, debts)
-
-    def _agent_of(self, record: Record) -> Agent | None:
-        return self.catalog.tenant(record.tenant, record.revision).agents.get(record.agent or "")
 
     def _draw_spot_checks(self, records: list[Record]) -> None:
         shares = {name: self.catalog.tenant(name).reviews.sampled for name in {record.tenant for record in records}}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -75,7 +76,8 @@ class Catalog:
 
     def cases(self, flows: Iterable[Flow], *, may_change_agent: bool = False) -> tuple[list[Case], list[Step]]:
         """Find each flow's agent. If the contracts have changed, its event must fit the new ones, or it stops."""
-        found = [self._case(flow, may_change_agent) for flow in flows]
+        tenant = cache(self.tenant)
+        found = [_case(flow, tenant(flow.tenant, flow.revision), may_change_agent) for flow in flows]
         return [each for each in found if type(each) is Case], [each for each in found if type(each) is Stop]
 
     def not_stopped(self, cases: list[Case]) -> tuple[list[Case], list[Step]]:
@@ -102,18 +104,6 @@ class Catalog:
             if (why := blind.get(key) or blind.get((key[0], EVERY_AGENT)))
         }
 
-    def _case(self, flow: Flow, may_change_agent: bool) -> Case | Stop:
-        tenant = self.tenant(flow.tenant, flow.revision)
-        agent = tenant.agents.get(flow.agent) if flow.parent or flow.reverses else tenant.handlers.get(flow.event.type)
-        if agent and flow.revision == tenant.revision and flow.agent == agent.name:
-            return Case(flow, tenant, agent)
-        if agent is None or not (may_change_agent or agent.name == flow.agent):
-            fault: str | None = f"{flow.agent or 'the tenant'} no longer handles {flow.event.type}"
-        elif not (fault := agent.event.fault(flow.event.data)):
-            return Case(replace(flow, agent=agent.name, revision=tenant.revision), tenant, agent)
-        detail = f"The event does not fit revision {tenant.revision}: {fault}."
-        return Stop(flow, Refusal(Reason.CONTRACT_VIOLATION, detail))
-
     def _compile(self, name: str, number: int) -> Tenant:
         with self._compiling:
             if name not in self._compiled or self._compiled[name].revision < number:
@@ -126,6 +116,18 @@ class Catalog:
                     raise Unavailable(f"this release cannot run revision {number} of {name}: {error}") from error
                 self._on_compile(self._compiled[name])
             return self._compiled[name]
+
+
+def _case(flow: Flow, tenant: Tenant, may_change_agent: bool) -> Case | Stop:
+    agent = tenant.agents.get(flow.agent) if flow.parent or flow.reverses else tenant.handlers.get(flow.event.type)
+    if agent and flow.revision == tenant.revision and flow.agent == agent.name:
+        return Case(flow, tenant, agent)
+    if agent is None or not (may_change_agent or agent.name == flow.agent):
+        fault: str | None = f"{flow.agent or 'the tenant'} no longer handles {flow.event.type}"
+    elif not (fault := agent.event.fault(flow.event.data)):
+        return Case(replace(flow, agent=agent.name, revision=tenant.revision), tenant, agent)
+    detail = f"The event does not fit revision {tenant.revision}: {fault}."
+    return Stop(flow, Refusal(Reason.CONTRACT_VIOLATION, detail))
 
 
 def _holding(cases: list[Case], refusals: Mapping[AgentKey, Refusal]) -> tuple[list[Case], list[Step]]:

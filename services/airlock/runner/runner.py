@@ -112,7 +112,7 @@ class Runner:
             with self._metrics.batch_seconds.labels(service.stage).time():
                 for result in await batches.decide(service.handle, messages):
                     await batches.commit(result)
-                    if any(map(_makes_work, result.steps)):
+                    if _makes_work(result.steps):
                         self._wake()
 
         batches.beat()
@@ -148,8 +148,8 @@ class Runner:
                 await asyncio.wait_for(self._stopping.wait(), chore.every)
 
 
-def _makes_work(step: Step) -> bool:
-    return type(step) in (Wait, Defer) or step.flow.errand is not None or (type(step) is Done and bool(step.children))
+def _makes_work(steps: Sequence[Step]) -> bool:
+    return any(type(s) in (Wait, Defer) or s.flow.errand or (type(s) is Done and s.children) for s in steps)
 
 
 async def _do(chore: Chore) -> bool:

@@ -31,7 +31,7 @@ def claim(transaction: Transaction, granted: Sequence[Flow], now: datetime) -> t
     copies = flows.moved_on(transaction, [flow for flow in free if caps.charges_of(flow)])
     wanted: dict[str, Flow] = {}
     for flow in (flow for flow in free if flow.dfid not in copies):
-        key, holder = _key(flow), holders.get(_key(flow))
+        holder = holders.get(key := _key(flow))
         if key in taken and first[key] is not flow:
             refused.append(Defer(flow, at_once=True))  # its rival will have acted or failed by then
         elif key and key not in taken and not (holder and holder.dfid == flow.dfid):

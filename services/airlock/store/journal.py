@@ -67,7 +67,7 @@ class Journal:
         now = self._clock()
         records = _apply(transaction, stage, steps, now, self._stakes)
         owed = [
-            Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r), None, r.traceparent) for r in records
+            Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r), None, r.traceparent, decoded=r) for r in records
         ] + _forwards(steps)
         outbox = waiting.keep(transaction, Queue.OUTBOX, owed, now, now + self.lease_time) if owed else None
         return Dispatch(owed, outbox, records)

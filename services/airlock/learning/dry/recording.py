@@ -92,7 +92,7 @@ class Recording:
     def scope(self, flow: Flow, tenant: Tenant, agent: Agent, params: Json | None = None) -> Scope:
         fresh = self._otherwise.scope(flow, tenant, agent, params) if self._otherwise else None
         return Scope(
-            flow.dfid, agent.event.shape.view(flow.event.data), params or {}, partial(self._fact, flow, agent, fresh)
+            flow.dfid, agent.event.view(flow.event.data), params or {}, partial(self._fact, flow, agent, fresh)
         )
 
     def look_up(self, flow: Flow, tenant: Tenant, agent: Agent, tool: Tool, params: Json) -> Rows:

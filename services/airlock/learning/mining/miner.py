@@ -129,7 +129,7 @@ def _matching(book: Rulebook, lesson: Lesson, agent: Agent) -> Iterator[Rule]:
 
 
 def _scope(lesson: Lesson, agent: Agent) -> Scope:
-    return Scope("", agent.event.shape.view(lesson.data), {}, _no_fact)
+    return Scope("", agent.event.view(lesson.data), {}, _no_fact)
 
 
 def _no_fact(name: str, _: Scope) -> Rows:
