@@ -2,8 +2,8 @@ FROM python:3.11-slim AS build
 
 WORKDIR /source
 COPY requirements.txt .
-# The embedded ClickHouse engine and the two packages that only it needs stay out: a cluster logs to a server.
-RUN grep -Ev '^(chdb-core|pandas|pyarrow)==' requirements.txt > pins.txt \
+# The embedded ClickHouse engine stays out: a cluster logs to a server.
+RUN grep -Ev '^(chdb-core)==' requirements.txt > pins.txt \
     && python -m venv /opt/airlock \
     && /opt/airlock/bin/pip install --no-cache-dir --no-deps --requirement pins.txt
 COPY . .

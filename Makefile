@@ -43,6 +43,9 @@ chaos: install  ## 100,000 events through a cluster in which everything fails in
 schemas: install  ## Write the published formats again
 	$(BIN)/airlock schemas schemas
 
+# chdb-core asks for these and works without them. Where they are installed, each command takes a second longer.
+UNUSED := --no-emit-package pandas --no-emit-package pyarrow
+
 pins:  ## Pin versions again after a change to pyproject.toml; needs uv
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(UNUSED) pyproject.toml -o requirements.txt
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev -c requirements.txt -o requirements-dev.txt

@@ -1,4 +1,4 @@
-"""What `airlock run` does with a file, for each tenant's file at once.
+"""What `airlock run` does with a file, for each tenant's file at once: send a batch, and move on whatever waits.
 
 It pauses after each folder, so that the caller can leave start-up out of its measure.
 
@@ -11,23 +11,25 @@ from pathlib import Path
 
 from airlock.cli import collect_less_often
 from airlock.cli.connection import connect
-from airlock.cli.run import decide
+from airlock.cli.sending import batches
 from airlock.console.api import Api
 from airlock.contract.loader import load_folder
 from airlock.intake.files import EventFile
 from airlock.settings import Settings
 
 
-async def run(api: Api, file: Path) -> None:
-    events = EventFile(file, await api.event_types(file.stem), None)
-    await decide(api, file.stem, events, events.count)
+async def run(api: Api, folder: Path) -> None:
+    files = {file.stem: EventFile(file, await api.event_types(file.stem), None) for file in folder.iterdir()}
+    for of_each in zip(*map(batches, files.values()), strict=True):
+        await asyncio.gather(*map(api.submit, files, of_each))
+        await api.carry()
 
 
 async def main(contracts: Path, state: Path, warm_up: Path, measured: Path) -> None:
     async with connect(Settings(state=state), creates_state=True) as api:
         await api.apply([each.bundle for each in load_folder(contracts)])
         for folder, then in ((warm_up, "ready"), (measured, "done")):
-            await asyncio.gather(*(run(api, file) for file in folder.iterdir()))
+            await run(api, folder)
             print(then, flush=True)
             await asyncio.to_thread(sys.stdin.readline)
 

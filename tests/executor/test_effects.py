@@ -8,7 +8,7 @@ from sqlalchemy.exc import OperationalError
 
 from airlock.contract.secrets import Address
 from airlock.executor import markers, sql
-from airlock.facts.databases import Databases
+from airlock.facts.databases import Databases, url_of
 from airlock.flow.status import Stage
 from tests.support.actions import die_in_the_claim
 from tests.support.pipeline import outcomes
@@ -221,7 +221,7 @@ def test_a_claim_that_its_successor_gave_back_never_takes_effect(bench, monkeypa
     bench.records([granted[0].dfid], lambda record: record.reason == change)
     if change == "EXECUTION_FAILED":
         bench.crm.run("ALTER TABLE away RENAME TO refunds")
-    with Databases(writable=True).connect("crm", Address(bench.crm.url, None)) as connection:
+    with Databases(writable=True).connect("crm", url_of("crm", Address(bench.crm.url, None))) as connection:
         thawed = sql.run_all(connection, frozen[0], bench.now())
 
     assert (list(thawed.values()), bench.crm.refunds()) == ([sql.Fenced()], [])

@@ -16,7 +16,9 @@ def collect_less_often() -> None:
 def main() -> None:
     collect_less_often()
     from airlock.cli.commands import cli
+    from airlock.cli.outline import outline
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
-    cli(prog_name="airlock")
+    named = next((argument for argument in sys.argv[1:] if not argument.startswith("-")), None)
+    outline(cli, named)(prog_name="airlock")

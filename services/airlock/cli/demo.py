@@ -99,7 +99,9 @@ async def _learn(api: Api, events: Path) -> None:
 async def _decide(api: Api, path: Path, *, one_by_one: bool = False) -> list[Record]:
     events = list(open_events(path, await api.event_types(_TENANT), None))
     batches = [[event] for event in events] if one_by_one else [events]
-    dfids = [receipt.dfid for batch in batches for receipt in await decide(api, _TENANT, batch, len(batch))]
+    dfids = [
+        r.dfid for batch in batches async for receipts in decide(api, _TENANT, batch, len(batch)) for r in receipts
+    ]
     return [record async for chunk in records_of(api, _TENANT, dfids) for record in chunk]
 
 

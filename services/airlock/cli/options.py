@@ -5,7 +5,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import fields
 from datetime import timedelta
 from pathlib import Path
@@ -86,13 +86,17 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
 }
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Stand the settings' flags in for the command's first parameter."""
+def with_settings(command: Callable[..., Coroutine[Any, Any, None] | None]) -> Callable[..., None]:
+    """Stand the settings' flags in for the command's first parameter. It may be a coroutine function."""
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
         try:
-            command(_settings({field.name: given.pop(field.name) for field in fields(Settings)}), **given)
+            settings = _settings({field.name: given.pop(field.name) for field in fields(Settings)})
+            if work := command(settings, **given):
+                import asyncio  # a third of the time that `--help` would take
+
+                asyncio.run(work)
             sys.stdout.flush()
         except AirlockError as error:
             typer.echo(_printable(str(error)), err=True)
@@ -109,6 +113,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+@functools.cache
 def _parameter(name: str) -> inspect.Parameter:
     metavar, _, purpose = _SETTINGS[name]
     flag = f"--{name.replace('_', '-')}"

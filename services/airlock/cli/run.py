@@ -3,10 +3,13 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from tempfile import TemporaryFile
+from typing import IO, TypeVar
 
 from airlock.cli.connection import apply_loaded, connect, named_contracts, tenant_of
 from airlock.cli.output import columns, counted, json_lines, notice, say
@@ -28,6 +31,29 @@ _T = TypeVar("_T")
 _GIVE_UP_AFTER = 600
 
 
+@dataclass
+class _Tally:
+    outcomes: Counter[tuple[str | None, str]] = field(default_factory=Counter)
+    examples: dict[str | None, str] = field(default_factory=dict)
+    """Reason -> the first DFID that had it."""
+    repeats: int = 0
+
+    def add(self, dfid: str, progress: Progress) -> None:
+        self.outcomes[progress.status, progress.reason or f"by {progress.decided_by}"] += 1
+        self.examples.setdefault(progress.reason, dfid)
+
+    def lines(self, seconds: float) -> list[str]:
+        total = self.outcomes.total()
+        rows = [
+            (status, why, f"{number:>9,}", f"{number / total:>6.1%}")
+            for status in Status
+            for (its_status, why), number in self.outcomes.most_common()
+            if its_status == status
+        ]
+        lines = [f"{counted(total, 'event')} in {seconds:.1f} s", *columns(rows, indent="  ")]
+        return lines + [f"Seen before, and not decided again: {self.repeats:,}"] * bool(self.repeats)
+
+
 async def run_file(settings: Settings, path: Path, event_type: str | None, as_json: bool) -> None:
     started = time.monotonic()
     loaded = named_contracts(settings)
@@ -41,57 +67,63 @@ async def run_file(settings: Settings, path: Path, event_type: str | None, as_js
         if isinstance(api, Operations) and api.is_embedded:
             _require_secrets(api.catalog.tenant(tenant))
             await asyncio.to_thread(api.log.open)
-        receipts = await decide(api, tenant, events, events.count)
-        dfids = [receipt.dfid for receipt in receipts]
-        outcomes = [each async for chunk in _all(api.progress, api, tenant, dfids, _has_status) for each in chunk]
-        if as_json:
-            async for chunk in records_of(api, tenant, dfids):
-                json_lines(chunk)
+        with TemporaryFile("w+") as dfids:  # on disk, so that memory does not grow with the file
+            tally = _Tally()
+            async for receipts in decide(api, tenant, events, events.count):
+                tally.repeats += sum(receipt.repeat for receipt in receipts)
+                dfids.writelines(f"{receipt.dfid}\n" for receipt in receipts)
+            await _count_outcomes(api, tenant, _lines_of(dfids), events.count, tally)
+            if as_json:
+                async for chunk in records_of(api, tenant, _lines_of(dfids)):
+                    json_lines(chunk)
         if isinstance(api, Operations):
             await api.runner.do_chores()
             await api.carry()  # so that the last alerts are delivered
-        lines = _summary(receipts, outcomes, time.monotonic() - started)
-        lines += await _next_steps(api, tenant, dfids, outcomes)
+        lines = tally.lines(time.monotonic() - started) + await _next_steps(api, tenant, tally.examples)
     for line in lines:
         (notice if as_json else say)(line)
 
 
-async def decide(api: Api, tenant: str, events: Iterable[bytes], count: int) -> list[Receipt]:
-    """Return once every event has a status."""
-    receipts: list[Receipt] = []
+async def decide(api: Api, tenant: str, events: Iterable[bytes], count: int) -> AsyncIterator[list[Receipt]]:
+    """Batch by batch. With no server, each is decided before its receipts are given."""
     with progress_bar() as bar:
         task = bar.add_task("Deciding", total=count)
         await api.carry()  # what an earlier run left unfinished comes first
         async for batch in submit_all(api, tenant, events):
-            receipts += batch
             await api.carry()
             bar.advance(task, len(batch))
-        if not (isinstance(api, Operations) and api.is_embedded):
-            bar.reset(task, description="Waiting for decisions")
-            async for chunk in _all(api.progress, api, tenant, [each.dfid for each in receipts], _has_status):
-                bar.advance(task, len(chunk))
-    return receipts
+            yield batch
 
 
-async def records_of(api: Api, tenant: str, dfids: Sequence[str]) -> AsyncIterator[list[Record]]:
+async def records_of(api: Api, tenant: str, dfids: Iterable[str]) -> AsyncIterator[list[Record]]:
     async for chunk in _all(api.decisions, api, tenant, dfids, bool):
-        yield [record for record in chunk if record]
+        yield [record for _, record in chunk if record]
 
 
-def _has_status(progress: Progress) -> bool:
-    return progress.status is not None
+async def _count_outcomes(api: Api, tenant: str, dfids: Iterable[str], count: int, tally: _Tally) -> None:
+    with progress_bar() as bar:
+        task = bar.add_task("Waiting for decisions", total=count)
+        async for chunk in _all(api.progress, api, tenant, dfids, lambda progress: progress.status is not None):
+            for dfid, progress in chunk:
+                tally.add(dfid, progress)
+            bar.advance(task, len(chunk))
+
+
+def _lines_of(file: IO[str]) -> Iterator[str]:
+    file.seek(0)
+    return map(str.rstrip, file)
 
 
 async def _all(
     ask: Callable[[str, Sequence[str]], Awaitable[list[_T]]],
     api: Api,
     tenant: str,
-    dfids: Sequence[str],
+    dfids: Iterable[str],
     is_there: Callable[[_T], bool],
-) -> AsyncIterator[list[_T]]:
-    """The answers for all these flows, in order, waiting for those that are still on their way."""
-    for start in range(0, len(dfids), MAX_EVENTS):
-        chunk = dfids[start : start + MAX_EVENTS]
+) -> AsyncIterator[list[tuple[str, _T]]]:
+    """Each of these flows with its answer, in order, waiting for those that are still on their way."""
+    rest = iter(dfids)
+    while chunk := list(islice(rest, MAX_EVENTS)):
         answers, moved_at = dict(zip(chunk, await ask(tenant, chunk), strict=True)), time.monotonic()
         while missing := [dfid for dfid, answer in answers.items() if not is_there(answer)]:
             if time.monotonic() - moved_at > _GIVE_UP_AFTER:
@@ -101,7 +133,7 @@ async def _all(
             answers.update(zip(missing, fresh := await ask(tenant, missing), strict=True))
             if any(map(is_there, fresh)):
                 moved_at = time.monotonic()
-        yield [answers[dfid] for dfid in chunk]
+        yield [(dfid, answers[dfid]) for dfid in chunk]
 
 
 def _require_secrets(tenant: Tenant) -> None:
@@ -125,24 +157,7 @@ def _require_secrets(tenant: Tenant) -> None:
             address.resolve()
 
 
-def _summary(receipts: list[Receipt], outcomes: list[Progress], seconds: float) -> list[str]:
-    tally = Counter((each.status, each.reason or f"by {each.decided_by}") for each in outcomes)
-    rows = [
-        (status, why, f"{number:>9,}", f"{number / len(outcomes):>6.1%}")
-        for status in Status
-        for (its_status, why), number in tally.most_common()
-        if its_status == status
-    ]
-    lines = [f"{counted(len(receipts), 'event')} in {seconds:.1f} s", *columns(rows, indent="  ")]
-    if repeats := sum(receipt.repeat for receipt in receipts):
-        lines.append(f"Seen before, and not decided again: {repeats:,}")
-    return lines
-
-
-async def _next_steps(api: Api, tenant: str, dfids: list[str], outcomes: list[Progress]) -> list[str]:
-    examples: dict[str | None, str] = {}
-    for dfid, outcome in zip(dfids, outcomes, strict=True):
-        examples.setdefault(outcome.reason, dfid)
+async def _next_steps(api: Api, tenant: str, examples: Mapping[str | None, str]) -> list[str]:
     lines = []
     with suppress(Forbidden):  # to a publisher
         stopped = (each for each in await api.breakers(tenant) if each.state == "open")

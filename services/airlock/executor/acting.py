@@ -7,7 +7,7 @@ from datetime import datetime
 
 from airlock.contract.cel.scope import Unreachable
 from airlock.executor import children, sql
-from airlock.facts.databases import Databases
+from airlock.facts.databases import Databases, url_of
 from airlock.flow.clock import Clock
 from airlock.flow.courses import begun
 from airlock.flow.flow import Flow
@@ -48,7 +48,8 @@ class Actor:
         outcomes: dict[str, sql.Outcome] = {}
         for (tenant, database), acts in by_database.items():
             try:
-                with self.targets.connect(database, self.catalog.tenant(tenant).writable.get(database)) as connection:
+                url = url_of(database, self.catalog.tenant(tenant).writable.get(database))
+                with self.targets.connect(database, url) as connection:
                     outcomes |= sql.run_all(connection, acts, self.clock())
             except Unreachable as unreachable:
                 outcomes |= dict.fromkeys(acts, sql.Interrupted(str(unreachable)))

@@ -30,9 +30,8 @@ class Databases:
         self._down: dict[URL, tuple[float, str]] = {}
         self._opening = threading.Lock()
 
-    def connect(self, name: str, address: Address | None) -> Connection:
+    def connect(self, name: str, url: URL) -> Connection:
         """Raises Unreachable. A database that was slow to fail is left alone for a while, as it delays others."""
-        url = url_of(name, address)
         started = time.monotonic()
         retry_at, cause = self._down.get(url, (started, ""))
         if started >= retry_at:

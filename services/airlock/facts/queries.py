@@ -60,7 +60,7 @@ class Queries:
         if source not in self._urls:
             self._urls[source] = url_of(database, address)
         if (url := self._urls[source]) not in self._connections:
-            self._connections[url] = self._open.enter_context(self._databases.connect(database, address))
+            self._connections[url] = self._open.enter_context(self._databases.connect(database, url))
         return self._connections[url]
 
     def close(self) -> None:

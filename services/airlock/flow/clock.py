@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, time, timedelta
-from email.utils import parsedate_to_datetime
 
 Clock = Callable[[], datetime]
 
@@ -44,6 +43,8 @@ def format_duration(duration: timedelta) -> str:
 
 def retry_after(header: str | None) -> float | None:
     """The seconds that an HTTP Retry-After header asks for."""
+    from email.utils import parsedate_to_datetime  # slow to load, and `--help` loads this module
+
     try:
         if header and header[0].isdigit():
             seconds = float(header)

@@ -1,6 +1,5 @@
 """Every command, with its arguments and its help."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated
 
@@ -42,14 +41,14 @@ for name, commands in _GROUPS.items():
 
 @cli.command()
 @with_settings
-def demo(
+async def demo(
     settings: Settings,
     serve: Annotated[bool, typer.Option("--serve", help="Then open the console on its data.")] = False,
 ) -> None:
     """Show the whole story on the shipped example."""
     from airlock.cli.demo import show_demo
 
-    asyncio.run(show_demo(settings.port if serve else None))
+    await show_demo(settings.port if serve else None)
 
 
 @cli.command()
@@ -72,7 +71,7 @@ def check(settings: Settings, folder: Folder = None, as_json: Json = False) -> N
 
 @cli.command("test")
 @with_settings
-def cases(
+async def cases(
     settings: Settings,
     folder: Folder = None,
     strict: Annotated[bool, typer.Option("--strict", help="Also fail when anything has no case.")] = False,
@@ -81,30 +80,30 @@ def cases(
     """Run the contracts' cases, with no side effect, and list what none covers."""
     from airlock.cli.cases import run_cases
 
-    asyncio.run(run_cases(folder or settings.contracts, settings.tenant, strict=strict, as_json=as_json))
+    await run_cases(folder or settings.contracts, settings.tenant, strict=strict, as_json=as_json)
 
 
 @cli.command()
 @with_settings
-def apply(settings: Settings, folder: Folder = None, by: By = "", as_json: Json = False) -> None:
+async def apply(settings: Settings, folder: Folder = None, by: By = "", as_json: Json = False) -> None:
     """Store changed contracts as new revisions."""
     from airlock.cli.registry import apply_contracts
 
-    asyncio.run(apply_contracts(settings, folder or settings.contracts, by, as_json))
+    await apply_contracts(settings, folder or settings.contracts, by, as_json)
 
 
 @cli.command()
 @with_settings
-def run(settings: Settings, file: File, event_type: Type = None, as_json: Json = False) -> None:
+async def run(settings: Settings, file: File, event_type: Type = None, as_json: Json = False) -> None:
     """Decide a file of events."""
     from airlock.cli.run import run_file
 
-    asyncio.run(run_file(settings, file, event_type, as_json))
+    await run_file(settings, file, event_type, as_json)
 
 
 @cli.command()
 @with_settings
-def serve(
+async def serve(
     settings: Settings, services: Annotated[list[str] | None, typer.Argument(metavar="[SERVICE]...")] = None
 ) -> None:
     """Run the named services, or all of them.
@@ -113,25 +112,25 @@ def serve(
     """
     from airlock.cli.serve import serve_until_stopped
 
-    asyncio.run(serve_until_stopped(settings, services or []))
+    await serve_until_stopped(settings, services or [])
 
 
 @cli.command()
 @with_settings
-def publish(settings: Settings, file: File, event_type: Type = None, as_json: Json = False) -> None:
+async def publish(settings: Settings, file: File, event_type: Type = None, as_json: Json = False) -> None:
     """Send a file of events to a running pipeline."""
     from airlock.cli.publish import publish_file
 
-    asyncio.run(publish_file(settings, file, event_type, as_json))
+    await publish_file(settings, file, event_type, as_json)
 
 
 @cli.command()
 @with_settings
-def trace(settings: Settings, dfid: Dfid, as_json: Json = False) -> None:
+async def trace(settings: Settings, dfid: Dfid, as_json: Json = False) -> None:
     """Tell one decision's whole story."""
     from airlock.cli.trace import trace_decision
 
-    asyncio.run(trace_decision(settings, dfid, as_json))
+    await trace_decision(settings, dfid, as_json)
 
 
 @cli.command()
@@ -145,11 +144,11 @@ def schemas(settings: Settings, folder: Annotated[Path, typer.Argument(metavar="
 
 @cli.command()
 @with_settings
-def migrate(settings: Settings, as_json: Json = False) -> None:
+async def migrate(settings: Settings, as_json: Json = False) -> None:
     """Create or upgrade tables and topics."""
     from airlock.cli.registry import migrate_stores
 
-    asyncio.run(migrate_stores(settings, as_json))
+    await migrate_stores(settings, as_json)
 
 
 for name, command in {

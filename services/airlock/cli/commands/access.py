@@ -1,6 +1,5 @@
 """`airlock keys`, `airlock audit` and `airlock erase`."""
 
-import asyncio
 from typing import Annotated, Literal
 
 import typer
@@ -14,7 +13,7 @@ keys = group("Make, list and revoke keys for the API and the pages.")
 
 @keys.command()
 @with_settings
-def create(
+async def create(
     settings: Settings,
     role: Annotated[Literal["publisher", "reviewer", "operator"], typer.Option(help="What it may do.")],
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="Whose it is, for the audit trail.")],
@@ -24,31 +23,31 @@ def create(
     """Make a key, and show it this once. With --tenant it is bound to that tenant."""
     from airlock.cli.keys import create_key
 
-    asyncio.run(create_key(settings, name, role, by, as_json))
+    await create_key(settings, name, role, by, as_json)
 
 
 @keys.command("list")
 @with_settings
-def list_(settings: Settings, as_json: Json = False) -> None:
+async def list_(settings: Settings, as_json: Json = False) -> None:
     """Show the keys, without their secrets."""
     from airlock.cli.keys import list_keys
 
-    asyncio.run(list_keys(settings, as_json))
+    await list_keys(settings, as_json)
 
 
 @keys.command()
 @with_settings
-def revoke(
+async def revoke(
     settings: Settings, which: Annotated[str, typer.Argument(metavar="ID_OR_NAME")], by: By = "", as_json: Json = False
 ) -> None:
     """End a key and its browser sessions, at once."""
     from airlock.cli.keys import revoke_key
 
-    asyncio.run(revoke_key(settings, which, by, as_json))
+    await revoke_key(settings, which, by, as_json)
 
 
 @with_settings
-def audit(
+async def audit(
     settings: Settings,
     kind: Annotated[str | None, typer.Option("--kind", metavar="KIND", help="Such as key, or breaker.reset.")] = None,
     limit: Most = 50,
@@ -57,11 +56,11 @@ def audit(
     """Show who did what, the newest first."""
     from airlock.cli.audit import show_audit
 
-    asyncio.run(show_audit(settings, kind, limit, as_json))
+    await show_audit(settings, kind, limit, as_json)
 
 
 @with_settings
-def erase(
+async def erase(
     settings: Settings,
     field: Annotated[str, typer.Argument(metavar="FIELD", help="Of the event's data, such as customer.id.")],
     value: Annotated[str, typer.Argument(metavar="VALUE")],
@@ -74,6 +73,4 @@ def erase(
     from airlock.cli.erase import erase_subject
     from airlock.control.erasure import Erasure
 
-    asyncio.run(
-        erase_subject(settings, Erasure(field=field, value=value, by=by, reason=reason, dry_run=dry_run), as_json)
-    )
+    await erase_subject(settings, Erasure(field=field, value=value, by=by, reason=reason, dry_run=dry_run), as_json)

@@ -1,6 +1,5 @@
 """The commands under `airlock breaker`."""
 
-import asyncio
 from contextlib import suppress
 from typing import Annotated
 
@@ -22,34 +21,34 @@ breaker = group("See, trip and reset agents' circuit breakers, and follow alerts
 
 @breaker.command("list")
 @with_settings
-def list_(settings: Settings, as_json: Json = False) -> None:
+async def list_(settings: Settings, as_json: Json = False) -> None:
     """Show each agent's breaker."""
     from airlock.cli.breaker import list_breakers
 
-    asyncio.run(list_breakers(settings, as_json))
+    await list_breakers(settings, as_json)
 
 
 @breaker.command()
 @with_settings
-def show(settings: Settings, agent: Agent, as_json: Json = False) -> None:
+async def show(settings: Settings, agent: Agent, as_json: Json = False) -> None:
     """Show why an agent is stopped, what changed before, and what its monitors read."""
     from airlock.cli.breaker import show_breaker
 
-    asyncio.run(show_breaker(settings, agent, as_json))
+    await show_breaker(settings, agent, as_json)
 
 
 @breaker.command()
 @with_settings
-def trip(settings: Settings, agent: Agent, by: By, reason: Why, as_json: Json = False) -> None:
+async def trip(settings: Settings, agent: Agent, by: By, reason: Why, as_json: Json = False) -> None:
     """Stop an agent. Its flows are held."""
     from airlock.cli.breaker import set_breaker
 
-    asyncio.run(set_breaker(settings, agent, by, reason, is_open=True, to_review=False, as_json=as_json))
+    await set_breaker(settings, agent, by, reason, is_open=True, to_review=False, as_json=as_json)
 
 
 @breaker.command()
 @with_settings
-def reset(
+async def reset(
     settings: Settings,
     agent: Agent,
     by: By,
@@ -60,22 +59,24 @@ def reset(
     """Let an agent go on. Its held flows are decided anew."""
     from airlock.cli.breaker import set_breaker
 
-    asyncio.run(set_breaker(settings, agent, by, reason, is_open=False, to_review=to_review, as_json=as_json))
+    await set_breaker(settings, agent, by, reason, is_open=False, to_review=to_review, as_json=as_json)
 
 
 @breaker.command()
 @with_settings
-def history(settings: Settings, since: Since = "7d", as_json: Json = False) -> None:
+async def history(settings: Settings, since: Since = "7d", as_json: Json = False) -> None:
     """Show past trips, resets and other alerts."""
     from airlock.cli.alerts import show_alerts
 
-    asyncio.run(show_alerts(settings, moment("--since", since or "7d"), follow=False, as_json=as_json))
+    await show_alerts(settings, moment("--since", since or "7d"), follow=False, as_json=as_json)
 
 
 @breaker.command()
 @with_settings
 def watch(settings: Settings, since: Since = "15m", as_json: Json = False) -> None:
     """Follow alerts as they come, until interrupted."""
+    import asyncio
+
     from airlock.cli.alerts import show_alerts
 
     with suppress(KeyboardInterrupt):

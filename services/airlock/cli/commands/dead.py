@@ -1,6 +1,5 @@
 """The commands under `airlock dead`."""
 
-import asyncio
 from typing import Annotated
 
 import typer
@@ -17,16 +16,16 @@ Reason = Annotated[str | None, typer.Option("--reason", metavar="REASON", help="
 
 @dead.command("list")
 @with_settings
-def list_(settings: Settings, reason: Reason = None, limit: Most = 50, as_json: Json = False) -> None:
+async def list_(settings: Settings, reason: Reason = None, limit: Most = 50, as_json: Json = False) -> None:
     """Show dead letters, the oldest first."""
     from airlock.cli.dead import list_dead
 
-    asyncio.run(list_dead(settings, reason, limit, as_json))
+    await list_dead(settings, reason, limit, as_json)
 
 
 @dead.command()
 @with_settings
-def redrive(
+async def redrive(
     settings: Settings,
     dfids: Dfids = None,
     reason: Reason = None,
@@ -37,4 +36,4 @@ def redrive(
     """Decide those that fit the contracts now. The others stay as they are."""
     from airlock.cli.dead import redrive_dead
 
-    asyncio.run(redrive_dead(settings, dfids, reason, by, dry_run, as_json))
+    await redrive_dead(settings, dfids, reason, by, dry_run, as_json)

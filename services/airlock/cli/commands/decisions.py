@@ -1,8 +1,7 @@
 """The commands under `airlock decisions`."""
 
-import asyncio
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from inspect import Parameter, Signature, signature
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -41,15 +40,18 @@ _SELECTING = {
 }
 
 
-def _with_selection(command: Callable[..., None]) -> Callable[..., None]:
+_Command = Callable[..., Coroutine[Any, Any, None]]
+
+
+def _with_selection(command: _Command) -> _Command:
     """Stand the arguments that select flows in for the command's second parameter."""
 
     @functools.wraps(command)
-    def run(settings: Settings, **given: Any) -> None:
+    async def run(settings: Settings, **given: Any) -> None:
         from airlock.cli.decisions import selection_of
 
         selection = selection_of(**{name: given.pop(name) for name in _SELECTING})
-        command(settings, selection, **given)
+        await command(settings, selection, **given)
 
     settings, _, *own = signature(command).parameters.values()
     flags = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=of) for name, of in _SELECTING.items()]
@@ -60,7 +62,7 @@ def _with_selection(command: Callable[..., None]) -> Callable[..., None]:
 @decisions.command("list")
 @with_settings
 @_with_selection
-def list_(
+async def list_(
     settings: Settings,
     selection: "Selection",
     *,
@@ -71,14 +73,14 @@ def list_(
     """Show flows by their current records, the newest first."""
     from airlock.cli.decisions import list_decisions
 
-    asyncio.run(list_decisions(settings, selection, limit, as_json, as_csv))
+    await list_decisions(settings, selection, limit, as_json, as_csv)
 
 
 @decisions.command("retry", help="Have escalated flows decided anew, and held ones tried again now.")
 @decisions.command("cancel", help="Reject held and escalated flows, for good.")
 @with_settings
 @_with_selection
-def in_bulk(
+async def in_bulk(
     settings: Settings,
     selection: "Selection",
     *,
@@ -92,4 +94,4 @@ def in_bulk(
     from airlock.control.bulk import Order
 
     order = Order(selection=selection, by=by, note=note, dry_run=dry_run)
-    asyncio.run(give_order(settings, "retry" if context.info_name == "retry" else "cancel", order, as_json))
+    await give_order(settings, "retry" if context.info_name == "retry" else "cancel", order, as_json)

@@ -1,6 +1,5 @@
 """`airlock report`, `ledger`, `replay` and `eval`."""
 
-import asyncio
 from typing import Annotated
 
 import typer
@@ -17,23 +16,23 @@ MaxCalls = Annotated[int, typer.Option(metavar="N", min=0, help="How many calls 
 
 
 @with_settings
-def report(settings: Settings, agent: OfAgent = None, since: Since = "84d", as_json: Json = False) -> None:
+async def report(settings: Settings, agent: OfAgent = None, since: Since = "84d", as_json: Json = False) -> None:
     """Show the judgment surface, escalations and total cost, by week and by cascade."""
     from airlock.cli.report import show_report
 
-    asyncio.run(show_report(settings, agent, moment("--since", since or "84d"), as_json))
+    await show_report(settings, agent, moment("--since", since or "84d"), as_json)
 
 
 @with_settings
-def ledger(settings: Settings, agent: OfAgent = None, since: Since = "30d", as_json: Json = False) -> None:
+async def ledger(settings: Settings, agent: OfAgent = None, since: Since = "30d", as_json: Json = False) -> None:
     """Show each decision point, with its level of judgment, its traffic and its cost."""
     from airlock.cli.report import show_ledger
 
-    asyncio.run(show_ledger(settings, agent, moment("--since", since or "30d"), as_json))
+    await show_ledger(settings, agent, moment("--since", since or "30d"), as_json)
 
 
 @with_settings
-def replay(
+async def replay(
     settings: Settings,
     agent: OfAgent = None,
     cascades: Cascades = None,
@@ -49,13 +48,11 @@ def replay(
     from airlock.flow.selection import Selection
 
     selection = Selection(agent=agent or None, since=moment("--since", since) if since else None)
-    asyncio.run(
-        replay_decisions(settings, Trying(agent, cascades or [], max_calls), selection, limit, read_facts, as_json)
-    )
+    await replay_decisions(settings, Trying(agent, cascades or [], max_calls), selection, limit, read_facts, as_json)
 
 
 @with_settings
-def evaluate(
+async def evaluate(
     settings: Settings,
     file: File,
     label: Annotated[
@@ -70,4 +67,4 @@ def evaluate(
     from airlock.cli.dry_runs import Trying
     from airlock.cli.evaluate import evaluate_file
 
-    asyncio.run(evaluate_file(settings, Trying(None, cascades or [], max_calls), file, event_type, label, as_json))
+    await evaluate_file(settings, Trying(None, cascades or [], max_calls), file, event_type, label, as_json)

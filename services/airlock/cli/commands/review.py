@@ -1,6 +1,5 @@
 """The commands under `airlock review`."""
 
-import asyncio
 from typing import Annotated
 
 import typer
@@ -25,7 +24,7 @@ review = group("See and answer the flows that wait for a person.")
 
 @review.command("list")
 @with_settings
-def list_reviews(
+async def list_reviews(
     settings: Settings,
     agent: OfAgent = None,
     owner: Annotated[str | None, typer.Option(metavar="TEAM", help="Only this owner's queue.")] = None,
@@ -40,24 +39,26 @@ def list_reviews(
     if backlog and spot_checks:
         raise UsageError("spot checks have no backlog; give one of --backlog and --spot-checks")
     whose = Whose(agent=agent or None, owner=owner or None)
-    asyncio.run(
+    await (
         list_spot_checks(settings, whose, as_json) if spot_checks else list_waiting(settings, whose, backlog, as_json)
     )
 
 
 @review.command()
 @with_settings
-def approve(settings: Settings, dfid: Dfid, by: By, note: Note = "", seq: Seq = None, as_json: Json = False) -> None:
+async def approve(
+    settings: Settings, dfid: Dfid, by: By, note: Note = "", seq: Seq = None, as_json: Json = False
+) -> None:
     """Let the proposal run. Its bounds and every `require` still bind."""
     from airlock.cli.review import answer_flow
     from airlock.review.verdicts import Answer
 
-    asyncio.run(answer_flow(settings, dfid, "approve", Answer(by=by, note=note, seq=seq), as_json))
+    await answer_flow(settings, dfid, "approve", Answer(by=by, note=note, seq=seq), as_json)
 
 
 @review.command()
 @with_settings
-def change(
+async def change(
     settings: Settings,
     dfid: Dfid,
     by: By,
@@ -72,22 +73,24 @@ def change(
     from airlock.review.verdicts import Answer
 
     answer = Answer(by=by, note=note, seq=seq, action=action, params=read_params(params))
-    asyncio.run(answer_flow(settings, dfid, "change", answer, as_json))
+    await answer_flow(settings, dfid, "change", answer, as_json)
 
 
 @review.command()
 @with_settings
-def reject(settings: Settings, dfid: Dfid, by: By, note: Note = "", seq: Seq = None, as_json: Json = False) -> None:
+async def reject(
+    settings: Settings, dfid: Dfid, by: By, note: Note = "", seq: Seq = None, as_json: Json = False
+) -> None:
     """Do nothing about this event, now or if it arrives again."""
     from airlock.cli.review import answer_flow
     from airlock.review.verdicts import Answer
 
-    asyncio.run(answer_flow(settings, dfid, "reject", Answer(by=by, note=note, seq=seq), as_json))
+    await answer_flow(settings, dfid, "reject", Answer(by=by, note=note, seq=seq), as_json)
 
 
 @review.command()
 @with_settings
-def settle(
+async def settle(
     settings: Settings,
     dfid: Dfid,
     by: By,
@@ -103,25 +106,25 @@ def settle(
     if acted is None:
         raise UsageError("say what you found at the action's target: --acted or --not-acted")
     answer = Answer(by=by, note=note, seq=seq)
-    asyncio.run(answer_flow(settings, dfid, "acted" if acted else "not-acted", answer, as_json))
+    await answer_flow(settings, dfid, "acted" if acted else "not-acted", answer, as_json)
 
 
 @review.command("right", help="Say that an executed decision was right.")
 @review.command("reverse", help="Run an executed decision's `undo` action, once, through the gate.")
 @with_settings
-def look_back(
+async def look_back(
     settings: Settings, context: typer.Context, dfid: Dfid, by: By, note: Note = "", as_json: Json = False
 ) -> None:
     from airlock.cli.review import look_back_on
     from airlock.review.verdicts import Answer
 
     answer = Answer(by=by, note=note)
-    asyncio.run(look_back_on(settings, dfid, "right" if context.info_name == "right" else "reverse", answer, as_json))
+    await look_back_on(settings, dfid, "right" if context.info_name == "right" else "reverse", answer, as_json)
 
 
 @review.command()
 @with_settings
-def wrong(
+async def wrong(
     settings: Settings,
     dfid: Dfid,
     by: By,
@@ -137,21 +140,21 @@ def wrong(
     from airlock.review.verdicts import Answer
 
     answer = Answer(by=by, note=note, action=action, params=read_params(params) or None)
-    asyncio.run(look_back_on(settings, dfid, "wrong", answer, as_json))
+    await look_back_on(settings, dfid, "wrong", answer, as_json)
 
 
 @review.command()
 @with_settings
-def stats(settings: Settings, since: Since = "30d", as_json: Json = False) -> None:
+async def stats(settings: Settings, since: Since = "30d", as_json: Json = False) -> None:
     """Show signs of rubber-stamping, and how often people overrule each rule and model."""
     from airlock.cli.queue import show_statistics
 
-    asyncio.run(show_statistics(settings, moment("--since", since or "30d"), as_json))
+    await show_statistics(settings, moment("--since", since or "30d"), as_json)
 
 
 @review.command()
 @with_settings
-def export(
+async def export(
     settings: Settings,
     agent: Agent,
     examples: Annotated[bool, typer.Option("--examples", help="As CSV, for a classifier's examples.")] = False,
@@ -160,4 +163,4 @@ def export(
     """Write the decisions that people have judged, as cases for `airlock test`."""
     from airlock.cli.reviewed import export_reviewed
 
-    asyncio.run(export_reviewed(settings, agent, moment("--since", since or "30d"), as_examples=examples))
+    await export_reviewed(settings, agent, moment("--since", since or "30d"), as_examples=examples)

@@ -1,6 +1,5 @@
 """The commands under `airlock revisions`."""
 
-import asyncio
 from typing import Annotated
 
 import typer
@@ -18,7 +17,7 @@ revisions = group("List, compare and roll back a tenant's contracts.")
 
 @revisions.command("list")
 @with_settings
-def list_(
+async def list_(
     settings: Settings,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most to show.")] = 20,
     as_json: Json = False,
@@ -26,12 +25,12 @@ def list_(
     """Show what each revision changed, the newest first."""
     from airlock.cli.revisions import list_revisions
 
-    asyncio.run(list_revisions(settings, limit, as_json))
+    await list_revisions(settings, limit, as_json)
 
 
 @revisions.command()
 @with_settings
-def diff(
+async def diff(
     settings: Settings,
     old: Annotated[int | None, typer.Argument(metavar="[OLD]", min=0, help="By default the one before NEW.")] = None,
     new: Annotated[int | None, typer.Argument(metavar="[NEW]", min=1, help="By default the current one.")] = None,
@@ -40,12 +39,12 @@ def diff(
     """Compare two revisions, line by line."""
     from airlock.cli.revisions import compare
 
-    asyncio.run(compare(settings, old, new, as_json))
+    await compare(settings, old, new, as_json)
 
 
 @revisions.command()
 @with_settings
-def rollback(
+async def rollback(
     settings: Settings,
     to: Annotated[int, typer.Argument(metavar="N", min=1)],
     by: By,
@@ -55,4 +54,4 @@ def rollback(
     """Store an earlier revision's files as the next revision. An open breaker stays open."""
     from airlock.cli.revisions import roll_back
 
-    asyncio.run(roll_back(settings, to, by, reason, as_json))
+    await roll_back(settings, to, by, reason, as_json)

@@ -1,6 +1,5 @@
 """The commands under `airlock rules`."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated, Literal, cast
 
@@ -15,7 +14,7 @@ rules = group("Turn repeated judgments into rules, try them in shadow, approve a
 
 @rules.command()
 @with_settings
-def mine(
+async def mine(
     settings: Settings,
     agent: Agent,
     file: Annotated[
@@ -31,12 +30,12 @@ def mine(
     from airlock.learning.orders import Mining
 
     order = Mining(min_precision=min_precision, max_rules=max_rules, since=moment("--since", since or "90d"))
-    asyncio.run(mine_rules(settings, agent, file, order, as_json))
+    await mine_rules(settings, agent, file, order, as_json)
 
 
 @rules.command("list")
 @with_settings
-def list_(
+async def list_(
     settings: Settings,
     agent: AnyAgent = None,
     only: Annotated[
@@ -53,14 +52,14 @@ def list_(
     from airlock.cli.rules import list_rules, list_unused
 
     start = moment("--since", since or "30d")
-    asyncio.run(list_unused(settings, agent, start, as_json) if unused else list_rules(settings, agent, only, as_json))
+    await (list_unused(settings, agent, start, as_json) if unused else list_rules(settings, agent, only, as_json))
 
 
 @rules.command("retire", help="Stop rules, and keep them from being proposed again.")
 @rules.command("approve", help="Let rules decide, from now on.")
 @rules.command("shadow", help="Let rules see live traffic, and decide nothing.")
 @with_settings
-def move(
+async def move(
     settings: Settings,
     context: typer.Context,
     agent: Agent,
@@ -76,13 +75,13 @@ def move(
     from airlock.learning.orders import Choice, Move
 
     choice = Choice(names=names or [], all=every, by=by, note=note)
-    asyncio.run(move_rules(settings, agent, cast(Move, context.info_name), choice, as_json))
+    await move_rules(settings, agent, cast(Move, context.info_name), choice, as_json)
 
 
 @rules.command()
 @with_settings
-def export(settings: Settings, agent: AnyAgent = None, as_json: Json = False) -> None:
+async def export(settings: Settings, agent: AnyAgent = None, as_json: Json = False) -> None:
     """Write the active rules as YAML, to go after the contract's own."""
     from airlock.cli.rules import export_rules
 
-    asyncio.run(export_rules(settings, agent, as_json))
+    await export_rules(settings, agent, as_json)

@@ -1,6 +1,5 @@
 """`airlock draft`, and the commands under `airlock workflow`."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -28,7 +27,7 @@ Precision = Annotated[
 
 
 @with_settings
-def draft(
+async def draft(
     settings: Settings,
     task: Annotated[str, typer.Argument(metavar="TEXT", help="What to decide, and what matters in it.")],
     folder: Annotated[
@@ -42,12 +41,12 @@ def draft(
     """Have a model write a contract with a value function, and its cases. Nothing is applied."""
     from airlock.cli.drafts import Asking, write_draft
 
-    asyncio.run(write_draft(settings, task, folder, Asking(model, base_url, rounds), as_json))
+    await write_draft(settings, task, folder, Asking(model, base_url, rounds), as_json)
 
 
 @workflow.command()
 @with_settings
-def explore(
+async def explore(
     settings: Settings,
     agent: Agent,
     task: Annotated[
@@ -65,12 +64,12 @@ def explore(
     from airlock.cli.drafts import Asking
 
     start, asking = moment("--since", since or "30d"), Asking(model, base_url, rounds)
-    asyncio.run(workflows.explore(settings, agent, task, start, asking, min_precision, as_json))
+    await workflows.explore(settings, agent, task, start, asking, min_precision, as_json)
 
 
 @workflow.command()
 @with_settings
-def propose(
+async def propose(
     settings: Settings,
     agent: Agent,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="YAML, as `show` writes it.")],
@@ -81,12 +80,12 @@ def propose(
     """Store a workflow that you have written or edited as a candidate."""
     from airlock.cli import workflows
 
-    asyncio.run(workflows.propose(settings, agent, file, moment("--since", since or "30d"), min_precision, as_json))
+    await workflows.propose(settings, agent, file, moment("--since", since or "30d"), min_precision, as_json)
 
 
 @workflow.command()
 @with_settings
-def prune(
+async def prune(
     settings: Settings,
     agent: Agent,
     name: Name,
@@ -97,36 +96,36 @@ def prune(
     """Replay it on logged decisions, and report branches never taken and approvals always granted."""
     from airlock.cli import workflows
 
-    asyncio.run(workflows.prune(settings, agent, name, moment("--since", since or "30d"), read_facts, as_json))
+    await workflows.prune(settings, agent, name, moment("--since", since or "30d"), read_facts, as_json)
 
 
 @workflow.command("list")
 @with_settings
-def list_(settings: Settings, agent: AnyAgent = None, as_json: Json = False) -> None:
+async def list_(settings: Settings, agent: AnyAgent = None, as_json: Json = False) -> None:
     """Show learned workflows, with their state and confidence."""
     from airlock.cli.workflows import list_workflows
 
-    asyncio.run(list_workflows(settings, agent, as_json))
+    await list_workflows(settings, agent, as_json)
 
 
 @workflow.command()
 @with_settings
-def show(settings: Settings, agent: Agent, name: Name) -> None:
+async def show(settings: Settings, agent: Agent, name: Name) -> None:
     """Write a learned workflow as YAML."""
     from airlock.cli.workflows import show_workflow
 
-    asyncio.run(show_workflow(settings, agent, name))
+    await show_workflow(settings, agent, name)
 
 
 @workflow.command("retire", help="Stop it.")
 @workflow.command("approve", help="Let it decide, once it has passed its test in shadow.")
 @workflow.command("shadow", help="Let it call its tools on live traffic, and decide nothing.")
 @with_settings
-def move(
+async def move(
     settings: Settings, context: typer.Context, agent: Agent, name: Name, by: By, note: Note = "", as_json: Json = False
 ) -> None:
     from airlock.cli.rules import move_rules
     from airlock.learning.orders import Choice, Move
 
     choice = Choice(names=[name], by=by, note=note)
-    asyncio.run(move_rules(settings, agent, cast(Move, context.info_name), choice, as_json))
+    await move_rules(settings, agent, cast(Move, context.info_name), choice, as_json)

@@ -64,9 +64,8 @@ class Publishing(Parts):
             if successors and not order.dry_run:
                 receipts, steps = await asyncio.to_thread(self.intake.admit, list(records.values()), even_if_dead=True)
                 await self.runner.commit(Stage.INTAKE, Result([step for step in steps if isinstance(step, Forward)]))
-                lost = {
-                    dfid for dfid, receipt in zip(records, receipts, strict=True) if receipt.reason
-                }  # their id, just now
+                # Another event may have taken one's id just now.
+                lost = {dfid for dfid, receipt in zip(records, receipts, strict=True) if receipt.reason}
                 tally.redriven -= len(lost)
                 if done := [row for row in rows if row.flow.dfid in successors.keys() - lost]:
                     await self.runner.deliver(await asyncio.to_thread(self.dead_letters.close, done, successors, by))
