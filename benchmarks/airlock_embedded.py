@@ -7,6 +7,7 @@ python -m benchmarks.airlock_embedded CONTRACTS STATE WARM_UP_FOLDER EVENTS_FOLD
 
 import asyncio
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from airlock.cli import collect_less_often
@@ -18,8 +19,8 @@ from airlock.intake.files import EventFile
 from airlock.settings import Settings
 
 
-async def run(api: Api, folder: Path) -> None:
-    files = {file.stem: EventFile(file, await api.event_types(file.stem), None) for file in folder.iterdir()}
+async def run(api: Api, paths: Iterable[Path]) -> None:
+    files = {file.stem: EventFile(file, await api.event_types(file.stem), None) for file in paths}
     for of_each in zip(*map(batches, files.values()), strict=True):
         await asyncio.gather(*map(api.submit, files, of_each))
         await api.carry()
@@ -29,7 +30,7 @@ async def main(contracts: Path, state: Path, warm_up: Path, measured: Path) -> N
     async with connect(Settings(state=state), creates_state=True) as api:
         await api.apply([each.bundle for each in load_folder(contracts)])
         for folder, then in ((warm_up, "ready"), (measured, "done")):
-            await run(api, folder)
+            await run(api, folder.iterdir())
             print(then, flush=True)
             await asyncio.to_thread(sys.stdin.readline)
 

@@ -16,7 +16,7 @@ from airlock.flow.flow import Entry, Flow
 from airlock.flow.message import encode
 from airlock.flow.record import record_of
 from airlock.flow.selection import Selection, Stoppage
-from airlock.flow.status import REVIEW, Reason, Stage, Status
+from airlock.flow.status import REVIEW, TO_SETTLE, Reason, Stage, Status
 from airlock.flow.steps import Defer, Done, Queue, Step
 from airlock.flow.transitions import afresh, resume
 from airlock.runner.catalog import Catalog
@@ -149,7 +149,7 @@ def _obstacle(deed: Deed, row: Parked) -> str | None:
         return f"waiting for a step of its workflow; {deed} the last of its children instead"
     if deed == "cancel" and row.flow.course and row.flow.has_taken_a_step:
         return "part of the way through a workflow"
-    if row.flow.claim or row.flow.reason in (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED):
+    if row.flow.claim or row.flow.reason in TO_SETTLE:
         return "may have taken effect, which only an executor or `review settle` can say"
     if row.queue in (Queue.ACTION, Queue.CLAIM):
         return "on the way to an executor"

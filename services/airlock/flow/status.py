@@ -68,6 +68,10 @@ class Reason(StrEnum):
     ID_REUSED = "ID_REUSED", Status.DEAD
 
 
+TO_SETTLE = (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED)
+"""The action took effect, or may have. A person says which."""
+
+
 class Decider(StrEnum):
     RULE = "rule"
     MODEL = "model"

@@ -8,7 +8,7 @@ from airlock.flow.clock import to_micros
 from airlock.flow.flow import Json
 from airlock.flow.message import encode
 from airlock.flow.record import Record
-from airlock.flow.status import Decider, Reason, Status
+from airlock.flow.status import TO_SETTLE, Decider, Status
 
 COLUMNS = {
     **dict.fromkeys(("tenant", "agent"), "LowCardinality(String)"),
@@ -94,7 +94,7 @@ def _doubt(record: Record) -> str:
 def _sided(record: Record) -> str:
     """Who had said what the person then chose: its proposer, another model, a check, or nobody."""
     first, chosen = record.reviews[0], record.action if record.status is not Status.REJECTED else None
-    if first.reason in (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED):
+    if first.reason in TO_SETTLE:
         return ""
     if first.proposal and (first.proposal.action, first.proposal.params) == (chosen, record.params):
         return f"{first.proposal.by} {first.proposal.author}"

@@ -8,7 +8,7 @@ from airlock.contract.recorded import scope_of
 from airlock.flow.errors import AirlockError
 from airlock.flow.flow import Flow
 from airlock.flow.record import record_of
-from airlock.review.verdicts import TO_SETTLE
+from airlock.flow.status import TO_SETTLE
 from airlock.runner.catalog import Catalog
 
 

@@ -10,11 +10,10 @@ from airlock.checks.policy import bounds
 from airlock.contract.agent import Agent
 from airlock.flow.errors import AirlockError, UsageError
 from airlock.flow.flow import Entry, Flow, Json, Proposal, Review, Verdict
-from airlock.flow.status import REVIEW, Decider, Reason, Refusal, Stage, Status
+from airlock.flow.status import REVIEW, TO_SETTLE, Decider, Reason, Refusal, Stage, Status
 from airlock.flow.steps import Done, Forward, Step, Stop
 from airlock.flow.values import UnsafeValue, guarded, signed
 
-TO_SETTLE = (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED)
 _MAX_PARAMS_BYTES = 64 * 1024
 
 

@@ -7,8 +7,8 @@ from airlock.console.pages.visit import ByReviewer, go_to
 from airlock.flow.errors import AirlockError, Unavailable
 from airlock.flow.flow import Verdict
 from airlock.flow.record import Record
+from airlock.flow.status import TO_SETTLE
 from airlock.review.queue import Whose
-from airlock.review.verdicts import TO_SETTLE
 
 router = APIRouter(prefix="/t/{tenant}/reviews")
 
