@@ -16,7 +16,7 @@ from airlock.cli.commands.arguments import (
 from airlock.cli.options import Json, with_settings
 from airlock.settings import Settings
 
-breaker = group("See, trip and reset agents' circuit breakers, and follow alerts.")
+breaker = group("See, trip and reset breakers, and follow alerts.")
 
 
 @breaker.command("list")
@@ -31,7 +31,7 @@ async def list_(settings: Settings, as_json: Json = False) -> None:
 @breaker.command()
 @with_settings
 async def show(settings: Settings, agent: Agent, as_json: Json = False) -> None:
-    """Show why an agent is stopped, what changed before, and what its monitors read."""
+    """Show why an agent is stopped, and what its monitors read. It also says what changed before the trip."""
     from airlock.cli.breaker import show_breaker
 
     await show_breaker(settings, agent, as_json)

@@ -33,7 +33,7 @@ async def redrive(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Decide those that fit the contracts now. The others stay as they are."""
+    """Decide those that fit the applied contracts. The others stay. After mending one, run `airlock apply` first."""
     from airlock.cli.dead import redrive_dead
 
     await redrive_dead(settings, dfids, reason, by, dry_run, as_json)

@@ -17,7 +17,7 @@ MaxCalls = Annotated[int, typer.Option(metavar="N", min=0, help="How many calls 
 
 @with_settings
 async def report(settings: Settings, agent: OfAgent = None, since: Since = "84d", as_json: Json = False) -> None:
-    """Show the judgment surface, escalations and total cost, by week and by cascade."""
+    """Show the judgment surface, escalations and cost, by week. Cascades are compared too."""
     from airlock.cli.report import show_report
 
     await show_report(settings, agent, moment("--since", since or "84d"), as_json)
@@ -25,7 +25,7 @@ async def report(settings: Settings, agent: OfAgent = None, since: Since = "84d"
 
 @with_settings
 async def ledger(settings: Settings, agent: OfAgent = None, since: Since = "30d", as_json: Json = False) -> None:
-    """Show each decision point, with its level of judgment, its traffic and its cost."""
+    """Show each decision point's level of judgment and its cost."""
     from airlock.cli.report import show_ledger
 
     await show_ledger(settings, agent, moment("--since", since or "30d"), as_json)
@@ -42,7 +42,7 @@ async def replay(
     limit: Annotated[int, typer.Option(metavar="N", min=0, help="The newest so many; 0 for all.")] = 10_000,
     as_json: Json = False,
 ) -> None:
-    """Say what --contracts, or another model, would have changed in logged decisions. Nothing is stored or run."""
+    """Try --contracts, or another model, on logged decisions. Says what would change. Nothing is stored or run."""
     from airlock.cli.dry_runs import Trying
     from airlock.cli.replay import replay_decisions
     from airlock.flow.selection import Selection
@@ -63,7 +63,7 @@ async def evaluate(
     max_calls: MaxCalls = 0,
     as_json: Json = False,
 ) -> None:
-    """Measure accuracy, and the trade between automation and error, on labelled events. Nothing is stored or run."""
+    """Measure accuracy, automation and error on labelled events. Nothing is stored or run."""
     from airlock.cli.dry_runs import Trying
     from airlock.cli.evaluate import evaluate_file
 

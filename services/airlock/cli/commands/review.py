@@ -32,7 +32,7 @@ async def list_reviews(
     spot_checks: Annotated[bool, typer.Option("--spot-checks", help="Automatic decisions, drawn at random.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show what is offered: the highest stakes first, and then the oldest."""
+    """Show the queue: the highest stakes first, and then the oldest."""
     from airlock.cli.queue import list_spot_checks, list_waiting
     from airlock.review.queue import Whose
 
@@ -99,7 +99,7 @@ async def settle(
     seq: Seq = None,
     as_json: Json = False,
 ) -> None:
-    """Say whether an action with an unknown outcome, or a failed verify, took effect."""
+    """Say whether an action took effect. For OUTCOME_UNKNOWN and VERIFICATION_FAILED."""
     from airlock.cli.review import answer_flow
     from airlock.review.verdicts import Answer
 
@@ -135,7 +135,7 @@ async def wrong(
     note: Note = "",
     as_json: Json = False,
 ) -> None:
-    """Say that an executed decision was wrong, and name the right action. Nothing is run."""
+    """Say that an executed decision was wrong, and what was right. Nothing is run."""
     from airlock.cli.review import look_back_on, read_params
     from airlock.review.verdicts import Answer
 
@@ -146,7 +146,7 @@ async def wrong(
 @review.command()
 @with_settings
 async def stats(settings: Settings, since: Since = "30d", as_json: Json = False) -> None:
-    """Show signs of rubber-stamping, and how often people overrule each rule and model."""
+    """Show rubber-stamping, and which rules and models are overruled."""
     from airlock.cli.queue import show_statistics
 
     await show_statistics(settings, moment("--since", since or "30d"), as_json)
@@ -160,7 +160,7 @@ async def export(
     examples: Annotated[bool, typer.Option("--examples", help="As CSV, for a classifier's examples.")] = False,
     since: Since = "30d",
 ) -> None:
-    """Write the decisions that people have judged, as cases for `airlock test`."""
+    """Write decisions that people judged as cases for `airlock test`."""
     from airlock.cli.reviewed import export_reviewed
 
     await export_reviewed(settings, agent, moment("--since", since or "30d"), as_examples=examples)

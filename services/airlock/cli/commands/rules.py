@@ -9,7 +9,7 @@ from airlock.cli.commands.arguments import Agent, AnyAgent, By, Note, Since, gro
 from airlock.cli.options import Json, with_settings
 from airlock.settings import Settings
 
-rules = group("Turn repeated judgments into rules, try them in shadow, approve and retire them.")
+rules = group("Mine rules from past decisions, try, approve and retire them.")
 
 
 @rules.command()
@@ -25,7 +25,7 @@ async def mine(
     since: Since = "90d",
     as_json: Json = False,
 ) -> None:
-    """Propose rules. They replace the agent's candidates, and decide nothing until they are approved."""
+    """Propose rules from past decisions. They replace the agent's candidates, and decide nothing until they are approved."""
     from airlock.cli.mining import mine_rules
     from airlock.learning.orders import Mining
 

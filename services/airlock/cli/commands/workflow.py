@@ -9,7 +9,7 @@ from airlock.cli.commands.arguments import Agent, AnyAgent, By, Note, ReadFacts,
 from airlock.cli.options import Json, with_settings
 from airlock.settings import Settings
 
-workflow = group("Turn investigations into workflows: explore, prune, test in shadow, approve.")
+workflow = group("Turn investigations into workflows, test and approve them.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Model = Annotated[
@@ -38,7 +38,7 @@ async def draft(
     rounds: Rounds = 4,
     as_json: Json = False,
 ) -> None:
-    """Have a model write a contract with a value function, and its cases. Nothing is applied."""
+    """Have a model write a contract with a value function. It writes cases too. Nothing is applied."""
     from airlock.cli.drafts import Asking, write_draft
 
     await write_draft(settings, task, folder, Asking(model, base_url, rounds), as_json)
@@ -93,7 +93,7 @@ async def prune(
     read_facts: ReadFacts = False,
     as_json: Json = False,
 ) -> None:
-    """Replay it on logged decisions, and report branches never taken and approvals always granted."""
+    """Report branches never taken and approvals always granted. It replays logged decisions, and changes nothing."""
     from airlock.cli import workflows
 
     await workflows.prune(settings, agent, name, moment("--since", since or "30d"), read_facts, as_json)
@@ -117,7 +117,7 @@ async def show(settings: Settings, agent: Agent, name: Name) -> None:
     await show_workflow(settings, agent, name)
 
 
-@workflow.command("retire", help="Stop it.")
+@workflow.command("retire", help="Stop a learned workflow.")
 @workflow.command("approve", help="Let it decide, once it has passed its test in shadow.")
 @workflow.command("shadow", help="Let it call its tools on live traffic, and decide nothing.")
 @with_settings
