@@ -25,7 +25,7 @@ async def mine(
     since: Since = "90d",
     as_json: Json = False,
 ) -> None:
-    """Propose rules from past decisions. They replace the agent's candidates, and decide nothing until they are approved."""
+    """Propose rules from past decisions. They replace the agent's candidates, and decide nothing until approved."""
     from airlock.cli.mining import mine_rules
     from airlock.learning.orders import Mining
 
