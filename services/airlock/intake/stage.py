@@ -30,6 +30,9 @@ from airlock.store.database import Store
 from airlock.store.flows import Standing
 from airlock.store.journal import Result
 
+_LINGER = 0.05
+"""Each batch that intake takes is one for every later stage too, and a batch of 1 costs as much as 100 events."""
+
 
 class Receipt(Struct, frozen=True, gc=False):
     dfid: str
@@ -61,7 +64,7 @@ class Intake:
 
     def service(self) -> Service:
         reading = Feeding(lambda: set(feeds(self.store, self.catalog)), self._prepare)
-        return Service(Stage.INTAKE, self._handle, turned_away=self._turned_away, feeding=reading)
+        return Service(Stage.INTAKE, self._handle, turned_away=self._turned_away, linger=_LINGER, feeding=reading)
 
     def _turned_away(self, tenants: set[str]) -> set[str]:
         refused = self.backlog.turned_away(tenants)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import structlog
@@ -22,6 +23,7 @@ from airlock.flow.message import INBOX, Channel, Message
 log = structlog.get_logger()
 
 _TENANT_SHARE = 500
+_TOP_UP_MS = 10
 _DRAIN_DEADLINE = 25
 _COMMIT_DEADLINE = 15
 _WATCH_EVERY = 1
@@ -33,6 +35,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._topics = topics
         self._subscription = subscription
         self._channel = channel = INBOX[subscription.stage]
+        self._most = _TENANT_SHARE if subscription.turned_away else MAX_BATCH
         self._in_hand = asyncio.Lock()
         self._progress = Progress()
         self._subscriber = broker.subscriber(
@@ -40,9 +43,6 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             pattern=topics.pattern(channel) if channel in PER_TENANT else None,
             group_id=topics.group(subscription.stage),
             batch=True,
-            max_records=_TENANT_SHARE if subscription.turned_away else MAX_BATCH,
-            # FastStream sleeps this long after an empty poll, so it is also the most that a hop adds.
-            batch_timeout_ms=50,
             ack_policy=AckPolicy.MANUAL,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
@@ -55,6 +55,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             decoder=_decode,
         )
 
+        # FastStream's own poll sleeps for as long again after an empty one, which costs either latency or idle CPU.
+        self._subscriber.get_msg = self._poll  # type: ignore[method-assign]
+
         @self._subscriber
         async def on_batch(records: Any) -> None:
             async with self._in_hand:
@@ -66,9 +69,13 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def _client(self) -> AIOKafkaConsumer:
         return self._subscriber.consumer
 
+    async def _poll(self, consumer: AIOKafkaConsumer) -> tuple[ConsumerRecord, ...]:
+        return tuple(chain(*(await consumer.getmany(timeout_ms=5_000, max_records=self._most)).values()))
+
     async def _take(self, records: list[ConsumerRecord]) -> None:
         """FastStream would swallow an error and poll on, past these records. So none may leave here."""
         try:
+            await self._top_up(records)
             if self._subscription.turned_away:
                 await self._add_other_tenants(records)
                 records = await self._without_turned_away(records)
@@ -88,6 +95,11 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         if self._channel is Channel.EVENTS:
             return event_in(record, tenant)
         return Message(self._channel, tenant, "", record.value, record.timestamp)
+
+    async def _top_up(self, records: list[ConsumerRecord]) -> None:
+        """The client fetched these early in the batch before. What has come since would wait for a whole batch more."""
+        if room := self._most - len(records):
+            records += chain(*(await self._client.getmany(timeout_ms=_TOP_UP_MS, max_records=room)).values())
 
     async def _add_other_tenants(self, records: list[ConsumerRecord]) -> None:
         """A poll empties one partition before it turns to the next. Give every other tenant its share too."""
