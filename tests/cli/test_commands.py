@@ -2,9 +2,12 @@
 
 import json
 import stat
+from importlib.metadata import version
 
 import pytest
+from typer.main import get_command
 
+from airlock.cli.commands import cli
 from tests.support import shop
 from tests.support.crm import Crm
 
@@ -94,6 +97,26 @@ def test_a_person_answers_what_waits_and_is_told_what_came_of_it(airlock, crm):
 
     assert [(each["by"], each["key"]) for each in record["reviews"]] == [("x", "operator"), ("lead", "operator")]
     assert crm.refunds() == [("a", 3000), ("b", 5)]
+
+
+@pytest.mark.usefixtures("crm")
+def test_an_empty_answer_says_what_it_means(airlock):
+    airlock("run", airlock.write_events([shop.claim(), shop.event(text="Thanks"), shop.event(text=5)]))
+
+    assert airlock("review", "list", "--backlog").stdout == "The backlog is empty.\n"
+    assert "Every rule has decided something" in airlock("rules", "list", "--unused").stdout
+    assert "no keys for acme alone" in airlock("keys", "list", "--tenant", "acme").stdout
+    assert "--all leaves out" in airlock("rules", "approve", "support", "--all", "--as", "lead").stderr
+    assert "run `airlock apply`" in airlock("dead", "redrive", "--as", "ops", status=1).stderr
+
+
+def test_help_names_every_command_with_its_summary_and_version_names_the_release(airlock):
+    listed = airlock("--help").stdout
+
+    assert {name for name in get_command(cli).commands if f"\n  {name} " not in listed} == set()
+    assert "Decide a file of events." in listed
+    assert "--reason" in airlock("breaker", "reset", "--help").stdout
+    assert airlock("--version").stdout == f"airlock {version('decision-airlock')}\n"
 
 
 @pytest.mark.usefixtures("crm")

@@ -54,3 +54,5 @@ async def redrive_dead(
         say(f"{tally.passed_over:,} more are no longer wanted by their source.")
     for why, number in tally.still_dead.items():
         say(f"{number:,} still {why}. For instance: {tally.examples[why]}")
+    if tally.still_dead:
+        notice("They were tried against the applied contracts. After mending a contract, run `airlock apply`.")

@@ -30,7 +30,8 @@ async def list_keys(settings: Settings, as_json: bool) -> None:
         for k in keys
     ]
     heading = ("ID", "NAME", "ROLE", "TENANT", "CREATED", "REVOKED")
-    say(*columns([heading, *rows]) if rows else ["There are no keys; `airlock keys create` makes one."])
+    whose = f" for {settings.tenant} alone" if settings.tenant else ""
+    say(*columns([heading, *rows]) if rows else [f"There are no keys{whose}; `airlock keys create` makes one."])
 
 
 async def revoke_key(settings: Settings, which: str, by: str, as_json: bool) -> None:

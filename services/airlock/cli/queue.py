@@ -25,7 +25,8 @@ async def list_waiting(settings: Settings, whose: Whose, backlog: bool, as_json:
     if not as_json:
         hint = "Read one with `airlock trace DFID`; answer with `airlock review approve`, `change` or `reject`."
         none = "Nothing is offered." if any(each.backlog for each in page.allowances) else "Nothing waits for a person."
-        say(f"{counted(count, 'flow')} {'in the backlog' if backlog else 'to review'}. {hint}" if count else none)
+        where, none = ("in the backlog", "The backlog is empty.") if backlog else ("to review", none)
+        say(f"{counted(count, 'flow')} {where}. {hint}" if count else none)
     for each in page.allowances if not backlog else ():
         if each.backlog:
             notice(

@@ -28,7 +28,7 @@ async def compare(settings: Settings, old: int | None, new: int | None, as_json:
     if as_json:
         json_lines([compared])
     else:
-        say(*compared.diff or [f"Revisions {compared.old} and {compared.new} have the same files."])
+        say(*compared.diff or [f"Revisions {compared.old} and {compared.new} have the same files.", *compared.changes])
 
 
 async def roll_back(settings: Settings, to: int, by: str, reason: str, as_json: bool) -> None:

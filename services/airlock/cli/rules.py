@@ -38,7 +38,8 @@ async def list_unused(settings: Settings, agent: str | None, since: datetime, as
         json_lines(unused)
         return
     rows = [(each.agent, each.name, "learned" if each.is_learned else "in the contract") for each in unused]
-    say(f"{counted(len(rows), 'rule')} decided nothing since {time_of(since)}.", *columns(rows, "  "))
+    found = f"{counted(len(rows), 'rule')} decided nothing" if rows else "Every rule has decided something"
+    say(f"{found} since {time_of(since)}.", *columns(rows, "  "))
 
 
 async def move_rules(settings: Settings, agent: str, move: Move, choice: Choice, as_json: bool) -> None:
@@ -56,6 +57,8 @@ async def move_rules(settings: Settings, agent: str, move: Move, choice: Choice,
         say(f"{counted(len(moved), kind)} of {agent} now {'in ' * (move == 'shadow')}{moved[0].state}{revision}.")
     else:
         say("No rule had to move.")
+        if choice.all and move == "approve":
+            notice("--all leaves out workflows, and rules that were demoted or do badly in shadow. Name those.")
 
 
 async def export_rules(settings: Settings, agent: str | None, as_json: bool) -> None:

@@ -89,7 +89,8 @@ class Field(Keys):
         try:
             _validator(self.json_schema())
         except jsonschema_rs.ValidationError as error:
-            raise ValueError(error.message) from None
+            # For an unknown format, the library goes on to give advice that is meant for its caller.
+            raise ValueError(error.message.partition(". Adjust configuration")[0]) from None
         if self.enum == []:
             raise ValueError("enum is empty, so no value fits")
         for choice in (*(self.enum or ()), self.const):

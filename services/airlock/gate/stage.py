@@ -35,7 +35,8 @@ def grant_or_refuse(case: Case, approval: Proposal | None, facts: Facts, keyring
     is_otherwise_allowed = not verdict.inquiry and (not refusal or refusal.reason is Reason.APPROVAL_REQUIRED)
     if verdict.scope and is_otherwise_allowed and (cooling := cool_off(flow, agent, verdict.scope, approval, now)):
         flow, refusal, checks = cooling.flow, cooling.refusal, checks | {"cooling_off": cooling.refusal.reason}
-    note = "Refused." if refusal else f"The check {verdict.inquiry} needs a witness." if verdict.inquiry else "Granted."
+    passed = f"The check {verdict.inquiry} needs a witness." if verdict.inquiry else "Granted."
+    note = "Not granted." if refusal else passed
     flow = flow.noting(Entry(Stage.GATE, now, note, revision, verdict.facts, checks))
     if cooling:
         return replace(cooling, flow=flow)

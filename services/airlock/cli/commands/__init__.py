@@ -39,6 +39,21 @@ for name, commands in _GROUPS.items():
     cli.add_typer(commands, name=name)
 
 
+def _say_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"airlock {version('decision-airlock')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _before_any(
+    _: Annotated[bool, typer.Option("--version", callback=_say_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
+
+
 @cli.command()
 @with_settings
 async def demo(
