@@ -101,7 +101,7 @@ def test_a_person_answers_what_waits_and_is_told_what_came_of_it(airlock, crm):
 
 @pytest.mark.usefixtures("crm")
 def test_an_empty_answer_says_what_it_means(airlock):
-    airlock("run", airlock.write_events([shop.claim(), shop.event(text="Thanks"), shop.event(text=5)]))
+    airlock("run", airlock.write_events([shop.claim(), shop.event(text="Thank you"), shop.event(text=5)]))
 
     assert airlock("review", "list", "--backlog").stdout == "The backlog is empty.\n"
     assert "Every rule has decided something" in airlock("rules", "list", "--unused").stdout

@@ -44,6 +44,23 @@ def claim(store, wanted):
     return [each.dfid for each in claimed]
 
 
+def test_a_transaction_is_seen_by_nobody_until_it_ends_and_leaves_nothing_if_it_fails(store, journal_at):
+    message = Message(Channel.EXECUTOR, "acme", flow(1).dfid, flow(1))
+    seen_meanwhile = []
+
+    def write_and_fail():
+        with store.transaction() as transaction:
+            waiting.keep(transaction, Queue.OUTBOX, [message], NOON, NOON)
+            seen_meanwhile.extend(journal_at().lines_due(Queue.OUTBOX))
+            assert waiting.lines_due(transaction, Queue.OUTBOX, NOON) == [""]
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        write_and_fail()
+
+    assert seen_meanwhile == journal_at().lines_due(Queue.OUTBOX) == []
+
+
 def test_of_two_outcomes_for_one_flow_only_the_first_counts(journal_at):
     first = journal_at().record(Stage.ROUTER, Result([Stop(flow(1), UNROUTED), Stop(flow(1), UNROUTED)]))
     second = journal_at().record(Stage.EXECUTOR, Result([Done(flow(1), "Done.")]))

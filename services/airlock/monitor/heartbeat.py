@@ -38,9 +38,10 @@ class Heartbeat:
 
     def _due(self, now: datetime) -> set[str]:
         """A release waits for each report, so its tenant gets one at every beat."""
+        if not (monitored := {tenant.name for tenant in self._catalog.tenants() if tenant.has_monitors}):
+            return set()
         with self._store.reading() as transaction:
             releasing = {release.tenant for release in releases.listing(transaction)}
-        monitored = {tenant.name for tenant in self._catalog.tenants() if tenant.has_monitors}
         recent = {tenant for tenant, at in self._reported.items() if now - at < self._every}
         return monitored - (recent - releasing)
 

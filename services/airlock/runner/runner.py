@@ -11,7 +11,7 @@ from airlock.bus.base import Bus, Subscription
 from airlock.flow.errors import Unavailable
 from airlock.flow.message import Message
 from airlock.flow.status import Stage
-from airlock.flow.steps import Defer, Done, Step, Wait
+from airlock.flow.steps import Defer, Done, Queue, Step, Wait
 from airlock.runner.batches import Batches
 from airlock.runner.health import Health
 from airlock.runner.metrics import Metrics
@@ -23,6 +23,7 @@ from airlock.store.journal import Dispatch, Journal, Result
 log = structlog.get_logger()
 
 _POLL = 1.0
+_POLL_AS_A_STANDBY = 5.0
 _POLL_WHILE_BUSY = 0.05
 _FINISH_WITHIN = 5
 
@@ -40,11 +41,15 @@ class Runner:
         self._chores: list[Chore] = []
         self._tasks: list[asyncio.Task[None]] = []
         self._is_serving = False
+        self._outbox_poll = _POLL
 
     async def start(self, services: Sequence[Service], *, serve: bool) -> None:
         """A server waits out outages and works unasked. A command fails on one, and works only in `carry`."""
         self._is_serving = serve
         self._shifts.append(Shift(self.batches("outbox", Stage.MONITOR), self._journal, None))
+        # Any process can relay the outbox. Alerts pass through it, so the one that sounds most of them looks often.
+        if all(service.stage is not Stage.MONITOR for service in services):
+            self._outbox_poll = _POLL_AS_A_STANDBY
         for service in services:
             self._chores += (chore for chore in service.chores if serve or not chore.only_when_serving)
             for worker in service.workers:
@@ -123,7 +128,7 @@ class Runner:
             shift.wake.set()
 
     async def _keep_working(self, shift: Shift | SlowShift) -> None:
-        wake = shift.wake
+        wake, poll = shift.wake, self._outbox_poll if shift.queue is Queue.OUTBOX else _POLL
         while not self._stopping.is_set():
             wake.clear()
             try:
@@ -132,8 +137,7 @@ class Runner:
                 log.exception("turn.failed", queue=shift.queue)
                 turn = Turn.IDLE
             if turn is not Turn.WORKED:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(wake.wait(), _POLL)
+                await _wait(wake, poll)
 
     async def _keep_doing(self, chore: Chore) -> None:
         while not self._stopping.is_set():
@@ -144,8 +148,13 @@ class Runner:
                 log.warning("chore.failed", error=str(outage))
             except Exception:
                 log.exception("chore.failed")
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), chore.every)
+            await _wait(self._stopping, chore.every)
+
+
+async def _wait(event: asyncio.Event, at_most: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(at_most):
+            await event.wait()
 
 
 def _makes_work(steps: Sequence[Step]) -> bool:

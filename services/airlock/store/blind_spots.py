@@ -13,6 +13,8 @@ from airlock.store.watches import AgentKey
 
 def find(transaction: Transaction, tenants: Collection[str], cutoff: datetime) -> dict[AgentKey, str]:
     """Each with a sentence. The agent is EVERY_AGENT where the tenant's decisions are not being logged."""
+    if not tenants:
+        return {}
     return {
         (tenant, agent): f"The monitors of {agent or tenant} have not been evaluated since {since:%Y-%m-%d %H:%M:%S}Z: "
         + (fault or ("the monitor is far behind" if agent else "the monitor is gone or far behind, or the log is down"))

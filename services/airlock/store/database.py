@@ -55,6 +55,7 @@ class Store:
     def __init__(self, url: URL) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.engine = _sqlite(url) if self.is_sqlite else _postgres(url)
+        self._begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
         # Threads queue here instead of in SQLite's busy handler, which sleeps and is not fair.
         self._one_writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
 
@@ -62,13 +63,13 @@ class Store:
     def transaction(self) -> Iterator[Transaction]:
         """Durable once the block has ended."""
         with self._one_writer, self.reading() as transaction:
-            if self.is_sqlite:
-                transaction.connection.exec_driver_sql("BEGIN IMMEDIATE")
+            transaction.connection.exec_driver_sql(self._begin)
             yield transaction
             transaction.connection.commit()
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
+        """Each statement stands alone, and sees what was committed when it began."""
         try:
             with self.engine.connect() as connection:
                 yield Transaction(connection)
@@ -99,12 +100,11 @@ def _sqlite(url: URL) -> Engine:
 def _postgres(url: URL) -> Engine:
     # A prepared plan would keep the sequential scan that suited the tables while they were empty.
     arguments = {"connect_timeout": 10, "tcp_user_timeout": 60_000, "prepare_threshold": None}
-    engine = create_engine(url, connect_args=arguments, isolation_level="READ COMMITTED", hide_parameters=True)
+    engine = create_engine(url, connect_args=arguments, isolation_level="AUTOCOMMIT", hide_parameters=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         # A frozen replica must not keep a breaker row locked, or no trip could commit.
         connection.execute("SET idle_in_transaction_session_timeout = '30s'; SET jit = off")
-        connection.commit()
 
     return engine

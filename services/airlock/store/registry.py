@@ -21,6 +21,8 @@ from airlock.store.database import Transaction
 from airlock.store.rules import Learned
 from airlock.store.tables import revisions
 
+_LATEST = select(revisions.c.tenant, func.max(revisions.c.number)).group_by(revisions.c.tenant)
+
 
 class Applied(Struct, frozen=True):
     tenant: str
@@ -99,8 +101,7 @@ def _live(stored: str | None) -> list[Live]:
 
 
 def current(transaction: Transaction) -> dict[str, int]:
-    latest = select(revisions.c.tenant, func.max(revisions.c.number)).group_by(revisions.c.tenant)
-    return dict(transaction.connection.execute(latest).all())
+    return dict(transaction.connection.execute(_LATEST).all())
 
 
 def read(transaction: Transaction, tenant: str, number: int) -> Bundle:

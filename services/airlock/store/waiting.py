@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 import cramjam
 import msgspec
-from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Select, bindparam, delete, func, insert, select, update
 
 from airlock.flow.clock import from_micros, to_micros
 from airlock.flow.errors import Unavailable
@@ -108,8 +109,13 @@ def _line_in(queue: Queue) -> ColumnElement[str]:
 
 
 def lines_due(transaction: Transaction, queue: Queue, now: datetime) -> list[str]:
-    due = select(_line_in(queue)).where(waiting.c.queue == queue, waiting.c.due_at <= to_micros(now))
-    return sorted(transaction.connection.scalars(due.distinct()))
+    return sorted(transaction.connection.scalars(_lines_due(queue), {"now": to_micros(now)}))
+
+
+@cache
+def _lines_due(queue: Queue) -> Select[str]:
+    """Every worker asks this every second, and building it costs more than running it."""
+    return select(_line_in(queue)).where(waiting.c.queue == queue, waiting.c.due_at <= bindparam("now")).distinct()
 
 
 def lease(

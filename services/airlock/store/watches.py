@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import case, func, or_, select, tuple_, update
+from sqlalchemy import bindparam, case, exists, func, or_, select, tuple_, update
 
 from airlock.contract.agent import Tenant
 from airlock.flow.clock import from_micros, to_micros
@@ -92,6 +92,9 @@ _SLACK_LEFT = case((_ROW.slack > _ROW.slack_used, _ROW.slack - _ROW.slack_used),
 UNSEEN_SINCE = case(
     (_ROW.owed_since < _ROW.taken_since, _ROW.owed_since), else_=func.coalesce(_ROW.taken_since, _ROW.owed_since)
 )
+_NOW = bindparam("now", type_=_ROW.not_before.type)
+_IS_DUE = or_(UNSEEN_SINCE.is_not(None), _ROW.recheck_at <= _NOW) & (_ROW.not_before <= _NOW)
+_ANY_DUE = select(exists().where(_IS_DUE))
 
 
 def most_urgent(
@@ -101,17 +104,18 @@ def most_urgent(
 
     Neither one tenant nor the evaluations that keep failing can take up every watcher.
     """
+    if not transaction.connection.scalar(_ANY_DUE, moment := {"now": to_micros(now)}):
+        return None
     key, has_failed = tuple_(_ROW.tenant, _ROW.agent), _ROW.fault.is_not(None)
     busy = [tenant for tenant, number in Counter(tenant for tenant, _ in in_hand).items() if number >= _A_TENANT]
-    is_due = or_(UNSEEN_SINCE.is_not(None), _ROW.recheck_at <= to_micros(now)), _ROW.not_before <= to_micros(now)
-    due = select(_ROW.tenant, _ROW.agent).where(*is_due, key.not_in(in_hand), _ROW.tenant.not_in(busy))
+    due = select(_ROW.tenant, _ROW.agent).where(_IS_DUE, key.not_in(in_hand), _ROW.tenant.not_in(busy))
     due = due if within is None else due.where(_ROW.seconds <= within)
     if not retrying or (
         in_hand and transaction.connection.scalar(select(_ROW.agent).where(key.in_(in_hand), has_failed))
     ):
         due = due.where(~has_failed)
     deadline = case((has_failed, _ROW.not_before), else_=func.coalesce(UNSEEN_SINCE, _ROW.recheck_at) + _SLACK_LEFT)
-    row = transaction.connection.execute(due.order_by(deadline).limit(1)).first()
+    row = transaction.connection.execute(due.order_by(deadline).limit(1), moment).first()
     return row and (row.tenant, row.agent)
 
 
