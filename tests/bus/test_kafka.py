@@ -1,13 +1,19 @@
 """Delivery on a real broker."""
 
+import asyncio
 import json
+from collections import Counter
 from dataclasses import replace
+from uuid import uuid4
 
 import pytest
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from airlock.bus.kafka import producer
+from airlock.bus.kafka.turns import Turns
 from airlock.flow.errors import Unavailable
 from airlock.intake.stage import Intake
+from tests.support import topics
 from tests.support.shop import CREEP, claim, event
 from tests.testbed import kafka
 from tests.testbed.waiting import wait_until
@@ -122,6 +128,44 @@ def test_intake_does_not_make_one_event_wait_for_thousands_of_another_tenants(cl
 
     wait_until(lambda: len(order) == 5001, "every event", 60)
     assert order.index("zeta") <= 1000
+
+
+def test_backlogs_take_turns_in_long_runs_while_a_trickle_and_a_burst_go_ahead_of_them(cluster_settings):
+    bootstrap, prefix = cluster_settings["kafka"], uuid4().hex
+    backlogs, trickle, burst = [f"{prefix}.{number}" for number in range(12)], f"{prefix}.trickle", f"{prefix}.burst"
+    topics.create(bootstrap, [*backlogs, trickle, burst], partitions=1)
+    for topic in backlogs:
+        topics.produce(bootstrap, topic, [b"x"] * 2_000)
+    batches, turns = [], Turns()
+
+    async def take_a_batch(client, *, with_records_of):
+        """The client fetches in the background. A batch is taken once it has these topics' records."""
+        wanted = {TopicPartition(topic, 0) for topic in with_records_of}
+        async with asyncio.timeout(30):
+            while not wanted <= client._fetcher._records.keys():
+                await client.getmany(TopicPartition(prefix, 0), timeout_ms=20)
+        await turns.add_others(client, records := [])
+        batches.append(Counter(record.topic for record in records))
+
+    async def read():
+        everything = {"auto_offset_reset": "earliest", "max_partition_fetch_bytes": 1_000_000}
+        async with AIOKafkaConsumer(*backlogs, trickle, burst, bootstrap_servers=bootstrap, **everything) as client:
+            await take_a_batch(client, with_records_of=backlogs)
+            await take_a_batch(client, with_records_of=[])
+            await asyncio.to_thread(topics.produce, bootstrap, trickle, [b"x"])
+            await take_a_batch(client, with_records_of=[trickle])
+            await asyncio.to_thread(topics.produce, bootstrap, burst, [b"x"] * 900)
+            await take_a_batch(client, with_records_of=[burst])
+            await take_a_batch(client, with_records_of=[])
+            await take_a_batch(client, with_records_of=[])
+
+    asyncio.run(read())
+
+    assert batches[0].keys() == set(backlogs)
+    assert list(batches[1].values()) == [500] * 3
+    assert (batches[2][trickle], batches[3][burst] + batches[4][burst]) == (1, 900)
+    runs = Counter(topic for batch in batches[1:] for topic in batch if topic in backlogs)
+    assert (runs.keys(), max(runs.values())) == (set(backlogs), 2)
 
 
 def test_a_trip_and_a_reset_are_published_as_alerts(cluster):

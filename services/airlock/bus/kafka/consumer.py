@@ -17,12 +17,12 @@ from airlock.bus.base import MAX_BATCH, Position, Subscription
 from airlock.bus.kafka.events import event_in
 from airlock.bus.kafka.progress import Progress, first_offsets
 from airlock.bus.kafka.topics import MAX_RECORD, PER_TENANT, Topics
+from airlock.bus.kafka.turns import LONGEST_RUN, Turns
 from airlock.flow.errors import Unavailable, first_line, without_data
 from airlock.flow.message import INBOX, Channel, Message
 
 log = structlog.get_logger()
 
-_TENANT_SHARE = 500
 _TOP_UP_MS = 10
 _DRAIN_DEADLINE = 25
 _COMMIT_DEADLINE = 15
@@ -35,9 +35,10 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._topics = topics
         self._subscription = subscription
         self._channel = channel = INBOX[subscription.stage]
-        self._most = _TENANT_SHARE if subscription.turned_away else MAX_BATCH
+        self._most = LONGEST_RUN if subscription.turned_away else MAX_BATCH
         self._in_hand = asyncio.Lock()
         self._progress = Progress()
+        self._turns = Turns()
         self._subscriber = broker.subscriber(
             *([] if channel in PER_TENANT else [topics.name(channel)]),
             pattern=topics.pattern(channel) if channel in PER_TENANT else None,
@@ -77,7 +78,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             await self._top_up(records)
             if self._subscription.turned_away:
-                await self._add_other_tenants(records)
+                await self._turns.add_others(self._client, records)
                 records = await self._without_turned_away(records)
             await self._subscription.handle([self._message(record) for record in records])
         except Exception as error:
@@ -100,16 +101,6 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """The client fetched these early in the batch before. What has come since would wait for a whole batch more."""
         if room := self._most - len(records):
             records += chain(*(await self._client.getmany(timeout_ms=_TOP_UP_MS, max_records=room)).values())
-
-    async def _add_other_tenants(self, records: list[ConsumerRecord]) -> None:
-        """A poll empties one partition before it turns to the next. Give every other tenant its share too."""
-        served = {record.topic for record in records}
-        waiting = [partition for partition in self._client.assignment() if partition.topic not in served]
-        share = max(10, min(_TENANT_SHARE, MAX_BATCH // max(1, len({p.topic for p in waiting}))))
-        while waiting and (more := await self._client.getmany(*waiting, timeout_ms=0, max_records=share)):
-            records += (record for taken in more.values() for record in taken)
-            served.update(partition.topic for partition in more)
-            waiting = [partition for partition in waiting if partition.topic not in served]
 
     async def _without_turned_away(self, records: list[ConsumerRecord]) -> list[ConsumerRecord]:
         closed = await self._closed_topics({record.topic for record in records})
