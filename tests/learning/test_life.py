@@ -140,8 +140,8 @@ def test_rules_are_learned_from_peoples_answers_where_there_is_no_model(embedded
 
 def test_a_models_decisions_that_people_marked_wrong_are_counter_examples(embedded, llm):
     tracked = [each for each in with_a_history(embedded, llm, 150) if each.action == "track"]
-    # Spread over every wording, or a narrower rule could rightly steer clear of them.
-    for record in sorted(tracked, key=lambda each: each.event["text"].split(", ")[::-1])[::4]:
+    # One of each wording, or a narrower rule could rightly steer clear of them.
+    for record in {each.event["text"]: each for each in tracked}.values():
         embedded.look_back(record, "wrong", action="collect")
 
     assert {rule.action for rule in mine(embedded).rules} == {"invoice", "reset"}

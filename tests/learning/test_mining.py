@@ -188,7 +188,7 @@ def test_rules_from_real_messages_decide_many_new_ones_as_precisely_as_was_asked
     book = Rulebook([compile_learned(rule, agent) for rule in mined.rules])
     with (banking77 / "events.csv").open(encoding="utf-8", newline="") as file:
         events = list(csv.DictReader(file))
-    right = [rule.action == row["expected"] for row in events if (rule := next(book.candidates([row["text"]]), None))]
+    right = [rules[0].action == row["expected"] for row in events if (rules := book.candidates([row["text"]]))]
     assert len(mined.rules) <= 300
     assert len(right) >= share * len(events)
     assert sum(right) >= precision * len(right)

@@ -73,7 +73,9 @@ def test_a_record_that_was_stored_and_never_sent_is_offered_again_byte_for_byte(
     lost = journal_at().record(Stage.ROUTER, Result([Stop(flow(1), UNROUTED)]))
 
     assert journal_at().lines_due(Queue.OUTBOX) == []
-    assert journal_at(NOON + LEASE).lease(Queue.OUTBOX, {"": 5}).messages() == lost.messages
+    offered = journal_at(NOON + LEASE).lease(Queue.OUTBOX, {"": 5}).messages()
+    assert offered == [replace(message, decoded=None) for message in lost.messages]
+    assert [message.record() for message in offered] == lost.records
 
 
 def test_a_record_that_was_sent_leaves_the_outbox(journal_at):
