@@ -15,7 +15,7 @@ from benchmarks.cluster import cluster
 from benchmarks.cpu import cpu_seconds
 from benchmarks.workload import Workload, expect_refunds, late_orders
 
-_WARM_UP_SECONDS = 10
+_WARM_UP_SECONDS = 30
 _IDLE_SECONDS = 30
 
 

@@ -107,7 +107,7 @@ def test_an_empty_answer_says_what_it_means(airlock):
     assert "Every rule has decided something" in airlock("rules", "list", "--unused").stdout
     assert "no keys for acme alone" in airlock("keys", "list", "--tenant", "acme").stdout
     assert "--all leaves out" in airlock("rules", "approve", "support", "--all", "--as", "lead").stderr
-    assert "run `airlock apply`" in airlock("dead", "redrive", "--as", "ops", status=1).stderr
+    assert "run `airlock apply`" in airlock("dead", "redrive", "--as", "ops").stderr
 
 
 def test_help_names_every_command_with_its_summary_and_version_names_the_release(airlock):

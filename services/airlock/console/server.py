@@ -74,7 +74,7 @@ class _Server(uvicorn.Server):
         while not self.stopping.is_set():
             await self.on_tick(0)  # for the Date header
             with suppress(TimeoutError):
-                async with asyncio.timeout(1):
+                async with asyncio.timeout(5):
                     await self.stopping.wait()
 
 

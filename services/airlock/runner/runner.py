@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -151,9 +152,10 @@ class Runner:
             await _wait(self._stopping, chore.every)
 
 
-async def _wait(event: asyncio.Event, at_most: float) -> None:
+async def _wait(event: asyncio.Event, every: float) -> None:
+    """At most until the clock's next multiple of `every`. Waking up costs more than a poll, so polls wake together."""
     with suppress(TimeoutError):
-        async with asyncio.timeout(at_most):
+        async with asyncio.timeout(every - time.monotonic() % every):
             await event.wait()
 
 

@@ -14,7 +14,7 @@ from airlock.bus.kafka.consumer import Consumer
 from airlock.bus.kafka.feeds import Feeds
 from airlock.bus.kafka.producer import Producer
 from airlock.flow.errors import Unavailable, first_line
-from airlock.flow.message import Channel, Message
+from airlock.flow.message import INBOX, Channel, Message
 from airlock.flow.status import Stage
 
 _FINISH_BATCH_WITHIN = 15
@@ -38,12 +38,13 @@ class KafkaBus:
         if not subscriptions:
             return
         await topics.require(self._brokers, self._topics.needed([]))
+        follows_tenants = any(INBOX[each.stage] in topics.PER_TENANT for each in subscriptions)
         self._broker = KafkaBroker(
             self._brokers.hosts,
             security=self._brokers.for_faststream(),
             client_id="airlock",
             consumer_only=True,
-            metadata_max_age_ms=5_000,  # how soon a new tenant's topics are noticed
+            metadata_max_age_ms=5_000 if follows_tenants else 30_000,  # how soon new topics and partitions are noticed
             graceful_timeout=_FINISH_BATCH_WITHIN,
             apply_types=False,
             logger=None,

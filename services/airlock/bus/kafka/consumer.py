@@ -26,7 +26,8 @@ log = structlog.get_logger()
 _TOP_UP_MS = 10
 _DRAIN_DEADLINE = 25
 _COMMIT_DEADLINE = 15
-_WATCH_EVERY = 1
+_RESUME_EVERY = 1
+_BEAT_EVERY = 10
 _POLL_INTERVAL = 300
 
 
@@ -143,7 +144,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                     self._client.resume(*(partition for partition in paused if partition.topic not in closed))
                 if self._is_idle():
                     self._subscription.beat()
-            await asyncio.sleep(_WATCH_EVERY)
+            await asyncio.sleep(_RESUME_EVERY if self._subscription.turned_away else _BEAT_EVERY)
 
     def _is_idle(self) -> bool:
         return not self._in_hand.locked() and any(not task.done() for task in self._subscriber.tasks)
