@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -40,6 +41,7 @@ class Batches:
         metrics: Metrics,
         health: Health,
         giving_up: asyncio.Event,
+        threads: Executor | None = None,
     ) -> None:
         """An outage is waited out until `giving_up` is set. From then on it is raised."""
         self._name = name
@@ -49,6 +51,7 @@ class Batches:
         self._metrics = metrics
         self._health = health
         self._giving_up = giving_up
+        self._threads = threads
 
     def beat(self) -> None:
         self._health.beat(self._name)
@@ -89,7 +92,9 @@ class Batches:
             await self.blocking(self._journal.sent, dispatch.outbox)
 
     async def blocking(self, function: Callable[..., _T], *arguments: object) -> _T:
-        return await self._patiently(partial(asyncio.to_thread, function, *arguments))
+        return await self._patiently(
+            partial(asyncio.get_running_loop().run_in_executor, self._threads, function, *arguments)
+        )
 
     async def _patiently(self, attempt: Callable[[], Awaitable[_T]]) -> _T:
         pause = _FIRST_PAUSE

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import time
 from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 
 import structlog
@@ -104,15 +105,16 @@ class Runner:
         await asyncio.gather(*(shift.finish() for shift in slow))
         await self._bus.stop()
 
-    def batches(self, name: str, stage: Stage) -> Batches:
+    def batches(self, name: str, stage: Stage, threads: Executor | None = None) -> Batches:
         giving_up = self._stopping if self._is_serving else self._at_once
-        return Batches(name, stage, self._bus, self._journal, self._metrics, self.health, giving_up)
+        return Batches(name, stage, self._bus, self._journal, self._metrics, self.health, giving_up, threads)
 
     def _for_a_caller(self, stage: Stage) -> Batches:
         return Batches("request", stage, self._bus, self._journal, self._metrics, Health(), self._at_once)
 
     def _subscription(self, service: Service) -> Subscription:
-        batches = self.batches(service.stage, service.stage)
+        # The allocator keeps, for each thread, the memory of the largest batch that it has handled.
+        batches = self.batches(service.stage, service.stage, ThreadPoolExecutor(1, service.stage))
 
         async def handle(messages: list[Message]) -> None:
             with self._metrics.batch_seconds.labels(service.stage).time():
