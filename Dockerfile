@@ -3,7 +3,7 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY requirements.txt .
 # The embedded ClickHouse engine stays out: a cluster logs to a server.
-RUN grep -Ev '^(chdb-core)==' requirements.txt > pins.txt \
+RUN grep -v '^chdb-core==' requirements.txt > pins.txt \
     && python -m venv /opt/airlock \
     && /opt/airlock/bin/pip install --no-cache-dir --no-deps --requirement pins.txt
 COPY . .

@@ -1,6 +1,7 @@
-"""What `airlock run` does with a file, for each tenant's file at once: send a batch, and move on whatever waits.
+"""How `airlock run` decides a file, for each tenant's file at once: send a batch, and move on whatever waits.
 
-It pauses after each folder, so that the caller can leave start-up out of its measure.
+The command also reads each outcome back for its summary, which is left out.
+This pauses after each folder, so that the caller can leave start-up out of its measure.
 
 python -m benchmarks.airlock_embedded CONTRACTS STATE WARM_UP_FOLDER EVENTS_FOLDER
 """

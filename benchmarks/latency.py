@@ -46,7 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=int, default=200, help="events a second")
     parser.add_argument("--seconds", type=int, default=60)
-    arguments, workload = parser.parse_args(), Workload()
+    arguments, workload = parser.parse_args(), Workload(is_monitored=True)
     rate, count = arguments.rate, arguments.rate * (_WARM_UP_SECONDS + arguments.seconds)
     with TemporaryDirectory(prefix="airlock-bench-") as folder, cluster(Path(folder), workload) as airlock:
         seconds = asyncio.run(latencies(airlock.bootstrap, workload.names[0], rate, count))[rate * _WARM_UP_SECONDS :]

@@ -27,7 +27,7 @@ class Entry(NamedTuple):
         return f"{self.name}, {self.workload}"
 
 
-_WORKLOADS = Workload(), Workload(tenants=200), Workload(rules=1_000)
+_WORKLOADS = Workload(), Workload(tenants=200), Workload(rules=1_000), Workload(is_monitored=True)
 DBOS = Entry("DBOS", on_dbos, share=0.01)
 ENTRIES = [
     DBOS,
@@ -53,11 +53,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=100_000, help="a multiple of 200")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", action="append", help="entries whose names start so, such as 'Kafka, 200'")
+    parser.add_argument(
+        "--only", action="append", help="entries whose names start so, such as 'Kafka, 200'; a full stop ends a name"
+    )
     arguments = parser.parse_args()
     if arguments.events < 200 or arguments.events % 200:
         parser.error("--events must be a multiple of 200, so that each tenant gets the same share")
-    if not (entries := [each for each in ENTRIES if str(each).startswith(tuple(arguments.only or [""]))]):
+    if not (entries := [each for each in ENTRIES if f"{each}.".startswith(tuple(arguments.only or [""]))]):
         parser.error(f"--only matches none of: {'; '.join(map(str, ENTRIES))}")
     rates = defaultdict(list)
     for entry in entries * arguments.repeats:

@@ -14,27 +14,33 @@ from tests.support.shop import write_tenant
 
 SCHEMA = ["CREATE TABLE refunds (order_id TEXT, cents INTEGER)"]
 _AGENT = Path(__file__).with_name("refunds.yaml")
+_MONITOR = {"name": "creep", "actions": ["refund"], "average": "cents", "above": 1_200, "window": "1h"}
 
 
 @dataclass(frozen=True)
 class Workload:
     tenants: int = 1
     rules: int = 3
+    is_monitored: bool = False
 
     def __str__(self) -> str:
-        return f"{self.tenants} tenant{'s' * (self.tenants > 1)}, {self.rules:,} rules"
+        return (
+            f"{self.tenants} tenant{'s' * (self.tenants > 1)}, {self.rules:,} rules{', monitored' * self.is_monitored}"
+        )
 
     @property
     def names(self) -> list[str]:
         return [f"shop{number}" for number in range(self.tenants)]
 
     def write_contracts(self, folder: Path, shop: Crm) -> Path:
-        """Rules beyond the contract's three are phrase rules that come first, and match no event."""
+        """Rules beyond the contract's three are phrase rules that come first. Half of the events match one of them."""
         agent = YAML(typ="safe").load(_AGENT)
+        refund = {"action": "refund", "params": {"cents": "event.fee_cents"}}
         agent["rules"][:0] = (
-            {"name": f"phrase-{n}", "says": {"any": [f"parcel {n} was lost", f"code {n}"]}, "action": "unrouted"}
+            {"name": f"phrase-{n}", "says": {"any": [f"parcel {n} was lost", f"depot {n}"]}} | refund
             for n in range(self.rules - len(agent["rules"]))
         )
+        agent |= {"monitors": [_MONITOR]} if self.is_monitored else {}
         for name in self.names:
             write_tenant(folder / name, {"tenant.yaml": {"databases": {"shop": shop.url}}, _AGENT.name: agent})
         return folder
@@ -51,7 +57,11 @@ class Workload:
 def late_orders(count: int) -> Iterator[bytes]:
     run = uuid4().hex[:8]
     for n in range(count):
-        order = {"order_id": f"{run}-{n}", "customer_id": f"c{n % 997}", "text": "The parcel was late."}
+        order = {
+            "order_id": f"{run}-{n}",
+            "customer_id": f"c{n % 997}",
+            "text": f"It sat in depot {n % 2_000} for days.",
+        }
         order |= {"days_late": 3 + n % 9, "fee_cents": 100 + n % 900}
         yield json.dumps({"id": order["order_id"], "type": "order.late", "data": order}).encode()
 

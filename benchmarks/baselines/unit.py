@@ -3,6 +3,7 @@
 They run in an environment of their own, made from requirements.txt, as `python ENGINE.py DATABASE WARM_UP EVENTS`.
 """
 
+import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -36,6 +37,7 @@ def refund_due(order: LateOrder) -> int | None:
 
 def decide_files(decide: Callable[[Event], object]) -> None:
     """Pause after each file, so that the caller can leave start-up out of its measure."""
+    gc.set_threshold(100_000)  # as Airlock does
     for file, then in zip(sys.argv[2:], ("ready", "done"), strict=True):
         for line in Path(file).read_bytes().splitlines():
             decide(Event.model_validate_json(line))

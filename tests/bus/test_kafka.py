@@ -130,6 +130,13 @@ def test_intake_does_not_make_one_event_wait_for_thousands_of_another_tenants(cl
     assert order.index("zeta") <= 1000
 
 
+async def fetched(client, names):
+    """The client fetches in the background. Wait until it has records of these topics."""
+    async with asyncio.timeout(30):
+        while not {TopicPartition(topic, 0) for topic in names} <= client._fetcher._records.keys():
+            await client.getmany(TopicPartition("none", 0), timeout_ms=20)
+
+
 def test_backlogs_take_turns_in_long_runs_while_a_trickle_and_a_burst_go_ahead_of_them(cluster_settings):
     bootstrap, prefix = cluster_settings["kafka"], uuid4().hex
     backlogs, trickle, burst = [f"{prefix}.{number}" for number in range(12)], f"{prefix}.trickle", f"{prefix}.burst"
@@ -139,11 +146,7 @@ def test_backlogs_take_turns_in_long_runs_while_a_trickle_and_a_burst_go_ahead_o
     batches, turns = [], Turns()
 
     async def take_a_batch(client, *, with_records_of):
-        """The client fetches in the background. A batch is taken once it has these topics' records."""
-        wanted = {TopicPartition(topic, 0) for topic in with_records_of}
-        async with asyncio.timeout(30):
-            while not wanted <= client._fetcher._records.keys():
-                await client.getmany(TopicPartition(prefix, 0), timeout_ms=20)
+        await fetched(client, with_records_of)
         await turns.add_others(client, records := [])
         batches.append(Counter(record.topic for record in records))
 
@@ -166,6 +169,42 @@ def test_backlogs_take_turns_in_long_runs_while_a_trickle_and_a_burst_go_ahead_o
     assert (batches[2][trickle], batches[3][burst] + batches[4][burst]) == (1, 900)
     runs = Counter(topic for batch in batches[1:] for topic in batch if topic in backlogs)
     assert (runs.keys(), max(runs.values())) == (set(backlogs), 2)
+
+
+def test_backlogs_of_large_events_get_equal_turns_though_no_fetch_fills_a_run(cluster_settings):
+    bootstrap, names = cluster_settings["kafka"], [f"{uuid4().hex}.{number}" for number in range(12)]
+    topics.create(bootstrap, names, partitions=1)
+    for topic in names:
+        topics.produce(bootstrap, topic, [b"x" * 400] * 2_500)
+    served, turns = Counter(), Turns()
+
+    async def read():
+        limits = {"auto_offset_reset": "earliest", "max_partition_fetch_bytes": 128 * 1024}
+        async with AIOKafkaConsumer(*names, bootstrap_servers=bootstrap, **limits) as client:
+            for _ in range(8):
+                await fetched(client, names)
+                await turns.add_others(client, records := [])
+                served.update({record.topic for record in records})
+
+    asyncio.run(read())
+
+    assert served.keys() == set(names)
+    assert max(served.values()) - min(served.values()) <= 1
+
+
+def test_a_batch_does_not_wait_for_more_records_from_a_client_that_is_rebalancing(cluster, monkeypatch):
+    cluster.apply()
+    cluster.decide(claim())
+    getmany = AIOKafkaConsumer.getmany
+
+    async def only_long_polls_end(self, *partitions, timeout_ms, **limits):
+        if timeout_ms < 100:
+            await asyncio.Event().wait()
+        return await getmany(self, *partitions, timeout_ms=timeout_ms, **limits)
+
+    monkeypatch.setattr(AIOKafkaConsumer, "getmany", only_long_polls_end)
+
+    assert cluster.decide(claim())[0].status == "executed"
 
 
 def test_a_trip_and_a_reset_are_published_as_alerts(cluster):

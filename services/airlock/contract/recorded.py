@@ -19,7 +19,7 @@ def scope_of(record: Record, agent: Agent) -> Scope:
 def _view(schema: Schema, data: Json) -> Json:
     """A field that does not fit, as in a dead letter or a refused proposal, has no value."""
     fitting = {name: data[name] for name in schema.fields if name in data and not schema.fault_in(name, data)}
-    view: Json = schema.shape.view(fitting)
+    view: Json = schema.view(fitting)
     return view
 
 

@@ -31,7 +31,7 @@ from airlock.store.flows import Standing
 from airlock.store.journal import Result
 
 _LINGER = 0.05
-"""Each batch that intake takes is one for every later stage too, and a batch of 1 costs as much as 100 events."""
+"""Each batch that intake takes is one for every later stage too, and costs each a commit however small it is."""
 
 
 class Receipt(Struct, frozen=True, gc=False):

@@ -45,7 +45,7 @@ def read_proposal(text: str, agent: Agent, offered: tuple[str, ...]) -> Answer:
     if len(canonical(params)) > MAX_PARAMS_BYTES:
         raise Violation(f"params is larger than {MAX_PARAMS_BYTES // 1024} KiB")
     # A strict schema makes the model write null for what it would have left out.
-    return Answer(action, guarded(schema.shape.view(params), "params"), _reason(answer))
+    return Answer(action, guarded(schema.view(params), "params"), _reason(answer))
 
 
 def read_action(text: str, offered: tuple[str, ...]) -> Answer:

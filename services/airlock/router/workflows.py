@@ -62,9 +62,7 @@ class Run:
         self._case, self._workflow, self._facts, self._now = case, workflow, facts, now
         self._flow, self._course = case.flow, case.flow.course
         action, params = case.agent.actions.get(self._course.proposal.action), self._course.proposal.params
-        self._scope = facts.scope(
-            case.flow, case.tenant, case.agent, action.params.shape.view(params) if action else params
-        )
+        self._scope = facts.scope(case.flow, case.tenant, case.agent, action.params.view(params) if action else params)
 
     def advance(self) -> Step:
         nodes, name = self._workflow.nodes, self._workflow.name

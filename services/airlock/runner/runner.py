@@ -25,8 +25,10 @@ from airlock.store.journal import Dispatch, Journal, Result
 log = structlog.get_logger()
 
 _POLL = 1.0
+_POLL_WHEN_QUIET = 2.0
 _POLL_AS_A_STANDBY = 5.0
 _POLL_WHILE_BUSY = 0.05
+_QUIET_AFTER_TURNS = 10
 _FINISH_WITHIN = 5
 
 
@@ -113,7 +115,7 @@ class Runner:
         return Batches("request", stage, self._bus, self._journal, self._metrics, Health(), self._at_once)
 
     def _subscription(self, service: Service) -> Subscription:
-        # The allocator keeps, for each thread, the memory of the largest batch that it has handled.
+        # Always the same thread, since the allocator keeps the memory of a full batch for each that has handled one.
         batches = self.batches(service.stage, service.stage, ThreadPoolExecutor(1, service.stage))
 
         async def handle(messages: list[Message]) -> None:
@@ -131,16 +133,18 @@ class Runner:
             shift.wake.set()
 
     async def _keep_working(self, shift: Shift | SlowShift) -> None:
-        wake, poll = shift.wake, self._outbox_poll if shift.queue is Queue.OUTBOX else _POLL
+        idle_turns = 0
         while not self._stopping.is_set():
-            wake.clear()
+            shift.wake.clear()
             try:
                 turn = await shift.take_turn()
             except Exception:
                 log.exception("turn.failed", queue=shift.queue)
                 turn = Turn.IDLE
+            idle_turns = idle_turns + 1 if turn is Turn.IDLE else 0
             if turn is not Turn.WORKED:
-                await _wait(wake, poll)
+                poll = _POLL if idle_turns < _QUIET_AFTER_TURNS else _POLL_WHEN_QUIET
+                await _wait(shift.wake, self._outbox_poll if shift.queue is Queue.OUTBOX else poll)
 
     async def _keep_doing(self, chore: Chore) -> None:
         while not self._stopping.is_set():
@@ -154,10 +158,10 @@ class Runner:
             await _wait(self._stopping, chore.every)
 
 
-async def _wait(event: asyncio.Event, every: float) -> None:
-    """At most until the clock's next multiple of `every`. Waking up costs more than a poll, so polls wake together."""
+async def _wait(event: asyncio.Event, at_most: float) -> None:
+    """Waking up costs more than a poll does, so all wake together: on a whole second of the clock."""
     with suppress(TimeoutError):
-        async with asyncio.timeout(every - time.monotonic() % every):
+        async with asyncio.timeout(at_most - time.monotonic() % min(at_most, 1)):
             await event.wait()
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import delete, func, literal, null, select
+from sqlalchemy import BigInteger, Executable, Text, bindparam, delete, func, literal, null, select
 
 from airlock.flow.clock import from_micros, to_micros
 from airlock.store.database import Transaction
@@ -57,10 +58,16 @@ def report(transaction: Transaction, reached: Iterable[tuple[str, int, datetime 
 
 def behind(transaction: Transaction, tenants: Collection[str], moment: datetime) -> dict[AgentKey, Behind]:
     """Where decisions from up to this moment may not have been evaluated: for one agent, or for EVERY_AGENT."""
+    rows = transaction.connection.execute(_behind(), {"tenants": list(tenants), "moment": to_micros(moment)})
+    return {(t, a): Behind(from_micros(since), fault) for t, a, since, fault in rows}
+
+
+@cache
+def _behind() -> Executable:
+    tenants, moment = bindparam("tenants", expanding=True, type_=Text()), bindparam("moment", type_=BigInteger())
     oldest = func.min(watermarks.c.at)
     of_agents = select(watches.c.tenant, watches.c.agent, UNSEEN_SINCE, watches.c.fault)
     of_tenants = select(watermarks.c.tenant, literal(EVERY_AGENT), oldest, null()).group_by(watermarks.c.tenant)
-    rows = of_agents.where(watches.c.tenant.in_(tenants), to_micros(moment) >= UNSEEN_SINCE).union_all(
-        of_tenants.where(watermarks.c.tenant.in_(tenants)).having(oldest < to_micros(moment))
+    return of_agents.where(watches.c.tenant.in_(tenants), moment >= UNSEEN_SINCE).union_all(
+        of_tenants.where(watermarks.c.tenant.in_(tenants)).having(oldest < moment)
     )
-    return {(t, a): Behind(from_micros(since), fault) for t, a, since, fault in transaction.connection.execute(rows)}

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import Any
 
 import structlog
@@ -17,13 +16,14 @@ from airlock.bus.base import MAX_BATCH, Position, Subscription
 from airlock.bus.kafka.events import event_in
 from airlock.bus.kafka.progress import Progress, first_offsets
 from airlock.bus.kafka.topics import MAX_RECORD, PER_TENANT, Topics
-from airlock.bus.kafka.turns import LONGEST_RUN, Turns
+from airlock.bus.kafka.turns import LONGEST_RUN, Turns, take
 from airlock.flow.errors import Unavailable, first_line, without_data
 from airlock.flow.message import INBOX, Channel, Message
 
 log = structlog.get_logger()
 
 _TOP_UP_MS = 10
+_TOP_UP_DEADLINE = 0.5
 _DRAIN_DEADLINE = 25
 _COMMIT_DEADLINE = 15
 _RESUME_EVERY = 1
@@ -50,6 +50,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             isolation_level="read_committed",
             fetch_max_bytes=2 * MAX_RECORD,
             max_partition_fetch_bytes=128 * 1024,
+            # A partition that was left out of a fetch waits for its end. A shared topic's are all equally busy.
+            fetch_max_wait_ms=500 if channel in PER_TENANT else 1_000,
             max_poll_interval_ms=_POLL_INTERVAL * 1000,
             no_reply=True,
             listener=self,
@@ -58,6 +60,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         )
 
         # FastStream's own poll sleeps for as long again after an empty one, which costs either latency or idle CPU.
+        assert hasattr(self._subscriber, "get_msg")
         self._subscriber.get_msg = self._poll  # type: ignore[method-assign]
 
         @self._subscriber
@@ -72,14 +75,13 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         return self._subscriber.consumer
 
     async def _poll(self, consumer: AIOKafkaConsumer) -> tuple[ConsumerRecord, ...]:
-        return tuple(chain(*(await consumer.getmany(timeout_ms=5_000, max_records=self._most)).values()))
+        return tuple(await take(consumer, self._most, within_ms=5_000))
 
     async def _take(self, records: list[ConsumerRecord]) -> None:
         """FastStream would swallow an error and poll on, past these records. So none may leave here."""
         try:
             await self._top_up(records)
             if self._subscription.turned_away:
-                await self._turns.add_others(self._client, records)
                 records = await self._without_turned_away(records)
             await self._subscription.handle([self._message(record) for record in records])
         except Exception as error:
@@ -89,7 +91,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             return
         self._progress.finished(records)
         await self._commit(records)
-        if len(records) < MAX_BATCH // 2:
+        if len(records) < self._most // 2:
             await asyncio.sleep(self._subscription.linger)
 
     def _message(self, record: ConsumerRecord) -> Message:
@@ -99,9 +101,14 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         return Message(self._channel, tenant, "", record.value, record.timestamp)
 
     async def _top_up(self, records: list[ConsumerRecord]) -> None:
-        """The client fetched these early in the batch before. What has come since would wait for a whole batch more."""
-        if room := self._most - len(records):
-            records += chain(*(await self._client.getmany(timeout_ms=_TOP_UP_MS, max_records=room)).values())
+        """A poll gives only what was fetched ahead. Add what has come since, and other tenants' shares."""
+        # Once a rebalance has begun, the client gives nothing until it ends, and it is waiting for this batch.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TOP_UP_DEADLINE):
+                if room := self._most - len(records):
+                    records += await take(self._client, room, within_ms=_TOP_UP_MS)
+                if self._subscription.turned_away:
+                    await self._turns.add_others(self._client, records)
 
     async def _without_turned_away(self, records: list[ConsumerRecord]) -> list[ConsumerRecord]:
         closed = await self._closed_topics({record.topic for record in records})

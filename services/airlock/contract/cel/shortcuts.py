@@ -1,6 +1,7 @@
 """Paths, comparisons and their logic, answered without a call into the engine, which costs ten times as much.
 
 A shortcut gives the engine's answer or none. Whatever is absent, ill-typed or inexact is left to the engine.
+It reads only the fields that are named, so it also answers where the engine refuses a fact's row for another field.
 """
 
 import operator
