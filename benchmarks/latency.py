@@ -16,6 +16,7 @@ from benchmarks.cpu import cpu_seconds
 from benchmarks.workload import Workload, expect_refunds, late_orders
 
 _WARM_UP_SECONDS = 30
+_SETTLING_SECONDS = 10
 _IDLE_SECONDS = 30
 
 
@@ -52,6 +53,7 @@ def main() -> None:
         seconds = asyncio.run(latencies(airlock.bootstrap, workload.names[0], rate, count))[rate * _WARM_UP_SECONDS :]
         airlock.wait_until_logged(count)
         expect_refunds(airlock.shop, count)
+        time.sleep(_SETTLING_SECONDS)
         before = {stage: cpu_seconds([airlock.pids[stage]]) for stage in Stage}
         time.sleep(_IDLE_SECONDS)
         idle = {stage: (cpu_seconds([airlock.pids[stage]]) - before[stage]) / _IDLE_SECONDS for stage in Stage}

@@ -24,9 +24,8 @@ class Workload:
     is_monitored: bool = False
 
     def __str__(self) -> str:
-        return (
-            f"{self.tenants} tenant{'s' * (self.tenants > 1)}, {self.rules:,} rules{', monitored' * self.is_monitored}"
-        )
+        monitored = ", monitored" if self.is_monitored else ""
+        return f"{self.tenants} tenant{'s' * (self.tenants > 1)}, {self.rules:,} rules{monitored}"
 
     @property
     def names(self) -> list[str]:

@@ -30,7 +30,7 @@ from airlock.store.database import Store
 from airlock.store.flows import Standing
 from airlock.store.journal import Result
 
-_LINGER = 0.05
+_LINGER = 0.1
 """Each batch that intake takes is one for every later stage too, and costs each a commit however small it is."""
 
 
