@@ -16,7 +16,7 @@ from tests.testbed import ROOT
 from tests.testbed.ports import free_port
 
 _BUILD, _, _FINAL = (ROOT / "Dockerfile").read_text().rpartition("\nFROM ")
-LEFT_OUT = re.search(r"grep -Ev '\^\((.*)\)=='", _BUILD)[1].split("|")
+LEFT_OUT = re.findall(r"grep -v '\^(.*)=='", _BUILD)
 
 
 def instruction(name):
