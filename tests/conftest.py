@@ -108,7 +108,7 @@ def _no_leftovers():
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_outside(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AIRLOCK_")]:
+    for name in [name for name in os.environ if name.startswith(("AIRLOCK_", "OTEL_"))]:
         monkeypatch.delenv(name)
 
 

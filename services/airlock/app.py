@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from clickhouse_connect.driver import Client
 from sqlalchemy import URL
 
+from airlock.adapters import spans
 from airlock.adapters.bus.base import Bus
 from airlock.adapters.bus.inprocess import InProcessBus
 from airlock.adapters.decision_log import connection
@@ -70,6 +71,7 @@ from airlock.runtime.monitor_watchdog import MonitorWatchdog
 from airlock.runtime.runner import Runner
 from airlock.runtime.scrape import Scrape
 from airlock.runtime.service import PeriodicTask, Service
+from airlock.runtime.stage_spans import traced
 from airlock.settings import Settings
 from airlock.state import State
 
@@ -164,11 +166,13 @@ class App:
     async def running(self, stages: Collection[Stage], *, serve: bool) -> AsyncIterator[LocalApi]:
         try:
             self.metrics.stages = stages
+            spans.start("airlock")
+            self._open.callback(spans.stop)
             services = [replace(s, tasks=[*s.tasks, *self._beside(s.stage)]) for s in map(self.service, stages)]
             await asyncio.to_thread(self._prepare_store)
             if self.is_embedded and Stage.EXECUTOR in stages:  # nobody runs `migrate` there
                 await asyncio.to_thread(self.key_spellings.fill_in)
-            await self.runner.start(services, serve=serve)
+            await self.runner.start(list(map(traced, services)), serve=serve)
             yield self.operations
         finally:
             await self.close()

@@ -18,7 +18,8 @@ _FINISH_WITHIN = 5
 
 
 def http_app(health: Health, scrape: Scrape) -> FastAPI:
-    app = FastAPI(title="Airlock", openapi_url=None)
+    # Its own telemetry would export URLs and request bodies, which hold searches, events and sign-in tokens.
+    app = FastAPI(title="Airlock", openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
 
     @app.get("/healthz")
     async def alive() -> Response:

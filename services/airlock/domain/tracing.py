@@ -1,4 +1,4 @@
-"""W3C Trace Context. Airlock starts no spans of its own: it hands on the `traceparent` that an event came with."""
+"""W3C Trace Context. Airlock hands on the `traceparent` that an event came with, and puts its own spans under it."""
 
 import re
 from typing import Annotated

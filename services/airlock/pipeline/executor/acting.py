@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from airlock.actions.base import InlineKind, RecordOnly
+from airlock.actions.base import InlineKind, RecordOnly, action_name
 from airlock.actions.table import KINDS
+from airlock.adapters import spans
 from airlock.adapters.facts.databases import Databases
 from airlock.domain.clock import Clock
 from airlock.domain.flow import Flow
-from airlock.domain.steps import Done, Step
+from airlock.domain.steps import Done, Step, Stop
 from airlock.runtime.contract_cache import ContractCache
 
 
@@ -30,5 +31,16 @@ class Actor:
         steps: dict[str, Step] = {}
         for kind in self._kinds:
             if own := [flow for flow in flows if flow.claim and kind.owns(flow.claim) and flow.dfid not in steps]:
+                began = spans.now()
                 steps |= {step.flow.dfid: step for step in run(kind, own)}
+                if spans.are_on():
+                    _emit_spans([(flow, steps[flow.dfid]) for flow in own], began)
         return [steps[flow.dfid] for flow in flows]
+
+
+def _emit_spans(acts: list[tuple[Flow, Step]], began: int) -> None:
+    """They were done together, so each span lasts as long as all of them took."""
+    ended = spans.now()
+    for flow, step in acts:
+        error = step.refusal.reason.value if isinstance(step, Stop) else None
+        spans.emit(f"act {action_name(flow)}", flow, began, {"error.type": error}, ended)

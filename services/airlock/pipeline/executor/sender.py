@@ -8,9 +8,10 @@ from functools import partial
 from typing import TypeVar
 
 from airlock.actions.base import SlowKind, action_name
-from airlock.actions.results import Retryable, SendResult, Uncertain
+from airlock.actions.results import Retryable, SendResult, Succeeded, Uncertain
 from airlock.actions.table import KINDS
 from airlock.actions.target_limits import TargetLimiter
+from airlock.adapters import spans
 from airlock.adapters.bus.base import Bus
 from airlock.adapters.fail_fast import growing_pool
 from airlock.adapters.outages import Down
@@ -181,7 +182,11 @@ class Sender:
     async def _send(self, flow: Flow) -> SendResult:
         assert flow.claim
         assert flow.claim.target
-        return await self._kinds[flow.claim.target.kind].send(flow, flow.claim.target)
+        began = spans.now()
+        result = await self._kinds[flow.claim.target.kind].send(flow, flow.claim.target)
+        error = None if isinstance(result, Succeeded) else type(result).__name__
+        spans.emit(f"act {action_name(flow)}", flow, began, {"error.type": error})
+        return result
 
     def _drain(self) -> None:
         """Start no more calls, since one that shutdown cuts off would have an unknown outcome."""

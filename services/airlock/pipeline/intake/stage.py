@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from airlock.adapters import spans
 from airlock.adapters.bus.base import Source, SourceHooks
 from airlock.adapters.store import flows, order
 from airlock.adapters.store.database import Store
@@ -32,6 +33,7 @@ from airlock.pipeline.intake.translation import Translator
 from airlock.runtime.contract_cache import ContractCache
 from airlock.runtime.metrics import Metrics
 from airlock.runtime.service import Service
+from airlock.runtime.stage_spans import emit_steps
 
 _INSTANT = timedelta(microseconds=1)
 _LINGER = 0.1
@@ -110,7 +112,7 @@ class Intake:
         `keep` is for records that may never be offered again. Those that hold up an order key are then kept in the
         outbox too, so that they go on even if the caller dies.
         """
-        now = self.clock()
+        now, began = self.clock(), spans.now()
         tenants = {name: self.contract_cache.tenant(name) for name in {each.tenant for each in records}}
         # Each gets an instant of its own, so that monitors can tell which flows were neighbours in the input.
         arrivals = [arrive(tenants[r.tenant], r, now + n * _INSTANT) for n, r in enumerate(records, 1 - len(records))]
@@ -126,6 +128,7 @@ class Intake:
             placed += order.enlist(transaction, [flow for flow in ordered if flow.dfid in new], now)
             steps |= (forwards := {flow.dfid: Forward(flow, Stage.ROUTER) for flow in placed})
             kept = self.journal.keep_forwards(transaction, list(forwards.values())) if keep else None
+        emit_steps(Stage.INTAKE, began, steps.values())
         return Admitted(receipts, list(steps.values()), kept)
 
     def reuses_its_id(self, arrival: Arrival) -> Refusal | None:
