@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from airlock.adapters import http
+from airlock.adapters import http, tls
 from airlock.adapters.http import HttpRequest, environment_proxy, http_url, send_blocking
 from airlock.domain.errors import UsageError
 from tests.support.server import Api, Reply
@@ -99,10 +99,10 @@ def test_only_an_http_url_is_an_address(written):
 
 def test_certificates_are_verified_against_mozillas_authorities_where_the_system_has_none(monkeypatch):
     monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_: None)
-    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    for name in tls.VARIABLES:
+        monkeypatch.delenv(name, raising=False)
 
-    context = http._tls_context.__wrapped__()
+    context = tls.tls_context().result()
 
     assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, True)
     assert context.get_ca_certs()

@@ -44,7 +44,9 @@ class WebKind(SlowKind):
         trace = flow.event.traceparent
         headers = headers | {"Idempotency-Key": flow.dfid} | ({TRACEPARENT: trace} if trace else {})
         # The status decides the outcome, even if the body then breaks off.
-        request = HttpRequest(method, url, headers, body, target.timeout, _MAX_BYTES_READ, allow_partial=True)
+        request = HttpRequest(
+            method, url, headers, body, target.timeout, _MAX_BYTES_READ, allow_partial=True, tls=access.tls
+        )
         try:
             response = await self._http.send(request)
         except RequestNotSent as error:

@@ -1,6 +1,7 @@
 """`webhook` actions: POST the decision, signed, to one URL."""
 
 import pydantic
+from msgspec import structs
 
 from airlock.actions.base import SendKeys
 from airlock.actions.results import Retryable, SendResult, body_of
@@ -13,20 +14,25 @@ from airlock.contract.files.document import Place
 from airlock.contract.keys import Url
 from airlock.contract.secrets import Address
 from airlock.contract.symbols import Params, Symbols
+from airlock.contract.tls import TLS_KEYS, TlsKeys
 from airlock.domain.claim import Target
 from airlock.domain.errors import UsageError
 from airlock.domain.flow import Flow
 from airlock.domain.status import Reason
 
 
-class WebhookKeys(SendKeys):
+class WebhookKeys(TlsKeys, SendKeys):
     webhook: Url
     secret: str | None = pydantic.Field(default=None, repr=False)
 
-    read_environment = ("webhook", "secret")
+    read_environment = ("webhook", "secret", *TLS_KEYS)
+
+    def check(self) -> None:
+        self.check_tls()
 
     def compile(self, symbols: Symbols, place: Place, params: Params) -> CompiledRun:
-        return Webhook(self.target("webhook", self.webhook, self.secret))
+        target = self.target("webhook", self.webhook, self.secret)
+        return Webhook(structs.replace(target, tls=self.tls(symbols.tenant.files)))
 
 
 class Webhook(Send):
@@ -47,7 +53,7 @@ class WebhookAction(WebKind):
         body = body_of(flow)
         try:
             url, secret = http_url(Address(target.address).resolve()), Address(target.secret or "").resolve()
-            access = RequestAuth(url, {}, secret)
+            access = RequestAuth(url, {}, secret, target.tls)
             headers = webhook_headers(flow.dfid, body, secret)
         except UsageError as error:
             return Retryable(str(error))

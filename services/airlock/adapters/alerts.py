@@ -27,7 +27,7 @@ def post(destination: Destination, alert: Alert) -> DeliveryFailure | None:
     try:
         headers = webhook_headers(alert.id, body, destination.secret.resolve())
         url = http_url(destination.url.resolve())
-        response = send_blocking(HttpRequest("POST", url, headers, body, _TIME_LIMIT, max_bytes=0))
+        response = send_blocking(HttpRequest("POST", url, headers, body, _TIME_LIMIT, max_bytes=0, tls=destination.tls))
     except (UsageError, RequestFailed) as error:
         return DeliveryFailure(str(error))
     if response.is_success:

@@ -17,14 +17,17 @@ import ssl
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from yarl import URL
 
+from airlock.adapters.threads import on_own_thread
+from airlock.adapters.tls import refusal, tls_context
 from airlock.domain.clock import retry_after
 from airlock.domain.errors import UsageError
+from airlock.domain.tls import TlsFiles
 
 if TYPE_CHECKING:
     import aiohttp
@@ -49,6 +52,8 @@ class HttpRequest(NamedTuple):
     connect_timeout: float | None = None
     """By default 5 s, or half of `timeout` if that is less. Past it the request is known not to have been sent."""
     proxy: str | None = None
+    tls: TlsFiles | None = None
+    """Its authorities and client certificate. An unusable file or a refused certificate is RequestNotSent."""
 
 
 class HttpResponse(NamedTuple):
@@ -109,6 +114,8 @@ class HttpClient:
                 timeout=aiohttp.ClientTimeout(total=request.timeout, connect=connect_timeout),
                 allow_redirects=False,
                 proxy=request.proxy,
+                ssl=await _context_for(request),
+                middlewares=[partial(_send_once, request.tls)],
             )
         except TimeoutError:
             raise _timed_out(request) from None
@@ -133,11 +140,8 @@ class HttpClient:
         import aiohttp
 
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                limit=0, keepalive_timeout=self._keep_alive, ssl=_tls_context(), resolver=_resolver()
-            ),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=self._keep_alive, resolver=_resolver()),
             cookie_jar=aiohttp.DummyCookieJar(),  # tenants share the pool, and must not share sessions
-            middlewares=[_send_once],
             headers={"User-Agent": "Airlock"},
             max_line_size=_LONGEST_HEADER,
             max_field_size=_LONGEST_HEADER,
@@ -154,20 +158,20 @@ def send_blocking(request: HttpRequest) -> HttpResponse:
         response.cancel()  # in case the caller was interrupted
 
 
-def reach(url: str) -> None:
+def reach(url: str, tls: TlsFiles | None = None) -> None:
     """Connect to a URL's server, check its certificate, and send no request. Raises RequestNotSent."""
     parts = URL(url, encoded=True)
     try:
         with socket.create_connection((parts.raw_host, parts.port or 0), _CONNECT_TIMEOUT) as connection:
             if parts.scheme == "https":
-                _tls_context().wrap_socket(connection, server_hostname=parts.raw_host).close()
-    except ssl.SSLCertVerificationError:
-        raise RequestNotSent("its server's certificate is not trusted") from None
+                tls_context(tls).result().wrap_socket(connection, server_hostname=parts.raw_host).close()
+    except UsageError as error:
+        raise RequestNotSent(str(error)) from None
     except (socket.gaierror, UnicodeError):
         raise RequestNotSent("its host's name is not known") from None
     except OSError as error:
         raise RequestNotSent(
-            "its server cannot be reached" + " (TLS failed)" * isinstance(error, ssl.SSLError)
+            refusal(error, tls) or "its server cannot be reached" + " (TLS failed)" * isinstance(error, ssl.SSLError)
         ) from None
 
 
@@ -198,7 +202,9 @@ def environment_proxy(url: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-async def _send_once(request: "aiohttp.ClientRequest", send: "aiohttp.ClientHandlerType") -> "aiohttp.ClientResponse":
+async def _send_once(
+    tls: TlsFiles | None, request: "aiohttp.ClientRequest", send: "aiohttp.ClientHandlerType"
+) -> "aiohttp.ClientResponse":
     """aiohttp repeats a GET, PUT or DELETE when it sees one of its own errors, so they are replaced before it does."""
     import aiohttp
 
@@ -206,12 +212,14 @@ async def _send_once(request: "aiohttp.ClientRequest", send: "aiohttp.ClientHand
         return await send(request)
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
         is_tls = isinstance(error, aiohttp.ClientSSLError)
-        raise RequestNotSent("its server cannot be reached" + " (TLS failed)" * is_tls) from None
+        raise RequestNotSent(refusal(error, tls) or "its server cannot be reached" + " (TLS failed)" * is_tls) from None
     except aiohttp.InvalidURL:
         raise
     except aiohttp.ClientResponseError:
         raise UnreadableResponse("the response is not valid HTTP") from None
-    except aiohttp.ClientError:
+    except aiohttp.ClientError as error:
+        if refused := refusal(error, tls):  # TLS 1.3 refuses a client certificate only once the client may write
+            raise RequestNotSent(refused) from None
         raise ConnectionLost from None
 
 
@@ -235,35 +243,21 @@ def _timed_out(request: HttpRequest) -> ResponseTimeout:
     return ResponseTimeout(f"it gave no answer within {request.timeout or 0:g} s")
 
 
-@cache
-def _tls_context() -> ssl.SSLContext:
-    """Trusts the system's authorities, or those of SSL_CERT_FILE or SSL_CERT_DIR. With none, it trusts Mozilla's."""
-    context = ssl.create_default_context()
-    if not (context.get_ca_certs() or os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")):
-        import certifi
-
-        context.load_verify_locations(certifi.where())
-    return context
+async def _context_for(request: HttpRequest) -> ssl.SSLContext | bool:
+    if not any(url.startswith("https:") for url in (request.url, request.proxy or "")):
+        return True  # aiohttp's default, which is not used
+    try:
+        context = tls_context(request.tls)
+        return context.result() if context.done() else await asyncio.wrap_future(context)
+    except UsageError as error:
+        raise RequestNotSent(str(error)) from None
 
 
 class _LookupThreads(ThreadPoolExecutor):
-    """A thread for each DNS lookup. A pool refuses work once the main thread has ended, while a publisher may go on."""
+    """A thread for each DNS lookup."""
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
-        found: Future[Any] = Future()
-        found.set_running_or_notify_cancel()
-
-        def look_up() -> None:
-            try:
-                found.set_result(function(*arguments, **keywords))
-            except Exception as error:
-                found.set_exception(error)
-
-        try:
-            threading.Thread(target=look_up, name="dns", daemon=True).start()
-        except RuntimeError:  # from Python 3.12, no thread can start while the interpreter exits
-            look_up()
-        return found
+        return on_own_thread("dns", function, *arguments, **keywords)
 
 
 def _resolver() -> "aiohttp.ThreadedResolver":

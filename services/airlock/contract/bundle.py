@@ -11,7 +11,7 @@ class Bundle(Struct, frozen=True):
     files: dict[str, str]
     """Path within the tenant's folder -> text, with every ${NAME} as it was written."""
     folder: str | None = None
-    """Where the files came from. Set only when tenant.yaml has a relative path."""
+    """Where the files came from. Set only when a contract has a relative path."""
     v: int = 1
 
     def digest(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from airlock.domain.rate import Rate
+from airlock.domain.tls import TlsFiles
 
 
 class Statement(Struct, frozen=True, gc=False):
@@ -27,6 +28,7 @@ class Target(Struct, frozen=True, omit_defaults=True, gc=False):
     timeout: float
     idempotent: bool = False
     secret: str | None = None
+    tls: TlsFiles | None = None
 
 
 class Children(Struct, frozen=True, gc=False):

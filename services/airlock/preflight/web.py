@@ -15,7 +15,9 @@ from airlock.contract.loader import Loaded
 from airlock.contract.secrets import Address
 from airlock.contract.tenant import TENANT_FILE
 from airlock.contract.tenant_keys.connections import Connection
+from airlock.contract.tls import tls_addresses
 from airlock.domain.errors import Unavailable
+from airlock.domain.tls import TlsFiles
 from airlock.preflight.actions import targets
 from airlock.preflight.trial import Subject, Trial, Unverified, single
 
@@ -31,28 +33,33 @@ def trials(loaded: Loaded) -> Iterator[Trial]:
         needs = connection.addresses() + [value for _, value in (connection.oauth.asks_for if connection.oauth else ())]
         subject = Subject(f"connection {name}", document, ("connections", name))
         yield single(subject, partial(_connection, connection, is_read=name in read), needs)
-    hooks = [(subject, Address(to.address), Address(to.secret or "")) for subject, to in targets(loaded, "webhook")]
+    hooks = [
+        (subject, Address(to.address), Address(to.secret or ""), to.tls) for subject, to in targets(loaded, "webhook")
+    ]
     for position, each in enumerate(tenant.destinations):
-        hooks.append((Subject(f"alerts to {each.kind}", document, ("alerts", position)), each.url, each.secret))
-    for subject, url, secret in hooks:
-        yield single(subject, partial(_webhook, url, secret), [url, secret])
+        hooks.append(
+            (Subject(f"alerts to {each.kind}", document, ("alerts", position)), each.url, each.secret, each.tls)
+        )
+    for subject, url, secret, tls in hooks:
+        yield single(subject, partial(_webhook, url, secret, tls), [url, secret, *tls_addresses(tls)])
 
 
-def _webhook(url: Address, secret: Address) -> str:
+def _webhook(url: Address, secret: Address, tls: TlsFiles | None) -> str:
     if secret.written:
         signer(secret.resolve())
-    http.reach(http.http_url(url.resolve()))
+    http.reach(http.http_url(url.resolve()), tls)
     return "its server takes connections; no request was sent"
 
 
 def _connection(connection: Connection, *, is_read: bool) -> str:
     access = Credentials().access(connection)
     if not is_read:
-        http.reach(access.base_url)
+        http.reach(access.base_url, access.tls)
         if connection.secrets():
             raise Unverified("its server takes connections; no request was sent, so its credentials were not tried")
         return f"its server takes connections{', and a token was issued' * bool(connection.oauth)}"
-    status = http.send_blocking(http.HttpRequest("GET", access.url(""), access.headers, None, TIME_LIMIT, 0)).status
+    request = http.HttpRequest("GET", access.url(""), access.headers, None, TIME_LIMIT, 0, tls=access.tls)
+    status = http.send_blocking(request).status
     if status == 401:
         raise Unavailable("its server refused the credentials (401)")
     if status in _OUTAGES:

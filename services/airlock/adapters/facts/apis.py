@@ -99,7 +99,9 @@ def _send(access: RequestAuth, path: str) -> http.HttpResponse:
     url, headers = access.url(path), {"Accept": "application/json"} | access.headers
     try:
         return http.send_blocking(
-            http.HttpRequest("GET", url, headers, None, TIME_LIMIT, _MAX_RESPONSE, connect_timeout=0.8 * TIME_LIMIT)
+            http.HttpRequest(
+                "GET", url, headers, None, TIME_LIMIT, _MAX_RESPONSE, connect_timeout=0.8 * TIME_LIMIT, tls=access.tls
+            )
         )
     except http.ResponseTimeout:
         raise TimedOut(f"no answer within {TIME_LIMIT} s") from None

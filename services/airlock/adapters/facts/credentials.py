@@ -16,6 +16,7 @@ from airlock.adapters.http import HttpRequest, RequestFailed, http_url, send_blo
 from airlock.contract.cel.scope import Unreachable
 from airlock.contract.tenant_keys.connections import Connection, OAuthClient
 from airlock.domain.errors import UsageError
+from airlock.domain.tls import TlsFiles
 
 _MAX_TOKEN_RESPONSE = 1024 * 1024
 _DEFAULT_LIFETIME = 300
@@ -30,6 +31,8 @@ class RequestAuth:
     base_url: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     secret: str = field(default="", repr=False)
+    tls: TlsFiles | None = None
+    """Pass it on as `HttpRequest.tls`."""
 
     def url(self, path: str) -> str:
         """A slash always follows the base URL, so that a path cannot change the host."""
@@ -76,7 +79,7 @@ class Credentials:
                 headers["Authorization"] = f"Bearer {self._token(connection.oauth)}"
             if not all(value.isascii() and value.isprintable() for value in headers.values()):
                 raise UsageError("its credentials hold characters that no header can")
-            return RequestAuth(http_url(connection.base_url.resolve()), headers)
+            return RequestAuth(http_url(connection.base_url.resolve()), headers, tls=connection.tls)
         except UsageError as error:
             raise Unreachable(str(error)) from None
 
@@ -108,7 +111,9 @@ def _fetch_token(client: OAuthClient) -> tuple[str, float]:
     headers = {"Authorization": auth, "Accept": "*/*", "Content-Type": "application/x-www-form-urlencoded"}
     url, body = http_url(client.token_url.resolve()), urlencode(form).encode()
     try:
-        response = send_blocking(HttpRequest("POST", url, headers, body, TIME_LIMIT, _MAX_TOKEN_RESPONSE))
+        response = send_blocking(
+            HttpRequest("POST", url, headers, body, TIME_LIMIT, _MAX_TOKEN_RESPONSE, tls=client.tls)
+        )
         if not response.is_success:
             raise UsageError(f"its token_url answered {response.status}")
         answer = json.loads(response.body)

@@ -14,6 +14,7 @@ from airlock.contract.keys import Keys
 from airlock.contract.secrets import Address
 from airlock.contract.symbols import Params, Symbols
 from airlock.contract.tenant_keys.connections import Connection
+from airlock.contract.tls import tls_addresses
 from airlock.domain.claim import Target
 from airlock.domain.rate import RATE_PATTERN, Rate
 from airlock.domain.status import Reason
@@ -66,7 +67,7 @@ class Send(CompiledRun):
         return f"{self.target.kind} {self.target.address}"
 
     def addresses(self, writable: Mapping[str, Address], connections: Mapping[str, Connection]) -> list[Address]:
-        return [Address(self.target.address), Address(self.target.secret or "")]
+        return [Address(self.target.address), Address(self.target.secret or ""), *tls_addresses(self.target.tls)]
 
     def may_change(self, query: str | None) -> bool:
         return True  # nothing tells what a target does

@@ -36,7 +36,7 @@ _JUDGES = {key: judge for judge, keys in _KEYS for key in keys.split()}
 MAY_BE_SECRET = frozenset(
     {
         *("read", "write", "base_url", "token_url", "webhook", "slack", "secret", "api_key"),
-        *("bearer", "headers", "username", "password", "client_id", "client_secret"),
+        *("bearer", "headers", "username", "password", "client_id", "client_secret", "key_password"),
     }
 )
 """The values of these keys are never shown."""

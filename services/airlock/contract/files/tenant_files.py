@@ -52,6 +52,13 @@ class TenantFiles:
         self._needs_folder |= is_relative
         return Address(written, self._folder if is_relative else None)
 
+    def located(self, written: str) -> str:
+        """The path of a file that is opened where it is used. A relative one starts at the tenant's folder."""
+        if written.startswith(("/", "${")):
+            return written
+        self._needs_folder = True
+        return posixpath.join(self._folder or "", written)
+
     def document(self, name: str) -> Document:
         try:
             return Document(self.path(name), self.read(name))

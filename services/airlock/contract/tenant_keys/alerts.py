@@ -8,14 +8,17 @@ import pydantic
 from pydantic import model_validator
 
 from airlock.contract.files.document import Diagnostics
-from airlock.contract.keys import Keys, OneOrMore, Url
+from airlock.contract.files.tenant_files import TenantFiles
+from airlock.contract.keys import OneOrMore, Url
 from airlock.contract.secrets import Address
+from airlock.contract.tls import TlsKeys
 from airlock.domain.alert import Alert, AlertKind
 from airlock.domain.codec import canonical
 from airlock.domain.identity import digest
+from airlock.domain.tls import TlsFiles
 
 
-class DestinationSpec(Keys):
+class DestinationSpec(TlsKeys):
     webhook: Url | None = pydantic.Field(default=None, repr=False)
     secret: str | None = pydantic.Field(default=None, repr=False)
     slack: Url | None = pydantic.Field(default=None, repr=False)
@@ -38,6 +41,7 @@ class Destination:
     secret: Address
     owners: frozenset[str] = frozenset()
     kinds: frozenset[str] = frozenset()
+    tls: TlsFiles | None = None
 
     @property
     def key(self) -> str:
@@ -50,9 +54,11 @@ class Destination:
         return is_theirs and (not self.kinds or alert.kind in self.kinds)
 
 
-def destination_of(spec: DestinationSpec) -> Destination:
+def destination_of(spec: DestinationSpec, files: TenantFiles) -> Destination:
     url, secret = Address(spec.webhook or spec.slack or ""), Address(spec.secret or "")
-    return Destination("slack" if spec.slack else "webhook", url, secret, frozenset(spec.owner), frozenset(spec.kinds))
+    return Destination(
+        "slack" if spec.slack else "webhook", url, secret, frozenset(spec.owner), frozenset(spec.kinds), spec.tls(files)
+    )
 
 
 def check_owners(specs: Iterable[DestinationSpec], owners: Collection[str], diagnostics: Diagnostics) -> None:

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import pydantic
+from msgspec import structs
 from pydantic import AfterValidator, model_validator
 
+from airlock.contract.files.tenant_files import TenantFiles
 from airlock.contract.keys import Keys, Url
 from airlock.contract.secrets import Address
+from airlock.contract.tls import TlsKeys, tls_addresses
+from airlock.domain.tls import TlsFiles
 
 
 class BasicSpec(Keys):
@@ -16,7 +20,7 @@ class BasicSpec(Keys):
     password: str = pydantic.Field(repr=False)
 
 
-class OAuthSpec(Keys):
+class OAuthSpec(TlsKeys):
     token_url: Url
     client_id: str
     client_secret: str = pydantic.Field(repr=False)
@@ -32,7 +36,7 @@ def _header_name(written: str) -> str:
     return written
 
 
-class ConnectionSpec(Keys):
+class ConnectionSpec(TlsKeys):
     base_url: Url
     bearer: str | None = pydantic.Field(default=None, repr=False)
     basic: BasicSpec | None = None
@@ -53,6 +57,10 @@ class OAuthClient:
     client_id: Address
     client_secret: Address
     asks_for: tuple[tuple[str, Address], ...]
+    tls: TlsFiles | None = None
+
+    def addresses(self) -> list[Address]:
+        return [self.token_url, self.client_id, self.client_secret, *tls_addresses(self.tls)]
 
 
 @dataclass(frozen=True)
@@ -63,22 +71,31 @@ class Connection:
     basic: tuple[Address, Address] | None
     bearer: Address | None
     oauth: OAuthClient | None
+    tls: TlsFiles | None = None
 
     def addresses(self) -> list[Address]:
-        oauth = (self.oauth.token_url, self.oauth.client_id, self.oauth.client_secret) if self.oauth else ()
-        return [self.base_url, *self.secrets(), *oauth]
+        return [
+            self.base_url,
+            *self.secrets(),
+            *tls_addresses(self.tls),
+            *(self.oauth.addresses() if self.oauth else ()),
+        ]
 
     def secrets(self) -> list[Address]:
         """The secrets that are sent with each request."""
         return [*(value for _, value in self.headers), *(self.basic or ()), *([self.bearer] if self.bearer else ())]
 
 
-def connection_of(name: str, spec: ConnectionSpec) -> Connection:
-    oauth = None
+def connection_of(name: str, spec: ConnectionSpec, files: TenantFiles) -> Connection:
+    oauth, tls = None, spec.tls(files)
     if client := spec.oauth:
         asks_for = tuple((key, Address(value)) for key in ("scope", "audience") if (value := getattr(client, key)))
         oauth = OAuthClient(
-            Address(client.token_url), Address(client.client_id), Address(client.client_secret), asks_for
+            Address(client.token_url),
+            Address(client.client_id),
+            Address(client.client_secret),
+            asks_for,
+            _token_tls(client.tls(files), tls),
         )
     return Connection(
         name,
@@ -87,4 +104,15 @@ def connection_of(name: str, spec: ConnectionSpec) -> Connection:
         (Address(spec.basic.username), Address(spec.basic.password)) if spec.basic else None,
         None if spec.bearer is None else Address(spec.bearer),
         oauth,
+        tls,
     )
+
+
+def _token_tls(own: TlsFiles | None, connection: TlsFiles | None) -> TlsFiles | None:
+    """What `oauth` does not say is the connection's. The token server of a private API is often a public one."""
+    if connection is None:
+        return own
+    identity = own if own and own.cert_file else connection
+    if own and own.ca_file:
+        return structs.replace(identity, ca_file=own.ca_file)
+    return structs.replace(identity, ca_file=connection.ca_file, also_trusts_defaults=True)
