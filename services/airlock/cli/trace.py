@@ -129,6 +129,7 @@ def _sample_row(sample: Sample) -> tuple[object, ...]:
         sample.question,
         sample.action or sample.outcome,
         sample.action and sample.params and _json(sample.params),
+        sample.confidence is not None and f"(confidence {sample.confidence:g})",
     )
     tokens = f"shared from {sample.shared_from}" if sample.shared_from else sample.tokens
     return sample.round, sample.model, sample.prompt, tokens, " ".join(map(str, filter(None, parts))), sample.reason

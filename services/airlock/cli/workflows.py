@@ -26,6 +26,7 @@ from airlock.contract.learned import Misfit, Written, compile_learned, learn_wor
 from airlock.contract.loader import read_document
 from airlock.contract.problems import unknown
 from airlock.contract.tenant import Tenant
+from airlock.contract.tenant_keys.models import LanguageModel
 from airlock.domain.clock import system_clock
 from airlock.domain.errors import AirlockError, UsageError
 from airlock.domain.record import Record
@@ -105,7 +106,8 @@ async def explore(
             raise UsageError(f"{name} has no executed investigation to learn from; describe the task with --task")
         known = await _learned(api, tenant.name, name)
         failing = {each.name: {"why": each.note, **(each.workflow or {})} for each in known if each.was_demoted}
-        cascade = {each.name: each for each in (agent.judgment.models if agent.judgment else ())}
+        judging = agent.judgment.models if agent.judgment else ()
+        cascade = {each.name: each for each in judging if isinstance(each, LanguageModel)}
         async with chosen.drafter(settings, tenant.models if chosen.model or not cascade else cascade) as drafter:
             draft = await draft_workflow(drafter, agent, task, history, failing)
         if draft.problems:

@@ -29,7 +29,7 @@ from airlock.contract.keys import NOT_EMPTY, Cel, Duration, Keys, Label, NameLis
 from airlock.contract.model_chooser import ModelChooser
 from airlock.contract.secrets import VARIABLE
 from airlock.contract.symbols import Symbols, TenantSymbols
-from airlock.contract.tenant_keys.models import LanguageModel, Model
+from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier, Model
 from airlock.domain.claim import Allowance
 from airlock.domain.codec import canonical
 from airlock.domain.flow import Json, Proposal
@@ -253,10 +253,10 @@ def _declare(spec: AgentSpec, document: Document, tenant: TenantSymbols) -> Symb
 
 
 def _text_paths(spec: AgentSpec, chooser: ModelChooser) -> tuple[tuple[str, ...], ...]:
-    # A language model reads the whole event. Classifiers and embedders read only the text.
+    # Language models and functions read the whole event. Classifiers and embedders read only the text.
+    whole = [name for name, model in chooser.symbols.tenant.models.items() if not isinstance(model, LocalClassifier)]
     is_modelled = bool(spec.judgment and spec.judgment.examples is not None) or any(
-        each.reconstruct or (each.agrees_with and each.agrees_with.model not in chooser.language_models)
-        for each in spec.evidence
+        each.reconstruct or (each.agrees_with and each.agrees_with.model not in whole) for each in spec.evidence
     )
     has_phrases = any(each and each.says for each in (*spec.rules, *(each.conflicts_with for each in spec.evidence)))
     written = spec.text_field if "text_field" in spec.model_fields_set else None

@@ -7,7 +7,7 @@ from airlock.contract.examples import Examples, read_examples
 from airlock.contract.files.document import Place
 from airlock.contract.problems import ContractError
 from airlock.contract.symbols import UNROUTED, Symbols
-from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier, Model
+from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier, Model, PythonModel
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,9 @@ class ModelChooser:
         name = others[0] if name is None and len(others) == 1 else name
         if name is None:
             return self._default(place, f"{key} needs a language model; name one with `model`", -1)
-        if isinstance(model := self.model(place, name), LocalClassifier):
-            self.symbols.refuse(place, f"{key} needs a language model, and {name} is a classifier")
+        if isinstance(model := self.model(place, name), LocalClassifier | PythonModel):
+            kind = "a classifier" if isinstance(model, LocalClassifier) else "a Python function"
+            self.symbols.refuse(place, f"{key} needs a language model, and {name} is {kind}")
             return None
         return model
 

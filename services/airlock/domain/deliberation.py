@@ -23,7 +23,7 @@ class CallOutcome(StrEnum):
 
 
 class Sample(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One call to a language model."""
+    """One call to a language model, or a Python model's result for one event."""
 
     model: str
     model_id: str
@@ -49,6 +49,8 @@ class Sample(Struct, frozen=True, omit_defaults=True, gc=False):
     subject: str | None = None
     step: int = 0
     """How many lookups it was shown."""
+    confidence: float | None = None
+    """A Python model's. What a language model says of its own is never read."""
 
     @property
     def slot(self) -> tuple[object, ...]:

@@ -95,13 +95,15 @@ async def try_on(context: FlowContext, label: str, facts: Facts, models: Simulat
 
 
 def _sureness(outcome: RecordedOutcome, flow: Flow) -> float | None:
-    """Granted proposals rank first. Ties go by a classifier's risk, or by the share of samples that agreed."""
+    """Granted proposals rank first. Ties go by a classifier's risk, a function's confidence or the samples' votes."""
     if flow.proposal is None or outcome.verdict not in (GRANTED, Reason.DISAGREEMENT):
         return None
     grounds = next((e.model for e in reversed(flow.trail) if e.model and e.model.keys() & {"round", "guess"}), {})
     last_round = (s for s in flow.deliberation.samples if s.round == grounds.get("round") and not s.check)
     votes = [sample.action == outcome.action for sample in last_round]
     sure = 1 - grounds["risk"] if "risk" in grounds else sum(votes) / len(votes) if votes else 1
+    if "confidence" in grounds:
+        sure = grounds["confidence"] or 0
     return float(1 if flow.proposal.by is Decider.RULE else sure) + (outcome.verdict == GRANTED)
 
 

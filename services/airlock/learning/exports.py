@@ -66,10 +66,11 @@ def case_of(record: Record, action: str, params: Json | None, agent: Agent) -> J
     # A case gives one answer for each step of an investigation.
     firsts = {each.slot: each for each in reversed(record.samples)}
     for sample in (each for each in record.samples if not agent.tools or firsts[each.slot] is each):
+        sure = {} if sample.confidence is None else {"confidence": sample.confidence}
         if name := sample.check or asking.get(sample.question or ""):
-            asked[name] = sample.action or sample.reason
+            asked[name] = {"action": sample.action} | sure if sure else sample.action or sample.reason
         elif not sample.question and sample.outcome in (CallOutcome.ANSWER, CallOutcome.VIOLATION):
-            answer = {"action": sample.action, "params": sample.params or {}, "reason": sample.reason}
+            answer = {"action": sample.action, "params": sample.params or {}, "reason": sample.reason} | sure
             answers.setdefault(sample.model, []).append(answer if sample.action else sample.params or "not usable")
     for entry in (each for each in record.trail if each.model):
         grounds = entry.model or {}

@@ -10,7 +10,7 @@ from airlock.contract.loader import Loaded
 from airlock.contract.problems import unknown
 from airlock.contract.secrets import Address
 from airlock.contract.tenant import TENANT_FILE
-from airlock.contract.tenant_keys.models import LanguageModel
+from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier
 from airlock.domain.errors import Unavailable
 from airlock.preflight.trial import Subject, Trial, Unverified, single
 
@@ -25,7 +25,7 @@ def trials(loaded: Loaded, library: Library) -> Iterator[Trial]:
         subject = Subject(f"model {name}", loaded.documents[TENANT_FILE], ("models", name))
         if isinstance(model, LanguageModel):
             yield single(subject, partial(_look_up, model), [model.model, model.base_url, model.api_key])
-        else:
+        elif isinstance(model, LocalClassifier):
             embedders.append((subject, model.embedder))
     for agent in loaded.tenant.agents.values():
         for position, spec in enumerate(agent.spec.evidence):

@@ -9,6 +9,7 @@ from airlock.contract.problems import unknown
 from airlock.contract.symbols import UNROUTED
 from airlock.domain.codec import canonical
 from airlock.domain.flow import Json
+from airlock.domain.numbers import is_number
 from airlock.domain.values import UnsafeValue, guarded, read_json, repeats_a_key
 
 MAX_PARAMS_BYTES = 16 * 1024
@@ -30,7 +31,26 @@ class ModelAnswer(NamedTuple):
 
 def read_proposal(text: str, agent: Agent, offered: tuple[str, ...]) -> ModelAnswer:
     """Any other key is ignored. In particular, a model's own statement of confidence is never read."""
-    action, answer = _action_in(text, offered)
+    return _proposal(*_action_in(text, offered), agent)
+
+
+def read_result(result: Any, agent: Agent | None, offered: tuple[str, ...]) -> tuple[ModelAnswer, float | None]:
+    """A Python model's answer and confidence. Text in place of a result says what was wrong with it.
+
+    Without an agent, the parameters are left out.
+    """
+    if result is None:
+        return ModelAnswer(UNROUTED, {}, ""), None
+    if not isinstance(result, dict) or not isinstance(result.get("action"), str):
+        raise Violation(result if isinstance(result, str) else 'it has no "action" that is text')
+    if (confidence := result.get("confidence")) is not None and not (is_number(confidence) and 0 <= confidence <= 1):
+        raise Violation(f"its confidence, {confidence!r:.40}, is not a number from 0 to 1")
+    action = _offered(result["action"], offered)
+    answer = _proposal(action, result, agent) if agent else ModelAnswer(action, {}, _reason(result))
+    return answer, None if confidence is None else float(confidence)
+
+
+def _proposal(action: str, answer: Json, agent: Agent) -> ModelAnswer:
     if action == UNROUTED:
         return ModelAnswer(action, {}, _reason(answer))
     try:
@@ -63,9 +83,13 @@ def _action_in(text: str, offered: tuple[str, ...]) -> tuple[str, Json]:
     answer = json_in(text)
     if not isinstance(answer, dict) or not isinstance(action := answer.get("action"), str):
         raise Violation('it is not one JSON object with "action", "params" and "reason"')
+    return _offered(action, offered), answer
+
+
+def _offered(action: str, offered: tuple[str, ...]) -> str:
     if action not in (*offered, UNROUTED):
         raise Violation(unknown("action", storable(action, 80), [*offered, UNROUTED]))
-    return action, answer
+    return action
 
 
 def read_yes_or_no(text: str) -> ModelAnswer:

@@ -18,7 +18,7 @@ from airlock.contract.model_chooser import ModelChooser
 from airlock.contract.phrases import PhraseIndex, Says
 from airlock.contract.secrets import Address
 from airlock.contract.symbols import Symbols
-from airlock.contract.tenant_keys.models import DEFAULT_EMBEDDER, LanguageModel, LocalClassifier
+from airlock.contract.tenant_keys.models import DEFAULT_EMBEDDER, LanguageModel, LocalClassifier, PythonModel
 from airlock.domain.codec import canonical
 from airlock.domain.identity import digest
 from airlock.domain.status import Decider
@@ -99,6 +99,13 @@ class SecondModel:
 
 
 @dataclass(frozen=True)
+class SecondFunction:
+    """A Python model. It sees the event and not the proposal, and names an action."""
+
+    model: PythonModel
+
+
+@dataclass(frozen=True)
 class MeaningClassifier:
     model: LocalClassifier
     judgment: Judgment
@@ -120,7 +127,7 @@ class Reconstructor:
     min_similarity: float
 
 
-Verifier = SecondOpinion | SecondModel | MeaningClassifier | WordingClassifier | Reconstructor
+Verifier = SecondOpinion | SecondModel | SecondFunction | MeaningClassifier | WordingClassifier | Reconstructor
 """A check that needs a model. The proposer runs it for the gate, which calls no model itself."""
 
 
@@ -146,7 +153,15 @@ class Signal:
 
 
 # The order in which the gate checks signals. Those that need no model come first.
-_ORDER = {type(None): 0, SecondOpinion: 1, WordingClassifier: 2, MeaningClassifier: 2, SecondModel: 2, Reconstructor: 3}
+_ORDER = {
+    type(None): 0,
+    SecondFunction: 1,
+    SecondOpinion: 1,
+    WordingClassifier: 2,
+    MeaningClassifier: 2,
+    SecondModel: 2,
+    Reconstructor: 3,
+}
 
 
 class CompiledEvidence(NamedTuple):
@@ -207,6 +222,10 @@ class EvidenceCompiler:
             if spec.examples is not None:
                 symbols.refuse(place, f"{spec.model} is a language model, which is shown no examples here")
             return SecondModel(model)
+        if isinstance(model, PythonModel):
+            if spec.examples is not None:
+                symbols.refuse(place, f"{spec.model} is a Python function, which is shown no examples")
+            return SecondFunction(model)
         if spec.model is not None and model is None:
             return None
         examples = self.chooser.examples(place, spec.examples or self.default_examples, to_train=True)
@@ -225,7 +244,7 @@ class EvidenceCompiler:
         embedder = Address(DEFAULT_EMBEDDER, None)
         if spec.embedder is not None:
             named = self.chooser.model((*place, "embedder"), spec.embedder)
-            if isinstance(named, LanguageModel):
+            if isinstance(named, LanguageModel | PythonModel):
                 self.symbols.refuse((*place, "embedder"), f"embedder takes a classifier, and {spec.embedder} is none")
             elif named:
                 embedder = named.embedder
@@ -237,6 +256,8 @@ def _version_of(verifier: Verifier | None) -> object:
     match verifier:
         case SecondOpinion(model) | SecondModel(model) | Reconstructor(model):
             return model.name, model.model.written
+        case SecondFunction(function):
+            return function.name, function.function, function.min_confidence
         case WordingClassifier(examples):
             return examples.digest
         case MeaningClassifier(classifier, judgment):

@@ -16,7 +16,7 @@ from airlock.contract.files.document import Place
 from airlock.contract.keys import Dollars, Duration, ErrorRate, Keys, NameList
 from airlock.contract.model_chooser import ModelChooser
 from airlock.contract.symbols import Params, Symbols
-from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier, Model
+from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier, Model, PythonModel, id_of
 from airlock.domain.deliberation import Deliberation
 from airlock.domain.status import Reason, Refusal
 
@@ -91,15 +91,14 @@ class Judgment:
     @cached_property
     def cascade(self) -> str | None:
         """Its models as reports name them."""
-        ids = (each.model if isinstance(each, LanguageModel) else each.embedder for each in self.models)
-        return ", ".join(f"{each.name} ({id.written})" for each, id in zip(self.models, ids, strict=True)) or None
+        return ", ".join(f"{each.name} ({id_of(each)})" for each in self.models) or None
 
     @property
     def classifiers(self) -> list[LocalClassifier]:
         return [model for model in self.models if isinstance(model, LocalClassifier)]
 
     def can_propose(self, action: str) -> bool:
-        if self.is_external or any(isinstance(model, LanguageModel) for model in self.models):
+        if self.is_external or any(isinstance(model, LanguageModel | PythonModel) for model in self.models):
             return action in self.actions
         return action in self.plain_actions and self.examples is not None and action in self.examples.actions
 
@@ -118,7 +117,7 @@ class Judgment:
         if deliberation.position + 1 < len(self.models):
             return replace(deliberation, position=deliberation.position + 1, violation=None)
         # Retry the same model only for a malformed answer. Otherwise retries would pass the checks by chance.
-        if refusal.reason is Reason.CONTRACT_VIOLATION:
+        if refusal.reason is Reason.CONTRACT_VIOLATION and not isinstance(self.model_at(deliberation), PythonModel):
             return replace(deliberation, violation=refusal.detail)
         return None
 
@@ -148,8 +147,10 @@ def compile_judgment(
     named = [chooser.model(("judgment", "models", position), name) for position, name in enumerate(spec.models)]
     models = tuple(model for model in named if model)
     if scored is not None:
-        for position in (n for n, model in enumerate(named) if isinstance(model, LocalClassifier)):
-            symbols.refuse(("judgment", "models", position), "a classifier cannot score criteria")
+        for position, model in enumerate(named):
+            if isinstance(model, LocalClassifier | PythonModel):
+                kind = "a classifier" if isinstance(model, LocalClassifier) else "a Python function"
+                symbols.refuse(("judgment", "models", position), f"{kind} cannot score criteria")
         if spec.learn:
             symbols.refuse(
                 ("judgment", "learn"), "answers name actions, so a model that scores criteria cannot use them"

@@ -15,7 +15,7 @@ from airlock.contract.cel.expression import Expression
 from airlock.contract.phrases import outside_the_list
 from airlock.contract.symbols import UNROUTED
 from airlock.contract.tenant import Tenant
-from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier
+from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier, PythonModel
 from airlock.domain.status import Decider, Reason, Status
 
 _DEAD_LETTER_REASONS = (Reason.INVALID_EVENT, Reason.TOO_LARGE, Reason.ID_REUSED)
@@ -63,6 +63,8 @@ def routes(agent: Agent) -> Iterator[Route]:
         if isinstance(model, LocalClassifier):
             known = judgment.examples.actions if judgment.examples else ()
             actions, early = tuple(a for a in judgment.plain_actions if a in known), [Reason.MODEL_UNAVAILABLE]
+        elif isinstance(model, PythonModel):
+            early = [Reason.MODEL_UNAVAILABLE, Reason.REASONING_EXHAUSTION]
         for name, why in _bands(agent.values) if agent.values else ((name, "it is sure") for name in actions):
             yield _action_route(by, f"{condition}, and {why}", agent, name, [], Decider.MODEL)
         early += [Reason.EVIDENCE_UNKNOWN, Reason.EVIDENCE_CONFLICT, Reason.FACT_VIOLATION] if agent.values else []
@@ -138,7 +140,7 @@ def _most_to_decide(agent: Agent) -> int:
     attempts = agent.limits.budget.attempts
     cascade = [isinstance(model, LanguageModel) for model in (agent.judgment.models if agent.judgment else ())]
     if not questions:
-        # Only the last model is ever asked twice, and a classifier never needs to be.
+        # Only the last model is ever asked twice, and only if it is a language model.
         return agent.limits.samples * sum((cascade + cascade[-1:] * attempts)[:attempts])
     # A question that is answered spends no attempt.
     return agent.limits.samples * (questions + attempts - (not any(cascade)))

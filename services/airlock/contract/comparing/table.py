@@ -11,7 +11,7 @@ _KEYS: list[tuple[Judge, str]] = [
     (by.ceiling, "attempts BudgetSpec.steps tokens usd seconds usd_per_day max_tokens"),
     (by.ceiling, "per_second requests_per_minute concurrency"),
     (by.floor, "minimum exclusiveMinimum minLength minItems below period approvals"),
-    (by.floor, "samples min_similarity min_score spot_checks PriceSpec.input PriceSpec.output"),
+    (by.floor, "samples min_confidence min_similarity min_score spot_checks PriceSpec.input PriceSpec.output"),
     (by.memory, "per within"),
     (by.rate, "rate"),
     (by.ranked("shadow", "approve_all", "live"), "mode"),

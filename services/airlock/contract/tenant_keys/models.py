@@ -1,5 +1,6 @@
-"""`models`: the language models and classifiers that a tenant's agents may name."""
+"""`models`: the language models, classifiers and Python functions that a tenant's agents may name."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,6 +20,7 @@ _OWN_API = {
     "anthropic": ("https://api.anthropic.com", "${ANTHROPIC_API_KEY}"),
 }
 _ANTHROPIC_CACHE_WRITE = 1.25
+_FUNCTION_TIMEOUT = timedelta(seconds=30)
 
 
 class PriceSpec(Keys):
@@ -29,7 +31,7 @@ class PriceSpec(Keys):
 
 
 class ModelSpec(Keys):
-    provider: Literal["openai", "anthropic", "classifier"]
+    provider: Literal["openai", "anthropic", "classifier", "python"]
     model: str = DEFAULT_EMBEDDER
     base_url: str | None = None
     api_key: str | None = pydantic.Field(default=None, repr=False)
@@ -41,15 +43,23 @@ class ModelSpec(Keys):
     timeout: Duration = timedelta(minutes=2)
     concurrency: int = pydantic.Field(default=200, ge=1, le=1_000)
     requests_per_minute: PositiveInt | None = None
+    min_confidence: float | None = pydantic.Field(default=None, ge=0, le=1)
 
     @model_validator(mode="after")
     def _keys_fit_the_provider(self) -> Self:
         given = self.model_fields_set
-        stray = {"classifier": given - {"provider", "model"}, "anthropic": given & {"max_tokens_as"}}
-        if unusable := stray.get(self.provider):
+        stray = {
+            "classifier": given - {"provider", "model"},
+            "python": given - {"provider", "model", "min_confidence", "timeout"},
+            "anthropic": given & {"max_tokens_as", "min_confidence"},
+            "openai": given & {"min_confidence"},
+        }
+        if unusable := stray[self.provider]:
             raise ValueError(f"{min(unusable)} has no meaning for the provider {self.provider}")
         if self.provider != "classifier" and "model" not in given:
             raise ValueError("missing key model")
+        if self.provider == "python" and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", self.model):
+            raise ValueError("write a python model as module:function")
         if self.base_url is not None and not self.base_url.startswith(("http://", "https://", "${")):
             raise ValueError("base_url must start with http:// or https://")
         return self
@@ -71,12 +81,31 @@ class LanguageModel:
     price: Price | None
 
 
-Model = LocalClassifier | LanguageModel
+@dataclass(frozen=True)
+class PythonModel:
+    name: str
+    function: str
+    """As module:function."""
+    min_confidence: float | None
+    timeout: float
+
+
+Model = LocalClassifier | LanguageModel | PythonModel
+
+
+def id_of(model: Model) -> str:
+    """Which model it is, as the contract writes it."""
+    if isinstance(model, PythonModel):
+        return model.function
+    return (model.model if isinstance(model, LanguageModel) else model.embedder).written
 
 
 def model_of(name: str, spec: ModelSpec, address: Callable[[str], Address]) -> Model:
     if spec.provider == "classifier":
         return LocalClassifier(name, address(spec.model))
+    if spec.provider == "python":
+        timeout = spec.timeout if "timeout" in spec.model_fields_set else _FUNCTION_TIMEOUT
+        return PythonModel(name, spec.model, spec.min_confidence, timeout.total_seconds())
     # The provider's own key goes only to the provider's own API, never to a server that a contract names.
     base_url, api_key = (spec.base_url, "none") if spec.base_url else _OWN_API[spec.provider]
     price: Price | None

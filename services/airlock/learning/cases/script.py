@@ -17,7 +17,7 @@ from airlock.contract.agent_keys.tools import Tool
 from airlock.contract.cel.scope import Rows, Scope, Unknown, Unreachable
 from airlock.contract.prices import Tokens
 from airlock.contract.tenant import Tenant
-from airlock.contract.tenant_keys.models import LanguageModel
+from airlock.contract.tenant_keys.models import LanguageModel, PythonModel
 from airlock.domain.clock import Clock
 from airlock.domain.codec import dumps
 from airlock.domain.deliberation import Sample
@@ -104,6 +104,15 @@ class ScriptedSession(ModelSession):
         said = self._script.answers(name, max(2, self.agent.limits.samples))
         actions = [str(each.get("action") if isinstance(each, dict) else each) for each in said]
         return Opinion(actions[0], "its answers differ" if len(set(actions)) > 1 else None, {})
+
+    async def result(self, model: PythonModel, call: Sample) -> Sample:
+        """An action's name alone stands for an answer that is sure."""
+        said = self._script.asked(call.check) if call.check else self._script.answers(model.name, 1)[0]
+        sample = calls.with_result(
+            call, {"action": said, "confidence": 1} if isinstance(said, str) else said, self.agent
+        )
+        self.update(samples=(*self.deliberation.samples, sample))
+        return sample
 
     async def similarity(self, verifier: Reconstructor, text: str) -> float:
         name = self.deliberation.inquiry or ""

@@ -13,20 +13,23 @@ from msgspec.structs import replace
 from airlock.adapters.facts.reader import Facts
 from airlock.adapters.models.chat import NoReply
 from airlock.adapters.models.endpoint import Endpoint
+from airlock.adapters.models.function_process import FunctionFailed, FunctionRaised
 from airlock.adapters.models.library import Library, User
 from airlock.adapters.models.opinion import Opinion
 from airlock.adapters.models.prompts import Prompt
 from airlock.adapters.outages import Down
 from airlock.contract.agent_keys.evidence import MeaningClassifier, Reconstructor, WordingClassifier
-from airlock.contract.tenant_keys.models import LanguageModel
+from airlock.contract.tenant_keys.models import LanguageModel, PythonModel
 from airlock.domain.clock import system_clock
-from airlock.domain.deliberation import Sample
+from airlock.domain.deliberation import CallOutcome, Sample
+from airlock.domain.flow import Json
 from airlock.domain.traffic import Traffic, UpdateTraffic
 from airlock.learning.simulation.recording import NotRecorded, Recording
 from airlock.pipeline.proposer import calls
 from airlock.pipeline.proposer.budget import FlowBudget
+from airlock.pipeline.proposer.functions import ModelFunction
 from airlock.pipeline.proposer.local import LocalModels
-from airlock.pipeline.proposer.prompt_context import PromptContexts, without_facts
+from airlock.pipeline.proposer.prompt_context import PromptContexts, event_of, without_facts
 from airlock.pipeline.proposer.session import ModelSession
 from airlock.runtime.contract_cache import FlowContext
 
@@ -39,6 +42,22 @@ class SimulatedModels:
     calls_left: int
     prompt_contexts: PromptContexts = field(default_factory=PromptContexts)
     endpoints: dict[str, Endpoint] = field(default_factory=dict)
+    functions: dict[PythonModel, ModelFunction] = field(default_factory=dict)
+    given_up: dict[PythonModel, str] = field(default_factory=dict)
+    """Why a function is not called again. Each further event could wait for a whole time-out."""
+
+    async def result(self, model: PythonModel, dfid: str, event: Json) -> object:
+        """A function costs nothing, so it does not count towards the limit on calls."""
+        if model in self.given_up:
+            raise NotRecorded(self.given_up[model])
+        function = self.functions[model] = self.functions.get(model) or ModelFunction(model)
+        try:
+            return (await function.ask(dfid, event)).result
+        except FunctionFailed as failure:
+            why = f"model {model.name} is unavailable: {failure.in_full}"
+            if not isinstance(failure, FunctionRaised):
+                self.given_up[model] = why
+            raise NotRecorded(why) from None
 
     async def call(self, model: LanguageModel, prompt: Prompt, worst_case: Sample) -> Sample:
         if self.calls_left <= 0:
@@ -74,6 +93,8 @@ async def models(cache: Path, max_calls: int) -> AsyncIterator[SimulatedModels]:
         opened.local.close()
         for endpoint in opened.endpoints.values():
             await endpoint.close()
+        for function in opened.functions.values():
+            await function.close()
 
 
 class SimulatedSession(ModelSession):
@@ -122,6 +143,26 @@ class SimulatedSession(ModelSession):
             else None
         )
         return recorded or await self._models.local.opinion(self.user(name), classifier, self.text)
+
+    async def result(self, model: PythonModel, call: Sample) -> Sample:
+        """A recorded answer is read again, by today's contract. The log has only the fault of an unusable one."""
+        said = next(iter(self._recording.samples(call)), None) if self._recording else None
+        if said and said.outcome is not CallOutcome.ANSWER:
+            result: object = said.reason
+        elif said:
+            result = {
+                "action": said.action,
+                "params": said.params,
+                "confidence": said.confidence,
+                "reason": said.reason,
+            }
+        else:
+            if self._recording:
+                self._recording.has_new_answers = True
+            result = await self._models.result(model, self.flow.dfid, event_of(self.flow, self.agent)["event"])
+        sample = calls.with_result(call, result, self.agent)
+        self.update(samples=(*self.deliberation.samples, sample))
+        return sample
 
     async def similarity(self, verifier: Reconstructor, text: str) -> float:
         return await self._models.local.similarity(verifier.embedder, text, self.text)

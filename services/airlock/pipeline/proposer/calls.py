@@ -2,12 +2,14 @@
 
 from msgspec.structs import replace
 
-from airlock.adapters.models.answers import Violation, storable
+from airlock.adapters.models.answers import Violation, read_result, storable
 from airlock.adapters.models.chat import NoReply, Reply
 from airlock.adapters.models.prompts import Prompt
+from airlock.contract.agent import Agent
 from airlock.contract.prices import most_for
-from airlock.contract.tenant_keys.models import LanguageModel
+from airlock.contract.tenant_keys.models import LanguageModel, PythonModel
 from airlock.domain.deliberation import CallOutcome, Sample
+from airlock.domain.flow import Json
 
 
 def worst_case(model: LanguageModel, prompt: Prompt, round_number: int) -> Sample:
@@ -47,3 +49,18 @@ def settled(reserved: Sample, reply: Reply | NoReply, model: LanguageModel, prom
     return replace(
         sample, outcome=CallOutcome.ANSWER, action=answer.action or None, params=answer.params, reason=answer.reason
     )
+
+
+def with_result(call: Sample, result: object, agent: Agent) -> Sample:
+    """The sample for a Python model's result. For a check it may name any action, and its parameters are not read."""
+    offered = agent.judgment.actions if agent.judgment and not call.check else tuple(agent.declared_actions)
+    try:
+        answer, confidence = read_result(result, None if call.check else agent, offered)
+    except Violation as violation:
+        return replace(call, outcome=CallOutcome.VIOLATION, reason=storable(str(violation)))
+    return replace(call, action=answer.action, params=answer.params, reason=answer.reason, confidence=confidence)
+
+
+def grounds_of(model: PythonModel, sample: Sample) -> Json:
+    """For the trail."""
+    return {"model": model.function, "confidence": sample.confidence, "min_confidence": model.min_confidence}

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.judgment import Judgment
-from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier
+from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier, PythonModel
 from airlock.domain.flow import Proposal
 from airlock.domain.status import Decider, Reason, Refusal, Stage
 from airlock.domain.steps import Forward, Step, Stop
@@ -46,6 +46,8 @@ async def _propose(session: ModelSession, judgment: Judgment) -> Step:
         model = judgment.model_at(session.deliberation)
         if isinstance(model, LocalClassifier):
             result = await session.classify(model, judgment)
+        elif isinstance(model, PythonModel):
+            result = await session.ask_function(model)
         elif session.agent.values:
             result = await appraise(session, model, session.agent.values)
         else:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from airlock.adapters.facts.reader import Facts
 from airlock.adapters.models.chat import NoReply, Reply
 from airlock.adapters.models.endpoint import Endpoint
+from airlock.adapters.models.function_process import FunctionFailed
 from airlock.adapters.models.library import Stored
 from airlock.adapters.models.opinion import Opinion
 from airlock.adapters.models.prompts import Prompt
@@ -18,7 +19,7 @@ from airlock.adapters.outages import Down
 from airlock.adapters.store.spending import Booking, Reservation, Settlement
 from airlock.contract.agent_keys.evidence import MeaningClassifier, Reconstructor, WordingClassifier
 from airlock.contract.prices import NANO
-from airlock.contract.tenant_keys.models import LanguageModel
+from airlock.contract.tenant_keys.models import LanguageModel, PythonModel
 from airlock.domain.codec import canonical
 from airlock.domain.deliberation import CallOutcome, Sample
 from airlock.domain.errors import Unavailable
@@ -28,7 +29,7 @@ from airlock.domain.status import Reason, Refusal
 from airlock.pipeline.proposer import calls
 from airlock.pipeline.proposer.budget import FlowBudget, Interrupted, exhausted
 from airlock.pipeline.proposer.model_pool import ModelPool
-from airlock.pipeline.proposer.prompt_context import PromptContext
+from airlock.pipeline.proposer.prompt_context import PromptContext, event_of
 from airlock.pipeline.proposer.session import ModelSession
 from airlock.runtime.contract_cache import FlowContext
 
@@ -85,6 +86,21 @@ class LiveSession(ModelSession):
             return opinion
         self.flow = replace(self.flow, usage=replace(self.flow.usage, model_calls=self.flow.usage.model_calls + 1))
         return Opinion(opinion.action, opinion.doubt, opinion.grounds | {"question": self.question(name, classifier)})
+
+    async def result(self, model: PythonModel, call: Sample) -> Sample:
+        tenant = self.flow.tenant
+        function = await self._pool.function(tenant, model)
+        try:
+            result, seconds = await function.ask(self.flow.dfid, event_of(self.flow, self.agent)["event"])
+        except FunctionFailed as failure:
+            unavailable = f"Model {model.name} is unavailable"
+            self._pool.metrics.count_call(tenant, replace(call, outcome=CallOutcome.FAILED))
+            await self._pool.alert(tenant, function, "model.unavailable", f"{unavailable}: {failure}")
+            raise Interrupted(Refusal(Reason.MODEL_UNAVAILABLE, f"{unavailable}: {failure.in_full}")) from None
+        sample = replace(calls.with_result(call, result, self.agent), seconds=seconds)
+        self._pool.metrics.count_call(tenant, sample)
+        self.flow = with_calls(self.flow, [(self.deliberation.calls, sample)])
+        return sample
 
     async def similarity(self, verifier: Reconstructor, text: str) -> float:
         return await _locally(

@@ -1,4 +1,4 @@
-"""What all of one proposer's flows share: endpoints, classifiers, the spending ledger and recent answers."""
+"""What all of one proposer's flows share: endpoints, functions, classifiers, the spending ledger and recent answers."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -15,7 +15,7 @@ from airlock.adapters.models.library import Library, User
 from airlock.adapters.store import alerts, spending, traffic
 from airlock.adapters.store.database import Store
 from airlock.adapters.store.spending import Booking, Reservation, Settlement
-from airlock.contract.tenant_keys.models import LanguageModel
+from airlock.contract.tenant_keys.models import LanguageModel, PythonModel
 from airlock.domain.alert import Alert, AlertKind
 from airlock.domain.clock import Clock
 from airlock.domain.errors import Unavailable
@@ -24,6 +24,7 @@ from airlock.domain.snapshot import Call, snapshot_messages
 from airlock.domain.status import Refusal
 from airlock.domain.traffic import UpdateTraffic
 from airlock.pipeline.proposer.breaker_watch import BreakerWatch
+from airlock.pipeline.proposer.functions import ModelFunction
 from airlock.pipeline.proposer.local import LocalModels
 from airlock.pipeline.proposer.readers import Readers
 from airlock.pipeline.proposer.sharing import SharedRounds
@@ -53,6 +54,7 @@ class ModelPool:
         self.local = LocalModels(self.library, self._traffic_of)
         self.readers = Readers(self.sources)
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
+        self._functions: dict[tuple[str, str], ModelFunction] = {}
         self._retired: list[Endpoint] = []
         self._ledger = Batcher(self._book_all, linger=0.05)
 
@@ -64,12 +66,22 @@ class ModelPool:
             known = self._endpoints[tenant, model.name] = Endpoint(model)
         return known
 
+    async def function(self, tenant: str, model: PythonModel) -> ModelFunction:
+        """Each tenant has its own process, even for a function that several share."""
+        known = self._functions.get((tenant, model.name))
+        if known and (known.model.function, known.model.timeout) == (model.function, model.timeout):
+            return known
+        new = self._functions[tenant, model.name] = ModelFunction(model)
+        if known:
+            await known.close()
+        return new
+
     async def book(self, entry: Reservation | Settlement) -> Booking | Refusal:
         while (booked := await self._ledger.ask(entry)) is Booking.BLOCKED:  # noqa: ASYNC110
             await asyncio.sleep(_RETRY_BOOKING)  # poll, since the blocking reservations may be another replica's
         return booked
 
-    async def alert(self, tenant: str, endpoint: Endpoint, kind: AlertKind, detail: str) -> None:
+    async def alert(self, tenant: str, endpoint: Endpoint | ModelFunction, kind: AlertKind, detail: str) -> None:
         """Alert once for the endpoint, and not for each flow."""
         if kind not in endpoint.alerted:
             endpoint.alerted.add(kind)
@@ -80,6 +92,8 @@ class ModelPool:
     async def close(self) -> None:
         for endpoint in (*self._retired, *self._endpoints.values()):
             await endpoint.close()
+        for function in self._functions.values():
+            await function.close()
         self.breaker_watch.close()
         self.local.close()
         self.readers.close()

@@ -9,6 +9,7 @@ from airlock.adapters.models.opinion import Opinion
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.judgment import Judgment
 from airlock.contract.symbols import UNROUTED
+from airlock.contract.tenant_keys.models import PythonModel
 from airlock.domain.codec import canonical
 from airlock.domain.deliberation import CallOutcome, Sample
 from airlock.domain.status import Reason, Refusal
@@ -54,6 +55,23 @@ def of_opinion(name: str, opinion: Opinion, judgment: Judgment) -> RoundResult:
         return RoundResult(None, Refusal(Reason.UNROUTED, detail))
     doubt = Refusal(Reason.DISAGREEMENT, f"Model {name} is in doubt: {opinion.doubt}.") if opinion.doubt else None
     return RoundResult(ModelAnswer(opinion.action, {}, ""), doubt)
+
+
+def of_result(model: PythonModel, sample: Sample, agent: Agent) -> RoundResult:
+    if sample.action == UNROUTED:
+        why = f": {sample.reason}" if sample.reason else "."
+        return RoundResult(None, Refusal(Reason.UNROUTED, f"Model {model.name} has no action for it{why}"))
+    result = of_samples(model.name, [sample], agent)
+    if result.refusal is None and (doubt := doubt_of(model, sample)):
+        return RoundResult(result.answer, Refusal(Reason.DISAGREEMENT, f"Model {model.name} is in doubt: {doubt}."))
+    return result
+
+
+def doubt_of(model: PythonModel, sample: Sample) -> str | None:
+    if (least := model.min_confidence) is None or (sample.confidence is not None and sample.confidence >= least):
+        return None
+    said = "it gave no confidence" if sample.confidence is None else f"its confidence is {sample.confidence}"
+    return f"{said}, and it takes {least}"
 
 
 def _vote_key(sample: Sample, agent: Agent) -> str:

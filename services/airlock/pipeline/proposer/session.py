@@ -15,7 +15,7 @@ from airlock.adapters.models.prompts import Prompt
 from airlock.contract.agent_keys.evidence import MeaningClassifier, Reconstructor, WordingClassifier
 from airlock.contract.agent_keys.judgment import Judgment
 from airlock.contract.learning import basis_of, name_of_check
-from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier
+from airlock.contract.tenant_keys.models import LanguageModel, LocalClassifier, PythonModel
 from airlock.domain.clock import Clock
 from airlock.domain.codec import canonical
 from airlock.domain.deliberation import CallOutcome, Deliberation, Sample
@@ -51,6 +51,10 @@ class ModelSession(ABC):
     @abstractmethod
     async def opinion(self, name: str, classifier: MeaningClassifier | WordingClassifier) -> Opinion:
         """Classify the event's text. `name` is the check's name or, in the cascade, the model's."""
+
+    @abstractmethod
+    async def result(self, model: PythonModel, call: Sample) -> Sample:
+        """Get the function's result for the event, as a sample like `call`, and add it to the flow."""
 
     @abstractmethod
     async def similarity(self, verifier: Reconstructor, text: str) -> float:
@@ -96,6 +100,16 @@ class ModelSession(ABC):
         opinion = await self.opinion(model.name, MeaningClassifier(model, judgment, self.agent.rules))
         grounds = {"name": model.name, "guess": opinion.action} | opinion.grounds
         return self._noted(rounds.of_opinion(model.name, opinion, judgment), model.name, grounds)
+
+    async def ask_function(self, model: PythonModel) -> RoundResult:
+        sample = await self.result(model, self.function_call(model, self.deliberation.rounds + 1))
+        grounds = {"round": sample.round} | calls.grounds_of(model, sample)
+        return self._noted(rounds.of_result(model, sample, self.agent), model.name, grounds)
+
+    def function_call(self, model: PythonModel, round_number: int) -> Sample:
+        """In place of a prompt's digest it has that of the event's fields, which are all that the function is given."""
+        fields = digest(canonical(self.agent.event.shape.model_dump(exclude_defaults=True)))[:12]
+        return Sample(model.name, model.function, fields, round_number, CallOutcome.ANSWER)
 
     async def ask_round(self, model: LanguageModel, question: str | None = None) -> RoundResult:
         """Ask for one round of samples. A tool call needs only one sample, since it decides nothing."""

@@ -5,7 +5,7 @@ from functools import partial
 
 from airlock.adapters.facts.reader import FactReader
 from airlock.adapters.store import spending
-from airlock.contract.agent_keys.evidence import MeaningClassifier, Reconstructor, WordingClassifier
+from airlock.contract.agent_keys.evidence import MeaningClassifier, Reconstructor, SecondFunction, WordingClassifier
 from airlock.contract.tenant_keys.models import LanguageModel
 from airlock.domain.errors import Unavailable
 from airlock.domain.flow import Flow
@@ -49,7 +49,10 @@ class Proposer:
             2 * m.spec.concurrency if isinstance(m, LanguageModel) else _CLASSIFIED_AT_ONCE for m in models.values()
         )
         verifiers = (signal.verifier for agent in agents for signal in agent.signals.values())
-        if any(isinstance(each, MeaningClassifier | WordingClassifier | Reconstructor) for each in verifiers):
+        if any(
+            isinstance(each, MeaningClassifier | WordingClassifier | Reconstructor | SecondFunction)
+            for each in verifiers
+        ):
             wanted += _CLASSIFIED_AT_ONCE
         return wanted or _CLASSIFIED_AT_ONCE
 

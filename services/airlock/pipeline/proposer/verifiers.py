@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from airlock.adapters.models import prompts
 from airlock.adapters.models.opinion import Opinion
-from airlock.contract.agent_keys.evidence import Reconstructor, SecondModel, SecondOpinion, Signal
-from airlock.contract.tenant_keys.models import LanguageModel
+from airlock.contract.agent_keys.evidence import Reconstructor, SecondFunction, SecondModel, SecondOpinion, Signal
+from airlock.contract.tenant_keys.models import LanguageModel, PythonModel
 from airlock.domain.deliberation import CallOutcome, Sample, VerifierAnswer
 from airlock.domain.flow import Json, Proposal
 from airlock.domain.status import Reason, Stage
 from airlock.domain.steps import Forward, Step
-from airlock.pipeline.proposer import calls
+from airlock.pipeline.proposer import calls, rounds
 from airlock.pipeline.proposer.prompt_context import event_of
 from airlock.pipeline.proposer.session import ModelSession
 
@@ -56,11 +56,28 @@ async def _finding(session: ModelSession, signal: Signal, proposal: Proposal, as
         said = await ask(verifier.model, prompt, agent.limits.samples)
         account = f"on its own, model {verifier.model.name} chooses {said.action}. {said.reason}"
         return None if said.action == proposal.action else Reason.EVIDENCE_CONFLICT, account.strip(), {}
+    if isinstance(verifier, SecondFunction):
+        return await _ask_function(session, signal, verifier.model, proposal)
     if not session.text.strip():
         raise _Unclear("the event has no text")
     if isinstance(verifier, Reconstructor):
         return await _reconstruct(session, verifier, proposal, ask)
     return _compare(await session.opinion(signal.name, verifier), proposal)
+
+
+async def _ask_function(session: ModelSession, signal: Signal, model: PythonModel, proposal: Proposal) -> _Finding:
+    call = session.function_call(model, session.deliberation.rounds)
+    said = await session.result(
+        model, replace(call, check=signal.name, subject=session.agent.subject(signal, proposal))
+    )
+    if said.outcome is not CallOutcome.ANSWER:
+        raise _Unclear(f"model {model.name} gave no usable answer: {said.reason}")
+    account, grounds = f"on its own, model {model.name} chooses {said.action}", calls.grounds_of(model, said)
+    if said.action != proposal.action:
+        return Reason.EVIDENCE_CONFLICT, account, grounds
+    if doubt := rounds.doubt_of(model, said):
+        return Reason.EVIDENCE_UNKNOWN, f"model {model.name} is in doubt: {doubt}", grounds
+    return None, account, grounds
 
 
 async def _reconstruct(session: ModelSession, verifier: Reconstructor, proposal: Proposal, ask: _Ask) -> _Finding:
