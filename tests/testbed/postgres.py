@@ -17,6 +17,7 @@ from tests.testbed import TOOLS, Missing, containers
 from tests.testbed.leftovers import remove_later
 from tests.testbed.ports import free_port
 from tests.testbed.program import Program, run
+from tests.testbed.waiting import wait_until
 
 IMAGE = "postgres:17"
 CONDA_PREFIX = TOOLS / "postgres"
@@ -60,11 +61,14 @@ class LocalPostgres(Program):
     # Skips the checkpoint, like a crash. SIGKILL would also orphan the backends and the shared memory.
     stop_signal = signal.SIGQUIT
 
-    def __init__(self, programs, folder, port, options=()):
-        self._port = port
-        owner = _hand_over(folder)
+    def __init__(self, programs, folder, port, options=(), standby_of=None):
+        self.port, self._programs = port, programs
+        owner = to_ordinary_user(folder)
         data = folder / "data"
         initdb = [programs / "initdb", "-D", data, "-U", _USER, "--auth=trust", "--no-sync", *_INITDB_OPTIONS]
+        if standby_of:
+            copy = [programs / "pg_basebackup", "-D", data, "--write-recovery-conf", "--no-sync", "--checkpoint=fast"]
+            initdb = [*copy, "-d", _url(standby_of.port)]
         try:
             run(initdb, cwd=folder, **owner)
         except PermissionError as error:
@@ -77,15 +81,40 @@ class LocalPostgres(Program):
         super().__init__("PostgreSQL", command, folder, **owner)
 
     def ready(self):
-        return _answers(self._port)
+        return _answers(self.port)
+
+    @contextmanager
+    def standby(self):
+        """Yield a streaming copy of this server."""
+        with (
+            TemporaryDirectory(prefix="airlock-postgres-") as folder,
+            LocalPostgres(self._programs, Path(folder), free_port(), UNSYNCED, self) as standby,
+        ):
+            yield standby
+
+    def ask(self, sql):
+        with psycopg.connect(_url(self.port), autocommit=True) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchone()[0] if cursor.description else None
+
+    def turn_read_only(self):
+        """As the first step of a switchover, which ends no connection."""
+        self.ask("ALTER SYSTEM SET default_transaction_read_only = on")
+        self.ask("SELECT pg_reload_conf()")
+        wait_until(lambda: self.ask("SHOW transaction_read_only") == "on", "the primary to turn read-only")
+
+    def take_over_from(self, primary):
+        written = primary.ask("SELECT pg_current_wal_flush_lsn()")
+        wait_until(lambda: self.ask(f"SELECT pg_last_wal_replay_lsn() >= '{written}'"), "the standby to catch up")
+        assert self.ask("SELECT pg_promote()")
 
     def new_database(self, template="template1", *, is_kept=False):
         """Create a database, by default an empty one, and return its URL. It ends with the test, unless it is kept."""
-        return _new_database(self._port, template, is_kept=is_kept)
+        return _new_database(self.port, template, is_kept=is_kept)
 
 
-def _hand_over(folder):
-    """PostgreSQL refuses to run as root. Give `folder` to nobody; return the options that run as nobody."""
+def to_ordinary_user(folder):
+    """PostgreSQL and PgBouncer refuse root. Give `folder` to nobody; return the options that run as nobody."""
     if os.geteuid() != 0:
         return {}
     nobody = pwd.getpwnam("nobody")
@@ -127,5 +156,6 @@ def _new_database(port, template="template1", *, is_kept=False):
 
 def _drop(port, name):
     # It cannot connect if the server was the test's own.
-    with suppress(psycopg.OperationalError), psycopg.connect(_url(port), autocommit=True) as connection:
+    gone = psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction
+    with suppress(*gone), psycopg.connect(_url(port), autocommit=True) as connection:
         connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")

@@ -38,7 +38,7 @@ from airlock.domain.claim import Claim, Statement
 from airlock.domain.codec import canonical
 from airlock.domain.flow import Flow, Json
 from airlock.domain.identity import digest
-from airlock.domain.status import Reason, Refusal
+from airlock.domain.status import Reason, Refusal, Stage
 from airlock.domain.steps import Done, Step, Stop
 from airlock.runtime.contract_cache import FlowContext
 
@@ -127,27 +127,30 @@ class SqlAction(InlineKind):
         return claim.effect is not None
 
     def act(self, flows: Sequence[Flow]) -> list[Step]:
-        outcomes = self._run(flows)
-        return [_conclude(flow, outcomes[flow.dfid], is_resumed=False) for flow in flows]
+        outcomes, now = self._run(flows), self.clock()
+        return [_conclude(flow, outcomes[flow.dfid], now, is_resumed=False) for flow in flows]
 
     def resume(self, flows: Sequence[Flow], may_act: set[str]) -> list[Step]:
         """Write a fence before releasing a claim, since the earlier executor may still be about to act on it."""
+        may_act = may_act - {flow.dfid for flow in flows if _outlasts_its_marker(flow, self.clock())}
         outcomes = self._run([flow for flow in flows if flow.dfid in may_act])
         undone = [f for f in flows if f.dfid not in may_act or isinstance(outcomes[f.dfid], Failed)]
         for dfid, fenced in self._run(undone, only_fence=True).items():
             outcomes[dfid] = outcomes.get(dfid, fenced) if isinstance(fenced, Fenced) else fenced
-        return [_conclude(flow, outcomes[flow.dfid], is_resumed=True) for flow in flows]
+        return [_conclude(flow, outcomes[flow.dfid], self.clock(), is_resumed=True) for flow in flows]
 
     def _run(self, flows: Sequence[Flow], *, only_fence: bool = False) -> dict[str, SqlResult]:
         stalls = self.databases.stalls
-        has_stalled = cache(stalls.__contains__)
+        has_stalled, now = cache(stalls.__contains__), self.clock()
         # An agent whose statements have stalled runs apart from the others, so that they do not wait behind it.
         batches: dict[tuple[str, str, str | None], dict[str, SqlRequest]] = defaultdict(dict)
         for flow in flows:
             if flow.claim and (statement := flow.claim.effect):
                 apart = flow.agent if has_stalled((flow.tenant, statement.database, flow.agent)) else None
+                # As when this executor was frozen for so long that its successor's marker has been pruned.
+                is_late = bool(flow.grant and now > flow.grant.expires_at) and _outlasts_its_marker(flow, now)
                 batches[flow.tenant, statement.database, apart][flow.dfid] = SqlRequest(
-                    statement, flow.version, only_fence, flow.claim.needs_a_row
+                    statement, flow.version, only_fence or is_late, flow.claim.needs_a_row
                 )
         outcomes: dict[str, SqlResult] = {}
         for (tenant, database, apart), acts in batches.items():
@@ -166,7 +169,13 @@ class SqlAction(InlineKind):
         return outcomes
 
 
-def _conclude(flow: Flow, outcome: SqlResult, *, is_resumed: bool) -> Step:
+def _outlasts_its_marker(flow: Flow, now: datetime) -> bool:
+    """Whether a marker that this claim wrote could have been pruned by now. No claim is older than its grant."""
+    granted_at = max((entry.at for entry in flow.trail if entry.stage == Stage.GATE), default=flow.arrived)
+    return now - granted_at > markers.RELIED_ON_FOR
+
+
+def _conclude(flow: Flow, outcome: SqlResult, now: datetime, *, is_resumed: bool) -> Step:
     action = action_name(flow)
     match outcome:
         case Committed(None):
@@ -183,6 +192,12 @@ def _conclude(flow: Flow, outcome: SqlResult, *, is_resumed: bool) -> Step:
         case NotReached():
             refusal = Refusal(Reason.TARGET_UNAVAILABLE, f"{action} has not had its turn.", is_for_lack_of_time=True)
             return Stop(flow, refusal, keeps_claim=is_resumed, gives_back=not is_resumed)
+        case Fenced() if _outlasts_its_marker(flow, now):
+            detail = (
+                f"{action} may or may not have taken effect: it was interrupted so long ago that {markers.TABLE} "
+                "may no longer show it. Look at its target, then settle it."
+            )
+            return Stop(flow, Refusal(Reason.OUTCOME_UNKNOWN, detail), keeps_claim=True)
     return interrupted(flow)
 
 

@@ -92,7 +92,9 @@ class _Database:
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
         url = url_of(self.name, self.address)
-        if "@" in (url.host or ""):  # the driver's error would quote the end of the password as a host
+        if (
+            "@" in f"{url.host}{url.query.get('host')}"
+        ):  # the driver's error would quote the end of the password as a host
             raise UsageError("its URL has a second @; write one in a password as %40")
         with self.pools.connect(self.name, url) as connection:
             try:
@@ -104,8 +106,8 @@ class _Database:
     def _reach(self) -> str:
         with self._connection() as connection:
             inspect(connection).has_table(markers.TABLE)  # SQLite first looks at its file when it is asked something
-            if self.is_written:
-                (sqlite if _is_sqlite(connection) else postgres).require_writable(connection)
+            if self.is_written and _is_sqlite(connection):  # to PostgreSQL, connecting has shown it
+                sqlite.require_writable(connection)
         return "connected"
 
     def _markers(self) -> str:

@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
-from uuid import uuid4
 
 import psycopg
 from psycopg import errors
 from sqlalchemy import Connection, text
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
+from airlock.adapters import postgres
 from airlock.adapters.facts.money import with_money_casts
 from airlock.contract.agent_keys.facts import Sql
 from airlock.domain.errors import UsageError
@@ -30,11 +30,6 @@ _TYPINGS: list[dict[str | None, str]] = [
 ]
 _UNDECIDED_TYPE = (errors.IndeterminateDatatype, errors.AmbiguousParameter, errors.AmbiguousFunction)
 _SEQUENCE = re.compile(r"nextval\('((?:[^']|'')+)'::regclass\)")
-
-
-def require_writable(connection: Connection) -> None:
-    if connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on":
-        raise UsageError("it is read-only for this user, as a standby is")
 
 
 def may_create_tables(connection: Connection) -> bool:
@@ -67,9 +62,9 @@ def _prepare(connection: Connection, sql: str, types: Mapping[str, str]) -> list
 
 
 @contextmanager
-def _read_only(driver: psycopg.Connection[Any]) -> Iterator[None]:
+def _read_only(driver: postgres.Connection) -> Iterator[None]:
     """The planner may call a function that claims to change nothing. If it lies, it fails here."""
-    with driver.transaction(force_rollback=True):
+    with driver.rolled_back():
         # A plan for the NULLs that stand in for values could leave out whole tables.
         driver.execute("SET TRANSACTION READ ONLY; SET LOCAL plan_cache_mode = force_generic_plan")
         yield
@@ -84,20 +79,15 @@ def _parse(driver: psycopg.Connection[Any], statement: str, types: list[str]) ->
     return [(described.fname(position) or b"").decode() for position in range(described.nfields)]
 
 
-def _plan(driver: psycopg.Connection[Any], statement: str, types: list[str]) -> str:
-    name = f"airlock_{uuid4().hex}"
+def _plan(driver: postgres.Connection, statement: str, types: list[str]) -> str:
     declared, nulls = (f"({', '.join(parts)})" if types else "" for parts in (types, ["NULL"] * len(types)))
     try:
-        driver.execute(f"PREPARE {name}{declared} AS {statement}", binary=True)
+        with driver.prepared(statement, declared) as name:
+            return "\n".join(line for (line,) in driver.execute(f"EXPLAIN (VERBOSE) EXECUTE {name}{nulls}"))
     except errors.SyntaxError:
         raise Unverified("it parses, but PostgreSQL checks the rest of such a statement only as it runs") from None
-    try:
-        with driver.transaction():
-            return "\n".join(line for (line,) in driver.execute(f"EXPLAIN (VERBOSE) EXECUTE {name}{nulls}"))
     except (errors.NotNullViolation, errors.CheckViolation):
         raise Unverified("its names are right; a domain that refuses NULL kept its privileges from view") from None
-    finally:
-        driver.execute(f"DEALLOCATE {name}")  # a rollback would leave it
 
 
 def _require_sequences(driver: psycopg.Connection[Any], plan: str) -> None:

@@ -122,6 +122,7 @@ def test_silence_in_a_rollback_ends_too(proxy, pools, short_limits):
     wait_until(lambda: not failure_of(run, pools, proxy.url), "the database")
 
     with pools.connect("crm", database_url(proxy.url)) as connection:
+        connection.exec_driver_sql("BEGIN")
         connection.exec_driver_sql(INSERT)
         proxy.freeze()
 

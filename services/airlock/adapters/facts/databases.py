@@ -6,9 +6,10 @@ import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from cachetools import TTLCache
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
 from sqlalchemy.exc import SQLAlchemyError
 
 from airlock.adapters.fail_fast import PATIENCE, FailFast, Undecided, growing_pool
@@ -123,9 +124,13 @@ def _close(connection: Connection) -> None:
 def set_wary(connection: Connection, wary: bool) -> None:
     """A wary connection hardly waits for a lock. Call this outside a transaction."""
     if wary != is_wary(connection):
-        setting = "PRAGMA busy_timeout" if connection.dialect.name == "sqlite" else "SET lock_timeout"
-        connection.exec_driver_sql(f"{setting} = {1000 * (_SHORT_LOCK_WAIT if wary else PATIENCE):.0f}")
-        connection.commit()
+        driver: Any = connection.connection.driver_connection
+        milliseconds = f"{1000 * (_SHORT_LOCK_WAIT if wary else PATIENCE):.0f}"
+        if isinstance(driver, sqlite3.Connection):
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {milliseconds}")
+            connection.commit()
+        else:
+            driver.settings["lock_timeout"] = milliseconds
         connection.info["is_wary"] = wary
 
 
@@ -170,6 +175,20 @@ def _sqlite(url: URL, writable: bool) -> Engine:
 
 
 def _postgres(url: URL, writable: bool) -> Engine:
-    from airlock.adapters.facts.postgres import engine_for  # the driver takes a tenth of a second to import
+    """Its pool opens more connections when the kept ones are busy, and never makes a caller wait."""
+    from airlock.adapters.facts import postgres_types  # the driver takes a tenth of a second to import
+    from airlock.adapters.postgres import engine_for
 
-    return engine_for(url, writable=writable, time_limit=TIME_LIMIT, lock_wait=PATIENCE, kept=_CONNECTIONS)
+    settings = {
+        "statement_timeout": f"{TIME_LIMIT}s",
+        "lock_timeout": f"{PATIENCE}s",
+        "TimeZone": "UTC",
+        "idle_in_transaction_session_timeout": "30s",
+    }
+    libpq = {"connect_timeout": TIME_LIMIT, "tcp_user_timeout": 30_000, "client_encoding": "utf8"}
+    pool: dict[str, Any] = {"pool_pre_ping": True, "pool_size": _CONNECTIONS, "max_overflow": -1}
+    # The deadline is longer, so that a server that is alive reports a slow statement first.
+    engine = engine_for(url, settings, libpq, writable=writable, deadline=TIME_LIMIT + 1, **pool)
+    if not writable:
+        event.listen(engine, "connect", lambda connection, _: postgres_types.register(connection))
+    return engine

@@ -8,7 +8,6 @@ import re
 from collections.abc import Collection
 from itertools import count
 from typing import Any
-from uuid import uuid4
 
 from cachetools import TTLCache
 from sqlalchemy import Connection
@@ -57,7 +56,7 @@ def with_money_casts(connection: Connection, sql: str, numbers: tuple[str, ...])
 
 
 def _with_casts(driver: Any, sql: str, numbers: Collection[str]) -> str:
-    positions, next_position, name = dict[int, int](), count(1), f"airlock_{uuid4().hex}"
+    positions, next_position = dict[int, int](), count(1)
 
     def untyped(use: re.Match[str]) -> str:
         if use[1] not in numbers:
@@ -69,10 +68,8 @@ def _with_casts(driver: Any, sql: str, numbers: Collection[str]) -> str:
         return f"${positions[use.start()]}"
 
     trial = _PLACEHOLDER.sub(untyped, sql).replace("\\:", ":")
-    with driver.transaction():
-        driver.execute(f"PREPARE {name} AS {trial}", binary=True)  # in binary mode, a second statement is refused
-        money = {position for (position,) in driver.execute(_MONEY_PARAMETERS, [name], prepare=False)}
-        driver.execute(f"DEALLOCATE {name}")
+    with driver.prepared(trial) as name:
+        money = {position for (position,) in driver.execute(_MONEY_PARAMETERS, [name])}
     return _PLACEHOLDER.sub(
         lambda use: f"CAST(CAST({use[0]} AS numeric) AS money)" if positions.get(use.start()) in money else use[0], sql
     )

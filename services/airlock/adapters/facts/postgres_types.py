@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -57,7 +58,9 @@ class _Time(Loader):
         if not self._is_a_span and (text in ENDS_OF_TIME or text.startswith("24:")):
             return text
         try:
-            return UNREADABLE if text in ENDS_OF_TIME else self._usual.load(data)
+            value = UNREADABLE if text in ENDS_OF_TIME else self._usual.load(data)
+            # The driver goes by the session's time zone, and does not learn of the transaction's.
+            return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
         except (DataError, OverflowError):
             return UNREADABLE
 

@@ -22,6 +22,10 @@ class Transaction:
         self.connection = connection
         self._is_postgres = connection.dialect.name == "postgresql"
 
+    def begin(self) -> None:
+        """Until then each statement is committed alone."""
+        self.connection.exec_driver_sql("BEGIN" if self._is_postgres else "BEGIN IMMEDIATE")
+
     def over(self, rows: Iterable[tuple[Any, ...]], columns: str, sql: str, **values: Any) -> Sequence[Any]:
         """Run one statement that reads `rows` as a table named `batch`, and return what it returns.
 
@@ -68,7 +72,6 @@ class Store:
     def __init__(self, url: URL) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.engine = _sqlite(url) if self.is_sqlite else _postgres(url)
-        self._begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
         # Threads queue here instead of in SQLite's busy handler, which sleeps and is not fair.
         self._one_writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
 
@@ -76,7 +79,7 @@ class Store:
     def transaction(self) -> Iterator[Transaction]:
         """Durable once the block has ended."""
         with self._one_writer, self.reading() as transaction:
-            transaction.connection.exec_driver_sql(self._begin)
+            transaction.begin()
             yield transaction
             transaction.connection.commit()
 
@@ -112,14 +115,10 @@ def _sqlite(url: URL) -> Engine:
 
 
 def _postgres(url: URL) -> Engine:
-    # A prepared plan would keep the sequential scan that suited the tables while they were empty.
-    arguments = {"connect_timeout": 10, "tcp_user_timeout": 60_000, "prepare_threshold": None}
+    from airlock.adapters.postgres import engine_for  # the driver takes a tenth of a second to import
+
+    # A frozen replica must not keep a breaker row locked, or no trip could commit.
+    settings = {"idle_in_transaction_session_timeout": "30s", "jit": "off"}
+    libpq = {"connect_timeout": 10, "tcp_user_timeout": 60_000}
     pool: dict[str, Any] = {"pool_size": 10, "max_overflow": 5, "pool_use_lifo": True}
-    engine = create_engine(url, connect_args=arguments, isolation_level="AUTOCOMMIT", hide_parameters=True, **pool)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # A frozen replica must not keep a breaker row locked, or no trip could commit.
-        connection.execute("SET idle_in_transaction_session_timeout = '30s'; SET jit = off")
-
-    return engine
+    return engine_for(url, settings, libpq, writable=True, hide_parameters=True, **pool)

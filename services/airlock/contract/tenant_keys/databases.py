@@ -1,7 +1,9 @@
 """`databases`: the URLs from which facts are read, and to which `sql` actions write."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import unquote
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -11,6 +13,9 @@ from airlock.contract.files.tenant_files import TenantFiles
 from airlock.contract.keys import Keys
 from airlock.contract.secrets import VARIABLE, Address
 from airlock.domain.errors import UsageError
+
+_HOSTS = re.compile(r"postgres[\w+]*://(?:[^:/]*(?::[^@]*)?@)?(?P<hosts>[^/?]*)")
+_HOST = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^:\[\]]+))(?::(?P<port>[0-9]{1,5}))?")
 
 
 class DatabaseSpec(Keys):
@@ -38,7 +43,7 @@ def compile_databases(
 def database_url(written: str, folder: str | None = None) -> URL:
     """The URL with the driver that Airlock ships, and an absolute path. An error never quotes it."""
     try:
-        url = make_url(written)
+        url = _parsed(written)
     except (ArgumentError, ValueError):
         raise UsageError("not a database URL; write sqlite:///FILE or postgresql://USER@HOST/NAME") from None
     backend = url.get_backend_name()
@@ -49,3 +54,24 @@ def database_url(written: str, folder: str | None = None) -> URL:
     if not url.database or url.database == ":memory:":
         raise UsageError("a SQLite URL needs a file, as in sqlite:///shop.db")
     return url.set(drivername="sqlite", database=str(Path(folder or ".", url.database).absolute()))
+
+
+def _parsed(written: str) -> URL:
+    """libpq takes HOST:PORT,HOST:PORT. SQLAlchemy takes several hosts only in the query, with a port for each."""
+    if (found := _HOSTS.match(written)) and "," in found["hosts"]:
+        hosts = [host for each in found["hosts"].split(",") if (host := _HOST.fullmatch(each))]
+        if len(hosts) <= found["hosts"].count(","):
+            raise ValueError
+        url = make_url(written[: found.start("hosts")] + written[found.end("hosts") :])
+        query = {"host": ",".join(unquote(host["ipv6"] or host["name"]) for host in hosts)}
+        query["port"] = ",".join(host["port"] or "" for host in hosts)
+        url = url.set(query=query | dict(url.query))
+    else:
+        url = make_url(written)
+    names, ports = url.query.get("host"), url.query.get("port", str(url.port or ""))
+    if isinstance(names, str) and "," in names and isinstance(ports, str):
+        ports = ports if "," in ports else ",".join([ports] * (names.count(",") + 1))
+        if not re.fullmatch(r"[0-9,]*", ports) or ports.count(",") != names.count(","):
+            raise ValueError
+        url = url.update_query_dict({"port": ports})
+    return url
