@@ -125,7 +125,7 @@ def test_after_a_failover_the_store_facts_and_actions_all_reach_the_new_primary(
     with pytest.raises(Unavailable, match="no longer the primary"):
         embedded.stored("SELECT 1")
     with pytest.raises(Unavailable, match="no host is a primary"):
-        embedded.handle(Stage.EXECUTOR, granted)
+        embedded.submit(claim())
     new.take_over_from(old)
     crm = Crm(at_ports(crm_url, new.port), schema=["INSERT INTO customers VALUES ('c9', 'GOLD', 5000)"])
 

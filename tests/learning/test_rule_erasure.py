@@ -53,6 +53,26 @@ def test_a_name_leaves_the_whole_store_and_words_that_others_used_stay(bench, ll
         move(bench, "approve", rules(bench)["collect"].name)
 
 
+def test_the_logs_server_is_told_neither_whom_to_erase_nor_their_words(embedded, llm, monkeypatch):
+    with_a_regular(embedded, llm)
+    mine(embedded)
+    embedded.decide(event(text="Zorblat here", customer="kim@example.com"))
+    client, sent = embedded.app.log.open(), []
+    for name in ("query", "command"):
+        method = getattr(client, name)
+        monkeypatch.setattr(client, name, lambda *a, method=method, **k: sent.append(repr((a, k))) or method(*a, **k))
+
+    asked = []
+    for nobody in ("lee@example.com", "max@example.com"):
+        erase_them(embedded, nobody)
+        asked.append(sent[sum(map(len, asked)) :])
+    erased = [erase_them(embedded, each) for each in ("kim@example.com", "z")]
+
+    assert asked[0] == asked[1] != []  # so not even a hash is sent
+    assert [(each.flows > 0, each.rules) for each in erased] == [(True, 0), (True, 1)]
+    assert [text for text in sent if "example" in text or "zorblat" in text.lower()] == []
+
+
 def test_exceptions_values_and_old_copies_are_reached_once_nobody_else_has_the_word(embedded, llm):
     with_a_history(embedded, llm, count=3)
     llm.answers(act("track"))

@@ -4,13 +4,16 @@ from datetime import timedelta
 
 import pytest
 
+from airlock.adapters.decision_log import mutations
 from airlock.adapters.store import tables
 from airlock.adapters.store.row_format import unpack
 from airlock.contract.problems import ContractError
+from airlock.domain.errors import Unavailable
 from airlock.operations import erasure
 from airlock.operations.erasure import Erasure
 from tests.support.pipeline import outcomes
 from tests.support.shop import CREEP, claim, event
+from tests.testbed.waiting import wait_until
 
 SUBJECT = "someone@example.com"
 
@@ -81,6 +84,45 @@ def test_erasure_leaves_nothing_of_the_subject_and_their_events_are_still_repeat
     assert (outcomes(again), again[0].action, len(bench.crm.refunds())) == (["executed", "rejected"], "refund", 2)
     assert bench.records([other.dfid]) == [other]
     assert bench.audited()[-1]["kind"] == "subject.erased"
+
+
+def mutations_of(pipeline):
+    sql = "SELECT command FROM system.mutations WHERE database = currentDatabase() AND table = 'decisions'"
+    return [command for (command,) in pipeline.app.log.query(sql)]
+
+
+def test_a_slow_erasure_says_that_it_is_not_done_until_it_is_and_can_be_begun_again(embedded, monkeypatch):
+    monkeypatch.setattr(erasure, "_ANSWER_WITHIN", 0.05)
+    embedded.apply()
+    embedded.decide(claim(email=SUBJECT))
+    embedded.app.log.open().command("SYSTEM STOP MERGES decisions")  # and so mutations too
+
+    with monkeypatch.context() as patch:
+        patch.setattr(mutations, "_BETWEEN_POLLS", None)  # so that it dies once it has asked for a mutation
+        embedded.app.log.open().command("TRUNCATE TABLE published")
+        with pytest.raises(AttributeError):
+            erase(embedded)
+    assert [erase(embedded, id="again").done for _ in range(5)] == [False] * 5
+    assert SUBJECT in everything_kept(embedded)
+    assert "subject.erased" not in [each["kind"] for each in embedded.audited()]
+
+    embedded.app.log.open().command("SYSTEM START MERGES decisions")
+    wait_until(lambda: erase(embedded, id="again").done, "the erasure")
+
+    assert (SUBJECT in everything_kept(embedded), embedded.audited()[-1]["kind"]) == (False, "subject.erased")
+    assert [SUBJECT in command for command in mutations_of(embedded)] == [False]
+
+
+def test_an_erasure_behind_a_mutation_that_fails_says_so_and_quotes_no_record(embedded):
+    embedded.apply()
+    embedded.decide(claim(email=SUBJECT))
+    broken = "ALTER TABLE decisions DELETE WHERE toInt8(JSONExtractString(event, 'email')) = 1"
+    embedded.app.log.open().command(broken, settings={"mutations_sync": 0})
+
+    with pytest.raises(Unavailable, match=r"cannot finish mutation_\S+ on decisions, for error 6; see") as raised:
+        erase(embedded)
+
+    assert SUBJECT not in str(raised.value)
 
 
 def test_erasure_leaves_a_flow_that_waits_whole_and_says_so(embedded):

@@ -21,6 +21,7 @@ _NOT_SETTINGS = {
     "session_id",
     "wait_end_of_query",
 }
+_LONGEST_FIELD = 128 * 1024  # a server's `http_max_field_value_size`
 _INSERT = re.compile(rb"\s*(INSERT\s+INTO\s[^\n]+?)\s+FORMAT\s+(\w+)\n", re.IGNORECASE)
 
 
@@ -28,6 +29,8 @@ def execute(folder, fields, body):
     """Run one request on a connection of its own, so that its database and settings end with it."""
     request = fields["query"].encode() + b"\n" + body if "query" in fields else body
     parameters = {name.removeprefix("param_"): v for name, v in fields.items() if name.startswith("param_")}
+    if any(len(value.encode()) > _LONGEST_FIELD for value in parameters.values()):
+        raise ValueError("HTML Form Exception: Field value too long")
     with chdb.connect(folder) as engine:
         if database := fields.get("database"):
             engine.query("USE {name:Identifier}", params={"name": database})

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from airlock.adapters.decision_log import forgetting
+from airlock.adapters.decision_log import subjects
 from airlock.adapters.store import audit, registry, rules
 from airlock.adapters.store.rules import Learned
 from airlock.contract.learned import Written
@@ -66,13 +66,20 @@ class RuleErasure:
         # A row of a file that was mined has no DFID, so one that repeats the subject's text may be theirs.
         others = [each.text for each in examples if each.source not in self.dfids and each.text not in self._texts]
         left = terms - index_of(terms).find([*files.values(), *others]).strictly
-        return {term for term in left if not self._is_in_another_event(term)}
+        return self._in_no_other_event(left)
 
-    def _is_in_another_event(self, term: str) -> bool:
-        words = re.findall(r"[^\W_]+", term)
-        found = forgetting.events_with_words(self.lifecycle.log, self.tenant, words, self.path, self.value)
-        events = (decode(event) for dfid, event in found if dfid not in self.dfids)
-        return any(term in normalise(text) for event in events for _, text in leaves(event))
+    def _in_no_other_event(self, terms: set[str]) -> set[str]:
+        if not (longest_words := {term: max(re.findall(r"[^\W_]+", term), key=len, default="") for term in terms}):
+            return set()
+        for dfid, event in subjects.events_of_others(self.lifecycle.log, self.tenant, self.path, self.value):
+            folded = event.casefold()  # looking for one word first saves parsing nearly every event
+            if (likely := [term for term, word in longest_words.items() if word in folded]) and dfid not in self.dfids:
+                texts = [normalise(text) for _, text in leaves(decode(event))]
+                for term in (term for term in likely if any(term in text for text in texts)):
+                    del longest_words[term]
+                if not longest_words:
+                    break
+        return set(longest_words)
 
     def _change_rules(self, theirs: set[str]) -> tuple[list[Learned], int]:
         """Returns the rules as they were, and the last revision that can have a copy of them."""

@@ -1,16 +1,23 @@
 """Erases one subject's data from the log and the store."""
 
+import asyncio
 import json
 import re
 from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import suppress
 
+from cachetools import TTLCache
 from msgspec import Struct
 from msgspec.structs import replace
 
 from airlock.adapters.decision_log import forgetting as log_forgetting
+from airlock.adapters.decision_log import subjects
 from airlock.adapters.store import erasures, examples, flows, forgetting, registry, rules, verdicts, waiting
+from airlock.adapters.threads import on_own_thread
 from airlock.domain.codec import encode
 from airlock.domain.flow import Json
+from airlock.domain.identity import digest
 from airlock.domain.status import FINAL, Status
 from airlock.domain.steps import Queue
 from airlock.domain.values import signed, value_at
@@ -24,6 +31,8 @@ _ROWS_AT_ONCE = 200
 _QUEUES = (Queue.MODEL, Queue.ACTION, Queue.TURN, Queue.HELD, Queue.STEP, Queue.DEAD)
 _SHOWN = 100
 _IDENTIFYING_LENGTH = 8
+_ANSWER_WITHIN = 20
+_FORGOTTEN_AFTER = 600
 
 
 class Erasure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -33,6 +42,8 @@ class Erasure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     by: str = ""
     reason: str = ""
     dry_run: bool = False
+    id: str = ""
+    """Any text that is new. With one, the answer comes within 20 s: send the same body again until it says `done`."""
 
 
 class Erased(Struct, frozen=True):
@@ -45,18 +56,38 @@ class Erased(Struct, frozen=True):
     """The learned rules that had a phrase or a value of this subject's alone, which they lose."""
     retired_rules: int = 0
     """Those of them that could not do without it."""
+    done: bool = True
+    """False while it is still running. Nothing is counted until then."""
+
+
+_running: TTLCache[str, Future[Erased]] = TTLCache(1_000, _FORGOTTEN_AFTER)
+"""The erasures that have an id, by a digest of their request, for as long as their callers keep asking."""
 
 
 @operation("POST /erasures", OPERATORS)
-def erase(api: LocalApi, tenant: str, body: Erasure) -> Erased:
+async def erase(api: LocalApi, tenant: str, body: Erasure) -> Erased:
     """Erase the data of the flows whose events have this value in this field."""
+    key = digest(repr((tenant, api.caller.name, body)).encode())
+    # On a thread of its own, it outlives a request that is cut off, and does not keep the process from stopping.
+    running = _running.get(key) or on_own_thread("erasure", _erase_subject, api, tenant, body)
+    if body.id:
+        _running[key] = running
+    with suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.wrap_future(running), _ANSWER_WITHIN if body.id else None)
+    if not running.done():
+        return Erased(body.dry_run, 0, 0, [], done=False)
+    _running.pop(key, None)
+    return running.result()
+
+
+def _erase_subject(api: LocalApi, tenant: str, body: Erasure) -> Erased:
     api.contract_cache.tenant(tenant)
     body = replace(body, field=signed("field", body.field), value=signed("value", body.value))
     if not body.dry_run:
         body = replace(body, by=signed("name", body.by), reason=signed("reason", body.reason))
     by = api.author(body.by or api.caller.name)
     path = body.field.split(".")
-    found = log_forgetting.flows_with(api.log, tenant, path, body.value) | set(_waiting(api, tenant, path, body.value))
+    found = subjects.flows_with(api.log, tenant, path, body.value) | set(_waiting(api, tenant, path, body.value))
     lineage, unfinished = _lineage(api, tenant, found)
     kept = set(unfinished)
     for dfid, origin in reversed(lineage.items()):

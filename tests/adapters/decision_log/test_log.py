@@ -4,10 +4,12 @@ from datetime import timedelta
 
 import pytest
 
-from airlock.adapters.decision_log import migrate
+from airlock.adapters.decision_log import forgetting, migrate, mutations, subjects
+from airlock.adapters.decision_log.escalated import EscalatedQueries
 from airlock.adapters.decision_log.rows import COLUMNS
 from airlock.adapters.decision_log.search import search
 from airlock.domain.clock import to_micros
+from airlock.domain.errors import Unavailable
 from airlock.domain.selection import Selection
 from airlock.domain.status import Reason, Status
 from tests.support.records import NOON, dfid, entry
@@ -81,3 +83,51 @@ def test_a_filtered_search_reads_little_for_each_page_and_judges_each_record_onc
     assert judged == list(map(dfid, range(24, 0, -1)))
     assert max(len(page.records) for page in pages) <= limit
     assert limit == 50 or not all(page.records for page in pages)
+
+
+def test_a_list_may_be_longer_than_a_server_takes_in_one_parameter(log):
+    log.append([entry(1, event={"a": 1}), entry(4_999, event={"a": 1})])
+    many, there, agent = list(map(dfid, range(5_000))), {dfid(1), dfid(4_999)}, entry(1).record.agent
+
+    assert {record.dfid for record in forgetting.records_of(log, "acme", many)} == there
+    assert log.latest("acme", many, (0, 2 * to_micros(NOON))).keys() == there
+    assert EscalatedQueries(log, "acme", agent, NOON - timedelta(days=1)).events(many).keys() == there
+    at_once = "SELECT transform(dfid, {all:Array(String)}, {n:Array(Int64)}, -1) FROM decisions"
+    found = log.query(f"{at_once} WHERE dfid IN {{all:Array(String)}}", all=many, n=list(range(5_000)))
+    assert sorted(number for (number,) in found) == [1, 4_999]
+
+
+@pytest.mark.long
+def test_retention_takes_more_tenants_than_fit_in_one_query(log, monkeypatch):
+    monkeypatch.setattr(forgetting, "_SECONDS_FOR_RETENTION", 600)
+    log.append([entry(1, tenant="z"), entry(2, tenant="kept")])
+
+    forgetting.drop_old(log, dict.fromkeys(["z", *(f"{n:0200}" for n in range(1_000))], NOON + timedelta(days=1)))
+
+    assert [tenant for (tenant,) in log.query("SELECT tenant FROM decisions")] == ["kept"]
+
+
+def test_a_subject_is_found_on_every_page_as_text_or_as_a_number(log, monkeypatch):
+    monkeypatch.setattr(subjects, "_DIGESTS_AT_ONCE", 3)
+    values = ["7", 7, 70, 'é"\\', None, {"id": 7}]
+    times = [NOON + timedelta(microseconds=each) for each in (0, 0, 0, 0, 1, 2, 10**3, 10**6, 10**12, 10**12 + 1)]
+    log.append([entry(n, at=times[n % 10], event={"who": {"id": values[n % 6]}}) for n in range(30)])
+    log.append([entry(30, tenant="other", event={"who": {"id": 7}})])
+
+    assert subjects.flows_with(log, "acme", ["who", "id"], "7") == {dfid(n) for n in range(30) if n % 6 < 2}
+    assert subjects.flows_with(log, "acme", ["who", "id"], values[3]) == {dfid(n) for n in range(3, 30, 6)}
+
+
+def test_a_user_who_may_not_see_mutations_still_waits_for_the_rows_to_go(log, monkeypatch):
+    log.append([entry(1), entry(2)])
+    query = log.query
+
+    def denying(sql, **parameters):
+        if "system.mutations" in sql:
+            raise Unavailable("the decision log failed: Code: 497. DB::Exception: Not enough privileges")
+        return query(sql, **parameters)
+
+    monkeypatch.setattr(log, "query", denying)
+
+    assert mutations.delete(log, "decisions", f"dfid = '{dfid(1)}'")
+    assert [each for (each,) in query("SELECT dfid FROM decisions")] == [dfid(2)]

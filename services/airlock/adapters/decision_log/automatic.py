@@ -1,7 +1,7 @@
 """The decisions that spot checks are drawn from: what rules and models executed, or would have but for shadow mode."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Self
@@ -13,8 +13,6 @@ from airlock.domain.clock import from_micros, to_micros
 
 _PROPOSER = "if(decided_by = 'rule', 'rule ' || rule, 'model ' || if(model = '', 'external', model))"
 """As `Record.proposer` has it."""
-_AT_ONCE = 2_000
-"""ClickHouse limits the length of a parameter."""
 _LIMITS = BY_PARTITION | {"max_execution_time": 30}
 
 
@@ -47,7 +45,7 @@ class AutomaticDecisions:
             SELECT dfid, toUnixTimestamp64Micro(at), {self.mark} AS grp, cityHash64(grp) FROM decisions FINAL
             WHERE {self.condition} AND dfid IN {{chosen:Array(String)}} ORDER BY at
         """
-        return {dfid: Located(from_micros(at), *group) for dfid, at, *group in self._query_each(sql, list(dfids))}
+        return {dfid: Located(from_micros(at), *group) for dfid, at, *group in self._query_each(sql, dfids)}
 
     def counts(self, since: datetime) -> dict[str, int]:
         """By rule and model."""
@@ -60,13 +58,12 @@ class AutomaticDecisions:
             WHERE {self._since(since)} AND grp IN {{chosen:Array(UInt64)}} GROUP BY grp, proposer
         """
         counts = defaultdict[int, dict[str, int]](dict)
-        for group, proposer, number in self._query_each(sql, list(hashes)):
+        for group, proposer, number in self._query_each(sql, hashes):
             counts[group][proposer] = number
         return counts
 
     def _since(self, moment: datetime) -> str:
         return f"{self.condition} AND at >= fromUnixTimestamp64Micro({max(0, to_micros(moment))})"
 
-    def _query_each(self, sql: str, chosen: Sequence[object]) -> Iterator[Any]:
-        for start in range(0, len(chosen), _AT_ONCE):
-            yield from self.log.query(sql, _LIMITS, **self.parameters, chosen=chosen[start : start + _AT_ONCE])
+    def _query_each(self, sql: str, chosen: Collection[object]) -> Iterator[Any]:
+        return self.log.query_each(sql, chosen, _LIMITS, **self.parameters)

@@ -1,7 +1,8 @@
 """Writes decision records, and runs queries on them."""
 
+import re
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from clickhouse_connect.driver import Client
@@ -13,6 +14,9 @@ from airlock.domain.record import Record
 
 # Send plain strings: the engine builds LowCardinality dictionaries faster than the client does.
 _SENT_AS = [kind.replace("LowCardinality(String)", "String") for kind in COLUMNS.values()]
+_LONGEST_LIST = 2_000
+"""A server refuses a parameter of more than 128 KiB."""
+_LIST = re.compile(r"\{(\w+):(Array\(\w+\))\}")
 
 
 class DecisionLog:
@@ -52,15 +56,15 @@ class DecisionLog:
 
     def latest(self, tenant: str, dfids: Collection[str], between: tuple[int, int]) -> dict[str, Record]:
         """The latest record of each flow, among those whose time is within the given microseconds."""
-        rows = self.query(
+        rows = self.query_each(
             """
             SELECT dfid, record FROM decisions
-            WHERE tenant = {tenant:String} AND dfid IN {dfids:Array(String)}
+            WHERE tenant = {tenant:String} AND dfid IN {chosen:Array(String)}
                 AND at BETWEEN fromUnixTimestamp64Micro({first:Int64}) AND fromUnixTimestamp64Micro({last:Int64})
             ORDER BY seq DESC LIMIT 1 BY dfid
             """,
+            dfids,
             tenant=tenant,
-            dfids=list(dfids),
             first=between[0],
             last=between[1],
         )
@@ -71,8 +75,36 @@ class DecisionLog:
 
     def query(self, sql: str, settings: dict[str, Any] | None = None, /, **parameters: Any) -> Sequence[Any]:
         with outages():
-            return self.open().query(sql, parameters=parameters, settings=settings).result_rows
+            return self.open().query(*with_short_lists(sql, parameters), settings).result_rows
+
+    def query_each(
+        self, sql: str, chosen: Collection[Any], settings: dict[str, Any] | None = None, /, **parameters: Any
+    ) -> Iterator[Any]:
+        """One query for each part of a list of any length, which the query knows as `chosen`."""
+        for part in _parts(sorted(set(chosen))):
+            yield from self.query(sql, settings, **parameters, chosen=part)
 
     def close(self) -> None:
         if self._client:
             self._client.close()
+
+
+def with_short_lists(sql: str, parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """For a query that needs all of a list at once: a long one travels as several parameters."""
+    short = {name: value for name, value in parameters.items() if not _is_long(value)}
+
+    def joined(use: re.Match[str]) -> str:
+        if not _is_long(values := parameters.get(use[1], ())):
+            return use[0]
+        short.update(parts := {f"{use[1]}_{number}": part for number, part in enumerate(_parts(values))})
+        return f"arrayConcat({', '.join(f'{{{name}:{use[2]}}}' for name in parts)})"
+
+    return (sql if len(short) == len(parameters) else _LIST.sub(joined, sql)), short
+
+
+def _is_long(value: object) -> bool:
+    return isinstance(value, list) and len(value) > _LONGEST_LIST
+
+
+def _parts(values: list[Any]) -> Iterator[list[Any]]:
+    return (values[start : start + _LONGEST_LIST] for start in range(0, len(values), _LONGEST_LIST))

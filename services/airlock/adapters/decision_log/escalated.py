@@ -57,9 +57,11 @@ class EscalatedQueries:
 
     def events(self, dfids: list[str]) -> dict[str, str]:
         """By DFID, for those that have not been erased."""
-        sql = f"SELECT dfid, event FROM {CURRENT} AND dfid IN {{dfids:Array(String)}} AND event != '{{}}'"
-        return dict(self._query(sql, dfids=dfids))
+        sql = f"SELECT dfid, event FROM {CURRENT} AND dfid IN {{chosen:Array(String)}} AND event != '{{}}'"
+        return dict(self.log.query_each(sql, dfids, BY_PARTITION, **self._parameters()))
 
-    def _query(self, sql: str, **more: Any) -> Sequence[Any]:
-        whose = {"tenant": self.tenant, "agent": self.agent}
-        return self.log.query(sql, BY_PARTITION, since=to_micros(self.since), doubts=_DOUBTS, **whose, **more)
+    def _query(self, sql: str) -> Sequence[Any]:
+        return self.log.query(sql, BY_PARTITION, **self._parameters())
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"tenant": self.tenant, "agent": self.agent, "since": to_micros(self.since), "doubts": _DOUBTS}

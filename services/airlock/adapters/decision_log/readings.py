@@ -16,7 +16,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from airlock.adapters.decision_log.connection import outages
 from airlock.adapters.decision_log.current import RECENT
-from airlock.adapters.decision_log.decisions import DecisionLog
+from airlock.adapters.decision_log.decisions import DecisionLog, with_short_lists
 from airlock.adapters.decision_log.measures import DECIDER, decisions_in, exact_total, own_query
 from airlock.adapters.decision_log.rows import LogRow
 from airlock.adapters.decision_log.windows import MARK, Window
@@ -177,11 +177,9 @@ class Readings:
         with outages(), _without_data():
             client = self.log.open()
             database = client.database or "default"
-            result = client.query(
-                f"{own_query(window, query, quote_identifier(database), narrowed)} LIMIT {_MOST_GROUPS + 1}",
-                window.parameters | {"decider": decider or ""},
-                limits | {"max_memory_usage": 2**30, "additional_table_filters": filters},
-            )
+            sql = f"{own_query(window, query, quote_identifier(database), narrowed)} LIMIT {_MOST_GROUPS + 1}"
+            limits = limits | {"max_memory_usage": 2**30, "additional_table_filters": filters}
+            result = client.query(*with_short_lists(sql, window.parameters | {"decider": decider or ""}), limits)
         if len(result.result_rows) > _MOST_GROUPS:
             raise Unavailable(f"its query gives more than {_MOST_GROUPS:,} rows")
         ((count,),) = self._ask(window, f"SELECT count() FROM decisions FINAL WHERE {window.counted}")

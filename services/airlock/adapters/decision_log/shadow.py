@@ -9,7 +9,6 @@ from airlock.adapters.decision_log.current import BY_PARTITION, CURRENT
 from airlock.adapters.decision_log.decisions import DecisionLog
 from airlock.domain.clock import to_micros
 
-_DFIDS_AT_ONCE = 2_000
 _PERIOD = "arrayCount(start -> start <= toUnixTimestamp64Micro(at), {starts:Array(Int64)})"
 _MATCHES = "arrayZip(mapKeys(shadow), mapValues(shadow))"
 # The column `shadow` is empty until a flow has ended.
@@ -52,7 +51,7 @@ class ShadowQueries:
         ended = f"SELECT {_PERIOD}, {_MATCHES}, doubt != '', count() FROM {CURRENT} AND notEmpty(shadow)"
         for period, seen, was_escalated, flows in self._query(f"{ended} GROUP BY ALL"):
             yield Matches(self.starts[period - 1], {n: bool(a) for n, a in seen}, bool(was_escalated), flows)
-        marked = self._of_the_wrong(f"{ended} AND dfid IN {{dfids:Array(String)}} GROUP BY ALL")
+        marked = self._of_the_wrong(f"{ended} AND dfid IN {{chosen:Array(String)}} GROUP BY ALL")
         for period, seen, was_escalated, flows in marked:
             counted = Matches(self.starts[period - 1], {n: bool(a) for n, a in seen}, bool(was_escalated), flows)
             yield counted._replace(flows=-flows)
@@ -70,17 +69,17 @@ class ShadowQueries:
             ) ORDER BY at DESC LIMIT {each} BY name, agreed
         """
         found = [MatchedFlow(*row) for row in self._query(sql % "true") if row[3] not in self.wrong]
-        marked = self._of_the_wrong(sql % "dfid IN {dfids:Array(String)}")
+        marked = self._of_the_wrong(sql % "dfid IN {chosen:Array(String)}")
         found += (MatchedFlow(*row)._replace(agreed=False) for row in marked)
         return sorted(found, key=lambda flow: -flow.at)
 
     def _of_the_wrong(self, sql: str) -> Iterator[Any]:
         """A part at a time, since a bulk reversal can mark more flows than fit in a query."""
-        dfids = sorted(self.wrong)
-        for start in range(0, len(dfids), _DFIDS_AT_ONCE):
-            yield from self._query(sql, dfids=dfids[start : start + _DFIDS_AT_ONCE])
+        return self.log.query_each(sql, self.wrong, BY_PARTITION, **self._parameters())
 
-    def _query(self, sql: str, **more: Any) -> Sequence[Any]:
+    def _query(self, sql: str) -> Sequence[Any]:
+        return self.log.query(sql, BY_PARTITION, **self._parameters())
+
+    def _parameters(self) -> dict[str, Any]:
         starts = list(map(to_micros, self.starts))
-        whose = {"tenant": self.tenant, "agent": self.agent}
-        return self.log.query(sql, BY_PARTITION, since=starts[0], starts=starts, **whose, **more)
+        return {"tenant": self.tenant, "agent": self.agent, "since": starts[0], "starts": starts}
