@@ -1,7 +1,7 @@
 import pytest
 
 from tests.conftest import missing
-from tests.deploy.manifests import composed, kustomized
+from tests.deploy.manifests import K8S, composed, kustomized
 from tests.testbed import Missing, prometheus
 
 
@@ -19,7 +19,7 @@ def example():
 
 @pytest.fixture(scope="session")
 def with_components():
-    return _if_present(kustomized, "keda", "prometheus")
+    return _if_present(kustomized, *sorted(each.name for each in (K8S / "components").iterdir()))
 
 
 @pytest.fixture(scope="session")

@@ -62,6 +62,29 @@ def test_each_secret_goes_only_where_it_is_needed_and_as_the_guide_says(example)
     }
 
 
+def test_every_pods_process_may_use_its_volumes(with_components):
+    for pod in pods(with_components).values():
+        context = pod["spec"]["securityContext"]
+
+        assert pod["spec"]["volumes"]
+        assert context["fsGroup"] == context["runAsGroup"]
+
+
+def test_a_key_is_mounted_only_beside_the_secret_of_its_name(apply, with_components):
+    done = apply(named(with_components, "Deployment", "Job", "NetworkPolicy").values(), "--dry-run=server")
+
+    assert done.returncode == 0, done.stderr
+    for pod in pods(with_components).values():
+        held = {each["secretRef"]["name"] for each in container_of(pod)["envFrom"] if "secretRef" in each}
+        secrets = {each["name"]: each["secret"] for each in pod["spec"]["volumes"] if "secret" in each}
+        mounted = {
+            each["mountPath"]: (secret["secretName"], secret["defaultMode"])
+            for each in container_of(pod)["volumeMounts"]
+            if (secret := secrets.get(each["name"]))
+        }
+        assert mounted == {f"/tls/{name}": (f"{name}-tls", 0o440) for name in held - {"log", "grants", "console"}}
+
+
 def test_each_service_has_resources_and_a_disruption_budget_of_its_own(example):
     budgets = named(example, "PodDisruptionBudget")
     for name in SERVICES:
@@ -95,7 +118,7 @@ def test_the_network_lets_a_pod_reach_only_what_it_needs(example):
         return who("egress", covers)
 
     assert any(each["podSelector"] == {} and each["policyTypes"] == ["Ingress", "Egress"] for each in policies)
-    assert reach(53) == reach(9093) == reach(5432) == EVERY_POD
+    assert reach(53) == reach(9093) == reach(9098) == reach(5432) == EVERY_POD
     assert reach(8123) == reach(8443) == {"monitor", "console", "migrate"}
     assert reach(443) == set(Stage) - {"monitor"}
     assert reach(80) == reach(8700) == set()

@@ -9,7 +9,7 @@ from tests.testbed.program import run
 
 def certificate(folder, name):
     """Make one for 127.0.0.1 that is its own authority, and return its file and its key's."""
-    return _made(folder, name, "-addext", "subjectAltName=IP:127.0.0.1")
+    return _made(folder, name, "-addext", "subjectAltName=IP:127.0.0.1", kind=["rsa:2048"])
 
 
 class Authority:
@@ -34,10 +34,10 @@ class Authority:
         return context
 
 
-def _made(folder, name, *options):
+def _made(folder, name, *options, kind=("ec", "-pkeyopt", "ec_paramgen_curve:P-256")):
     if not shutil.which("openssl"):
         raise Missing("openssl: install it")
     cert, key = folder / f"{name}.pem", folder / f"{name}.key"
-    new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key]
+    new_key = ["-newkey", *kind, "-nodes", "-keyout", key]
     run(["openssl", "req", "-x509", *new_key, "-subj", f"/CN={name}", *options, "-out", cert])
     return cert, key

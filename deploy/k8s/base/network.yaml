@@ -10,7 +10,7 @@ spec:
       ports: [{port: http}]
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    - ports: [{port: 9092, endPort: 9096}] # Kafka
+    - ports: [{port: 9092, endPort: 9096}, {port: 9098}] # Kafka; the last is MSK's port for IAM
     - ports: [{port: 5432}] # the store
 ---
 apiVersion: networking.k8s.io/v1

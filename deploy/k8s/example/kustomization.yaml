@@ -6,7 +6,7 @@ namespace: airlock
 
 resources: [../base]
 
-components: [] # ../components/keda, ../components/prometheus
+components: [] # any folder in ../components, such as ../components/certificates
 
 images:
   - {name: airlock, newName: registry.example.com/airlock, newTag: 0.1.0}
