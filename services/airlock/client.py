@@ -1,6 +1,7 @@
 """A client for systems that publish events over HTTP. Every name in `__all__` is public."""
 
 import json
+import os
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -15,10 +16,12 @@ from airlock.adapters import http
 from airlock.domain.backoff import Backoff
 from airlock.domain.codec import decode, dumps
 from airlock.domain.errors import UsageError
+from airlock.domain.tls import TlsFiles
 
 __all__ = ["Client", "Decision", "Event", "Refused", "Result"]
 
 _T = TypeVar("_T")
+_File = str | os.PathLike[str] | None
 _BATCH_EVENTS, _BATCH_BYTES = 500, 4 * 1024 * 1024
 _MAX_RESPONSE = 256 * 1024 * 1024
 _BACKOFF = Backoff(first=0.5, longest=10)
@@ -70,8 +73,23 @@ class _Accepted(Struct):
 
 
 class Client:
-    def __init__(self, url: str, key: str, *, tenant: str | None = None, patience: float = 60) -> None:
-        """After 429, a server's error or no answer, it tries again for up to `patience` seconds."""
+    def __init__(
+        self,
+        url: str,
+        key: str,
+        *,
+        tenant: str | None = None,
+        patience: float = 60,
+        ca_file: _File = None,
+        cert_file: _File = None,
+        key_file: _File = None,
+    ) -> None:
+        """After 429, a server's error or no answer, it tries again for up to `patience` seconds.
+
+        `ca_file` has the only authorities to trust. `cert_file` is a client certificate, and `key_file` its key.
+        """
+        ca, cert, key_path = (os.fspath(path) if path else None for path in (ca_file, cert_file, key_file))
+        self._tls = TlsFiles(ca, cert, key_path)
         self._patience = patience
         self._query = {"tenant": tenant} if tenant else {}
         self._url = url
@@ -108,7 +126,7 @@ class Client:
         except UsageError as error:
             raise Refused(f"no answer came: {error}", None) from None
         request = http.HttpRequest(
-            "POST", url, self._headers, body, 90, _MAX_RESPONSE, connect_timeout=30, proxy=self._proxy
+            "POST", url, self._headers, body, 90, _MAX_RESPONSE, connect_timeout=30, proxy=self._proxy, tls=self._tls
         )
         deadline, failures = time.monotonic() + self._patience, 0
         while True:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
+from airlock.domain.tls import TlsFiles
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -11,10 +13,14 @@ class Settings:
     state: Path = Path(".airlock")
     tenant: str | None = None
     kafka: str | None = field(default=None, repr=False)
+    kafka_compression: str | None = None
     database_url: str | None = field(default=None, repr=False)
     clickhouse_url: str | None = field(default=None, repr=False)
     url: str | None = None
     key: str | None = field(default=None, repr=False)
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
     host: str = "127.0.0.1"
     port: int = 8700
     grant_keys: str | None = field(default=None, repr=False)
@@ -31,3 +37,8 @@ class Settings:
     alert_secret: str | None = field(default=None, repr=False)
     alert_slack: str | None = field(default=None, repr=False)
     log_level: str = "info"
+
+    @property
+    def tls(self) -> TlsFiles:
+        """For `url` and `alert_webhook`. Only one of them may be private, so the default authorities count too."""
+        return TlsFiles(self.ca_file, self.cert_file, self.key_file, also_trusts_defaults=True)

@@ -7,6 +7,7 @@ get their Secrets filled in, and reach Kafka by SASL over TLS with no more ACLs 
 import asyncio
 import json
 import re
+import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 
@@ -18,12 +19,16 @@ from airlock.adapters.bus.kafka.access import access_to
 from airlock.adapters.bus.kafka.admin import admin_of, replica_counts
 from airlock.adapters.bus.kafka.brokers import brokers_at
 from airlock.adapters.bus.kafka.bus import KafkaBus
+from airlock.adapters.oauth import basic
 from airlock.app import SERVICES
+from airlock.domain.errors import Unavailable
+from airlock.domain.message import Channel, Message
 from airlock.settings import Settings
 from tests.conftest import missing
 from tests.deploy.containers import from_compose, from_pod
 from tests.deploy.manifests import GUIDE, container_of, named, pods, table
 from tests.support import topics
+from tests.support.server import Reply
 from tests.testbed import Missing
 from tests.testbed.certificates import certificate
 from tests.testbed.program import run
@@ -224,6 +229,67 @@ def test_a_failure_to_connect_is_explained_without_the_password(broker, tmp_path
     assert "not valid for 'localhost'" in explained(host="localhost")
     assert explained(mechanism="SCRAM-SHA-256").startswith("it does not offer SCRAM-SHA-256")
     assert explained() == "KafkaConnectionError: no answer"
+
+
+def topics_seen(url):
+    async def listed():
+        async with admin_of(brokers_at(url)) as admin:
+            return await admin.list_topics()
+
+    return asyncio.run(listed())
+
+
+@pytest.mark.long
+def test_oauthbearer_goes_on_when_the_broker_ends_a_session_with_its_token(broker, api):
+    api.answers(lambda _: broker.issuer.answer("airlock", 3_600 if api.requests[1:] else 10))
+    url = broker.url("client", mechanism="OAUTHBEARER", token_url=api.url, scope="kafka", extension_logicalCluster="c")
+    topics.create(broker.bootstrap, ["airlock.tokens.events"], 1)
+
+    async def send_across_the_expiry():
+        bus, message = KafkaBus(Settings(kafka=url)), Message(Channel.EVENTS, "tokens", "key", b"{}")
+        try:
+            await bus.send([message])
+            await asyncio.sleep(max(0, api.requests[0].at + 10.5 - time.monotonic()))
+            await bus.send([message])
+        finally:
+            await bus.stop()
+
+    asyncio.run(send_across_the_expiry())
+
+    assert [each.content for each in api.requests] == [b"grant_type=client_credentials&scope=kafka"] * 2
+    assert api.requests[0].headers["authorization"] == basic("client", PASSWORD)
+    assert len(topics.consume(broker.bootstrap, "airlock.tokens.events", lambda read: read[1:])) == 2
+
+
+def test_a_token_signs_in_and_one_that_is_refused_or_not_issued_is_explained(broker, api):
+    url = broker.url("client", mechanism="OAUTHBEARER", token_url=api.url)
+
+    topics.create(broker.bootstrap, ["airlock.seen.events"], 1)
+
+    api.answers(broker.issuer.answer("airlock"))
+    wait_until(lambda: "airlock.seen.events" in topics_seen(url), "the topic, which only its user may see")
+    api.answers(broker.issuer.answer("airlock", audience="another"))
+    with pytest.raises(Unavailable, match=r"it refused the token for AIRLOCK_KAFKA \(.*invalid_token"):
+        topics_seen(url)
+    api.answers(Reply(status=401))
+    with pytest.raises(Unavailable, match="no token could be had for AIRLOCK_KAFKA: its token_url answered 401"):
+        topics_seen(url)
+
+
+def test_a_client_certificate_for_kafka_is_renewed_without_a_restart(broker, tmp_path):
+    cert, key = certificate(tmp_path, "stranger")
+    brokers = brokers_at(f"ssl://127.0.0.1:{broker.mutual_port}?ca={broker.authority}&cert={cert}&key={key}")
+
+    async def count():
+        async with admin_of(brokers) as admin:
+            return len((await admin.describe_cluster())["brokers"])
+
+    with pytest.raises(Unavailable):
+        asyncio.run(count())
+    for new, old in zip(broker.clients.issue("airlock"), (cert, key), strict=True):
+        old.write_bytes(new.read_bytes())
+
+    assert asyncio.run(count()) == 1
 
 
 def decided(console, dfid, key):

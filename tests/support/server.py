@@ -13,9 +13,9 @@ from tests.testbed.ports import free_port
 
 
 class Server:
-    def __init__(self, *script):
-        self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+    def __init__(self, *script, tls=None):
+        self.port, self.tls = free_port(), tls
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.port}"
         self.requests = []
         self.in_flight = self.most_in_flight = 0
         self.answers(*script)
@@ -60,7 +60,9 @@ class Server:
         app.add_routes([web.route("*", r"/{path:[\s\S]*}", self.respond)])
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=1024, reuse_address=True).start()
+        await web.TCPSite(
+            self._runner, "127.0.0.1", self.port, backlog=1024, reuse_address=True, ssl_context=self.tls
+        ).start()
 
 
 @dataclass
@@ -80,6 +82,8 @@ class Received:
     headers: dict
     content: bytes
     at: float
+    client: str | None = None
+    """The name in its client certificate."""
 
     @property
     def json(self):
@@ -89,12 +93,13 @@ class Received:
 class Api(Server):
     """A tenant's own HTTP API, or its webhook receiver."""
 
-    def __init__(self):
-        super().__init__(Reply())
+    def __init__(self, tls=None):
+        super().__init__(Reply(), tls=tls)
 
     async def respond(self, http):
         headers = {name.lower(): value for name, value in http.headers.items()}
-        request = Received(http.method, http.raw_path, headers, await http.read(), time.monotonic())
+        client = (shown := http.get_extra_info("peercert")) and shown["subject"][0][0][1]
+        request = Received(http.method, http.raw_path, headers, await http.read(), time.monotonic(), client)
         reply = said if isinstance(said := self.next_for(request), Reply) else Reply(said)
         await self.delay(http, reply)
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()

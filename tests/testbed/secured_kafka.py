@@ -9,11 +9,13 @@ from urllib.parse import quote, urlencode
 from aiokafka.conn import create_conn
 from aiokafka.protocol.admin import CreateAclsRequest
 
-from tests.testbed.certificates import certificate
+from tests.testbed.certificates import Authority, certificate
 from tests.testbed.kafka import SHORT_LIVED, LocalKafka, require_jars
 from tests.testbed.ports import free_port
+from tests.testbed.tokens import AUDIENCE, TokenIssuer
 
 PASSWORD = "s3cret:with@odd/signs?"
+_MAY_READ = "org.apache.kafka.sasl.oauthbearer.allowed.urls"
 
 # Their numbers in Kafka's protocol.
 _RESOURCES = {"Topic": 2, "Group": 3}
@@ -23,7 +25,10 @@ _LITERAL, _PREFIXED, _ALLOW = 3, 4, 3
 
 @contextmanager
 def secured_kafka(users):
-    """Each user has PASSWORD, by SCRAM-SHA-512 or PLAIN."""
+    """Each user has PASSWORD, by SCRAM-SHA-512 or PLAIN. OAUTHBEARER takes the tokens of the broker's `issuer`.
+
+    `mutual_port` has no SASL, and asks for a certificate from the authority `clients`.
+    """
     require_jars()
     with TemporaryDirectory(prefix="airlock-kafka-") as folder, SecuredKafka(Path(folder), users) as broker:
         yield broker
@@ -32,12 +37,15 @@ def secured_kafka(users):
 class SecuredKafka(LocalKafka):
     def __init__(self, folder, users):
         self._users = users
-        self._own_port, self.port = free_port(), free_port()
+        self._own_port, self.port, self.mutual_port = free_port(), free_port(), free_port()
+        self.issuer, self.clients = TokenIssuer(folder), Authority(folder, "clients")
         self.authority, key = certificate(folder, "kafka")
         self._keystore = folder / "keystore.pem"
         self._keystore.write_text(key.read_text() + self.authority.read_text())
         scram = [f"--add-scram=SCRAM-SHA-512=[name={user},password={PASSWORD}]" for user in users]
-        super().__init__(folder, self._own_port, SHORT_LIVED, self._secured, scram)
+        super().__init__(
+            folder, self._own_port, [*SHORT_LIVED, f"-D{_MAY_READ}={self.issuer.keys.as_uri()}"], self._secured, scram
+        )
 
     def url(self, user, password=PASSWORD, host="127.0.0.1", **options):
         query = urlencode({"ca": self.authority} | options)
@@ -59,15 +67,24 @@ class SecuredKafka(LocalKafka):
         assert code == 0, message
 
     def _secured(self, usual):
-        listener, modules = f",SASL_SSL://127.0.0.1:{self.port}", "org.apache.kafka.common.security"
+        listener = f",SASL_SSL://127.0.0.1:{self.port},SSL://127.0.0.1:{self.mutual_port}"
+        modules, oauth = "org.apache.kafka.common.security", "listener.name.sasl_ssl.oauthbearer"
         passwords = " ".join(f'user_{user}="{PASSWORD}"' for user in self._users)
         return usual | {
             "listeners": usual["listeners"] + listener,
             "advertised.listeners": usual["advertised.listeners"] + listener,
-            "listener.security.protocol.map": usual["listener.security.protocol.map"] + ",SASL_SSL:SASL_SSL",
+            "listener.security.protocol.map": usual["listener.security.protocol.map"] + ",SASL_SSL:SASL_SSL,SSL:SSL",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self._keystore,
-            "sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN",
+            "sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN,OAUTHBEARER",
+            f"{oauth}.sasl.jaas.config": f"{modules}.oauthbearer.OAuthBearerLoginModule required;",
+            f"{oauth}.sasl.server.callback.handler.class": f"{modules}.oauthbearer.OAuthBearerValidatorCallbackHandler",
+            f"{oauth}.connections.max.reauth.ms": 3_600_000,  # with any limit, a session also ends with its token
+            "sasl.oauthbearer.jwks.endpoint.url": self.issuer.keys.as_uri(),
+            "sasl.oauthbearer.expected.audience": AUDIENCE,
+            "listener.name.ssl.ssl.client.auth": "required",
+            "listener.name.ssl.ssl.truststore.type": "PEM",
+            "listener.name.ssl.ssl.truststore.location": self.clients.file,
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": f"{modules}.plain.PlainLoginModule required {passwords};",
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",

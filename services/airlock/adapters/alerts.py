@@ -11,6 +11,8 @@ from airlock.domain.codec import encode
 from airlock.domain.errors import UsageError
 
 _TIME_LIMIT = 5
+_MAX_BYTES_READ = 1
+"""The start of a body tells a proxy's refusal of the client certificate from a rejection of the alert."""
 _BODY_REJECTED = (400, 413, 422)
 
 
@@ -27,7 +29,11 @@ def post(destination: Destination, alert: Alert) -> DeliveryFailure | None:
     try:
         headers = webhook_headers(alert.id, body, destination.secret.resolve())
         url = http_url(destination.url.resolve())
-        response = send_blocking(HttpRequest("POST", url, headers, body, _TIME_LIMIT, max_bytes=0, tls=destination.tls))
+        response = send_blocking(
+            HttpRequest(
+                "POST", url, headers, body, _TIME_LIMIT, _MAX_BYTES_READ, allow_partial=True, tls=destination.tls
+            )
+        )
     except (UsageError, RequestFailed) as error:
         return DeliveryFailure(str(error))
     if response.is_success:

@@ -12,11 +12,14 @@ of a second to import, so it is imported only when a request is made.
 import asyncio
 import atexit
 import os
+import re
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlsplit
@@ -24,7 +27,7 @@ from urllib.parse import quote, urlsplit
 from yarl import URL
 
 from airlock.adapters.threads import on_own_thread
-from airlock.adapters.tls import refusal, tls_context
+from airlock.adapters.tls import awaits_verdict, refusal, tls_context, was_asked_for_certificate
 from airlock.domain.clock import retry_after
 from airlock.domain.errors import UsageError
 from airlock.domain.tls import TlsFiles
@@ -34,6 +37,12 @@ if TYPE_CHECKING:
 
 _CONNECT_TIMEOUT = 5
 _LONGEST_HEADER = 64 * 1024
+_VERDICT_WITHIN = 1
+_REFUSED = "its server refused the client certificate, or asks for one (cert_file)"
+_NGINX_REFUSAL = re.compile(
+    rb"\A<html>\s*<head><title>400 (No required SSL certificate was sent|(?P<given>The SSL certificate error))</title>"
+)
+"""nginx ends the handshake whatever the certificate, and then gives its own page in place of passing the request on."""
 _LEFT_AS_WRITTEN = "/%?&=:@+,;$!*'()[]|^\\"
 
 
@@ -99,6 +108,8 @@ class HttpClient:
     def __init__(self, keep_alive: float = 1) -> None:
         # Short, because a request's outcome is unknown if the server closes an idle connection just as it is reused.
         self._keep_alive = keep_alive
+        self._silent: set[object] = set()
+        """The servers that accept a client certificate without a sign, so that waiting for one is no use."""
 
     async def send(self, request: HttpRequest) -> HttpResponse:
         """Raises RequestFailed."""
@@ -115,7 +126,7 @@ class HttpClient:
                 allow_redirects=False,
                 proxy=request.proxy,
                 ssl=await _context_for(request),
-                middlewares=[partial(_send_once, request.tls)],
+                middlewares=[partial(_send_once, request.tls, self._silent)],
             )
         except TimeoutError:
             raise _timed_out(request) from None
@@ -128,6 +139,8 @@ class HttpClient:
             except RequestFailed:
                 if not request.allow_partial:
                     raise
+        if response.status in (400, 495, 496) and (page := _NGINX_REFUSAL.search(body, 0, 200)):
+            raise RequestNotSent(_REFUSED if page["given"] else "its server asks for a client certificate (cert_file)")
         headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
         return HttpResponse(response.status, bytes(body), retry_after(response.headers.get("Retry-After")), headers)
 
@@ -140,7 +153,7 @@ class HttpClient:
         import aiohttp
 
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=self._keep_alive, resolver=_resolver()),
+            connector=_connector(self._keep_alive, self._silent),
             cookie_jar=aiohttp.DummyCookieJar(),  # tenants share the pool, and must not share sessions
             headers={"User-Agent": "Airlock"},
             max_line_size=_LONGEST_HEADER,
@@ -158,21 +171,29 @@ def send_blocking(request: HttpRequest) -> HttpResponse:
         response.cancel()  # in case the caller was interrupted
 
 
-def reach(url: str, tls: TlsFiles | None = None) -> None:
-    """Connect to a URL's server, check its certificate, and send no request. Raises RequestNotSent."""
+def reach(url: str, tls: TlsFiles | None = None) -> bool:
+    """Connect to a URL's server, exchange certificates, and send no request. Raises RequestNotSent.
+
+    Returns whether the server asked for a client certificate.
+    """
     parts = URL(url, encoded=True)
     try:
+        context = tls_context(tls).result() if parts.scheme == "https" else None
         with socket.create_connection((parts.raw_host, parts.port or 0), _CONNECT_TIMEOUT) as connection:
-            if parts.scheme == "https":
-                tls_context(tls).result().wrap_socket(connection, server_hostname=parts.raw_host).close()
+            if context is None:
+                return False
+            with context.wrap_socket(connection, server_hostname=parts.raw_host) as secured:
+                secured.settimeout(_VERDICT_WITHIN)
+                with suppress(TimeoutError):
+                    if awaits_verdict(secured) and not secured.recv(1):
+                        raise RequestNotSent(_REFUSED)
+                return was_asked_for_certificate(secured)
     except UsageError as error:
         raise RequestNotSent(str(error)) from None
     except (socket.gaierror, UnicodeError):
         raise RequestNotSent("its host's name is not known") from None
     except OSError as error:
-        raise RequestNotSent(
-            refusal(error, tls) or "its server cannot be reached" + " (TLS failed)" * isinstance(error, ssl.SSLError)
-        ) from None
+        raise _not_connected(error, tls) from None
 
 
 @lru_cache(maxsize=1024)
@@ -203,7 +224,7 @@ def environment_proxy(url: str) -> str | None:
 
 
 async def _send_once(
-    tls: TlsFiles | None, request: "aiohttp.ClientRequest", send: "aiohttp.ClientHandlerType"
+    tls: TlsFiles | None, silent: set[object], request: "aiohttp.ClientRequest", send: "aiohttp.ClientHandlerType"
 ) -> "aiohttp.ClientResponse":
     """aiohttp repeats a GET, PUT or DELETE when it sees one of its own errors, so they are replaced before it does."""
     import aiohttp
@@ -211,13 +232,13 @@ async def _send_once(
     try:
         return await send(request)
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
-        is_tls = isinstance(error, aiohttp.ClientSSLError)
-        raise RequestNotSent(refusal(error, tls) or "its server cannot be reached" + " (TLS failed)" * is_tls) from None
+        raise _not_connected(error.__cause__ or error, tls) from None
     except aiohttp.InvalidURL:
         raise
     except aiohttp.ClientResponseError:
         raise UnreadableResponse("the response is not valid HTTP") from None
     except aiohttp.ClientError as error:
+        silent.discard(request.connection_key)
         if refused := refusal(error, tls):  # TLS 1.3 refuses a client certificate only once the client may write
             raise RequestNotSent(refused) from None
         raise ConnectionLost from None
@@ -239,6 +260,13 @@ async def _read_into(body: bytearray, response: "aiohttp.ClientResponse", reques
         raise ConnectionLost from None
 
 
+def _not_connected(error: BaseException, tls: TlsFiles | None) -> RequestNotSent:
+    if isinstance(error, ConnectionResetError | ssl.SSLEOFError):
+        return RequestNotSent("its server hung up in the handshake; it may want another client certificate (cert_file)")
+    is_tls = isinstance(error, ssl.SSLError)
+    return RequestNotSent(refusal(error, tls) or "its server cannot be reached" + " (TLS failed)" * is_tls)
+
+
 def _timed_out(request: HttpRequest) -> ResponseTimeout:
     return ResponseTimeout(f"it gave no answer within {request.timeout or 0:g} s")
 
@@ -251,6 +279,49 @@ async def _context_for(request: HttpRequest) -> ssl.SSLContext | bool:
         return context.result() if context.done() else await asyncio.wrap_future(context)
     except UsageError as error:
         raise RequestNotSent(str(error)) from None
+
+
+def _connector(keep_alive: float, silent: set[object]) -> "aiohttp.TCPConnector":
+    """Writes no request while a server may still refuse the client certificate.
+
+    A refusal that came later would often look like any lost connection, which leaves an action's outcome unknown.
+    """
+    import aiohttp
+
+    class Connector(aiohttp.TCPConnector):
+        async def connect(self, req: aiohttp.ClientRequest, *arguments: Any, **keywords: Any) -> Any:
+            connection = await super().connect(req, *arguments, **keywords)
+            if connection.closed or not connection.transport:
+                connection.close()
+                raise RequestNotSent("its server hung up before any request" + "; check cert_file" * req.is_ssl())
+            secured = connection.transport.get_extra_info("ssl_object")
+            if awaits_verdict(secured) and req.connection_key not in silent:
+                try:
+                    if not await _has_verdict(
+                        connection, secured, min(_VERDICT_WITHIN, keywords["timeout"].connect / 2)
+                    ):
+                        silent.add(req.connection_key)
+                except BaseException:
+                    connection.close()
+                    raise
+            return connection
+
+    return Connector(limit=0, keepalive_timeout=keep_alive, resolver=_resolver())
+
+
+async def _has_verdict(
+    connection: "aiohttp.connector.Connection", secured: ssl.SSLObject | None, seconds: float
+) -> bool:
+    """Wait for the server to accept the client certificate. Raises RequestNotSent if it hangs up instead."""
+    until, pause = time.monotonic() + seconds, 0.001
+    while not connection.closed:
+        if not awaits_verdict(secured):
+            return True
+        if time.monotonic() >= until:
+            return False
+        await asyncio.sleep(pause := min(2 * pause, 0.02))
+    await asyncio.sleep(0)  # the transport reports its error in the loop's next round
+    raise RequestNotSent(refusal(connection.protocol.exception() if connection.protocol else None) or _REFUSED)
 
 
 class _LookupThreads(ThreadPoolExecutor):

@@ -9,6 +9,7 @@ import stat
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, Self
 
 from airlock.adapters.threads import on_own_thread
 from airlock.contract.secrets import Address
@@ -18,6 +19,7 @@ from airlock.domain.tls import TlsFiles
 VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 _DEFAULTS = TlsFiles()
+_HANDSHAKE, _SESSION_TICKET, _CERTIFICATE_REQUEST = 22, 4, 13
 _REFUSALS = {
     "CERTIFICATE_REQUIRED": "asks for a client certificate (cert_file)",
     "UNKNOWN_CA": "does not trust the authority of the client certificate",
@@ -43,6 +45,40 @@ def tls_context(files: TlsFiles | None = None) -> Future[ssl.SSLContext]:
         context = on_own_thread("tls", _load, files)
         _contexts[files] = (version, context)
     return context
+
+
+class Renewing(ssl.SSLContext):
+    """For a client that keeps one context for good: each of its connections gets the files as they are now."""
+
+    def __new__(cls, files: TlsFiles) -> Self:
+        return super().__new__(cls, ssl.PROTOCOL_TLS_CLIENT)
+
+    def __init__(self, files: TlsFiles) -> None:
+        self._files, self._current = files, tls_context(files).result()
+
+    def wrap_bio(self, *arguments: Any, **keywords: Any) -> ssl.SSLObject:
+        with suppress(UsageError):  # files that are half replaced must not end the client
+            self._current = tls_context(self._files).result()
+        return self._current.wrap_bio(*arguments, **keywords)
+
+
+def awaits_verdict(connection: ssl.SSLObject | ssl.SSLSocket | None) -> bool:
+    """Whether the server has asked for a client certificate, and has not shown yet that it accepts the answer.
+
+    With TLS 1.3 the client's handshake ends before the server has judged it. Most servers then send a session ticket.
+    """
+    return bool(getattr(connection, "awaits_verdict", False) and connection and connection.version() == "TLSv1.3")
+
+
+def was_asked_for_certificate(connection: ssl.SSLSocket) -> bool:
+    return hasattr(connection, "awaits_verdict")
+
+
+def _note(connection: Any, direction: str, version: int, content: int, message: int, data: bytes) -> None:
+    if content == _HANDSHAKE and message == _CERTIFICATE_REQUEST:
+        connection.awaits_verdict = True
+    elif content == _HANDSHAKE and message == _SESSION_TICKET and was_asked_for_certificate(connection):
+        connection.awaits_verdict = False
 
 
 def refusal(error: BaseException | None, files: TlsFiles | None = None) -> str | None:
@@ -92,6 +128,7 @@ def _load(files: TlsFiles) -> ssl.SSLContext:
     """An error quotes a path as it is written, since a variable might hold a key by mistake."""
     paths, context = _paths(files), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate authority may be trusted without its root
+    context._msg_callback = _note  # type: ignore[attr-defined]  # no public hook shows a request for a certificate
     for key, path in paths.items():
         if fault := _unreadable(path):
             raise UsageError(f"its {key}, {getattr(files, key)}, cannot be read: {fault}")

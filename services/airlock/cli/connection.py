@@ -40,7 +40,7 @@ async def connect(settings: Settings, *, creates_state: bool = False) -> AsyncIt
         has_local_key = is_local and (state.folder / "operator.key").exists()
         if not (settings.key or has_local_key):
             raise UsageError(f"{url} needs a key; set AIRLOCK_KEY")
-        client = ConsoleClient(url, settings.key or state.key("operator"), is_local=is_local)
+        client = ConsoleClient(url, settings.key or state.key("operator"), is_local=is_local, tls=settings.tls)
         try:
             yield client
         finally:

@@ -57,10 +57,13 @@ def _share(written: str) -> float:
     return float(written)
 
 
-def _level(written: str) -> str:
-    if written.lower() not in ("debug", "info", "warning", "error"):
-        raise ValueError("use debug, info, warning or error")
-    return written.lower()
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def parse(written: str) -> str:
+        if written.lower() not in choices:
+            raise ValueError(f"use {', '.join(choices[:-1])} or {choices[-1]}")
+        return written.lower()
+
+    return parse
 
 
 # Setting -> what its value is called, how it is read, and what it is for.
@@ -70,9 +73,17 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "state": ("DIR", Path, "The embedded stores and keys (default .airlock)."),
     "url": ("URL", _url, "A running console to ask."),
     "key": ("KEY", str, "The key for the console's API."),
+    "ca_file": ("FILE", str, "A certificate authority to trust for --url and --alert-webhook."),
+    "cert_file": ("FILE", str, "A client certificate to show to them."),
+    "key_file": ("FILE", str, "Its key, if that is not in the same file."),
     "host": ("ADDRESS", str, "Where serve listens (default 127.0.0.1)."),
     "port": ("PORT", _within(0, 65_535), "Its port (default 8700)."),
     "kafka": ("HOST:PORT", str, "Kafka brokers, with commas between them. Start with ssl:// or sasl_ssl:// as needed."),
+    "kafka_compression": (
+        "CODEC",
+        _one_of("zstd", "lz4", "snappy", "gzip", "none"),
+        "zstd, lz4, snappy, gzip or none (default zstd; none for Event Hubs).",
+    ),
     "database_url": ("URL", str, "PostgreSQL, as the store."),
     "clickhouse_url": ("URL", str, "A ClickHouse server, as the log."),
     "grant_keys": ("KEYS", str, "Secrets for grants: the first signs, all verify."),
@@ -88,7 +99,11 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "alert_webhook": ("URL", _url, "Gets every tenant's alerts, signed."),
     "alert_secret": ("KEY", str, "What they are signed with, as whsec_..."),
     "alert_slack": ("URL", _url, "A Slack webhook that gets every tenant's alerts."),
-    "log_level": ("LEVEL", _level, "debug, info, warning or error (default info)."),
+    "log_level": (
+        "LEVEL",
+        _one_of("debug", "info", "warning", "error"),
+        "debug, info, warning or error (default info).",
+    ),
 }
 
 
@@ -152,6 +167,8 @@ def _settings(written: dict[str, str | None]) -> Settings:
                 values[name] = _SETTINGS[name][1](text)
         except ValueError as error:
             raise UsageError(f"{_flag(name)} (AIRLOCK_{name.upper()}): {error}") from None
+    if "key_file" in values and "cert_file" not in values:
+        raise UsageError("--key-file (AIRLOCK_KEY_FILE) is the key of a client certificate; give --cert-file too")
     return Settings(**values)
 
 

@@ -12,6 +12,7 @@ from airlock.console.wire import JSON_LINES, STATUS_CODES, Accepted, ErrorBody
 from airlock.domain.codec import decode, encode
 from airlock.domain.errors import AirlockError, Overloaded, Unavailable, UsageError
 from airlock.domain.flow import Json
+from airlock.domain.tls import TlsFiles
 from airlock.operations.events import submit
 from airlock.operations.operation import Operation
 from airlock.pipeline.intake.stage import Receipt
@@ -26,10 +27,10 @@ _ERRORS = {code: kind for kind, code in STATUS_CODES.items()}
 
 
 class ConsoleClient:
-    def __init__(self, url: str, key: str, *, is_local: bool) -> None:
+    def __init__(self, url: str, key: str, *, is_local: bool, tls: TlsFiles | None = None) -> None:
         if not (key.isascii() and key.isprintable()):
             raise UsageError("AIRLOCK_KEY holds characters that no key has")
-        self._url, self._key, self._http = url, key, HttpClient()
+        self._url, self._key, self._tls, self._http = url, key, tls, HttpClient()
         # Never send requests for a server on this machine through a proxy from the environment.
         self._proxy = None if is_local else environment_proxy(url)
 
@@ -66,7 +67,9 @@ class ConsoleClient:
     ) -> _T:
         url = f"{http_url(self._url).rstrip('/')}/v1{path}?{urlencode(query, doseq=True, errors='replace')}"
         headers = {"Authorization": f"Bearer {self._key}", "Content-Type": content_type}
-        request = HttpRequest(method, url, headers, body, _TIMEOUT, _MAX_BYTES, connect_timeout=120, proxy=self._proxy)
+        request = HttpRequest(
+            method, url, headers, body, _TIMEOUT, _MAX_BYTES, connect_timeout=120, proxy=self._proxy, tls=self._tls
+        )
         try:
             response = await self._http.send(request)
         except RequestFailed as error:

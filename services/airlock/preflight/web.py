@@ -47,18 +47,25 @@ def trials(loaded: Loaded) -> Iterator[Trial]:
 def _webhook(url: Address, secret: Address, tls: TlsFiles | None) -> str:
     if secret.written:
         signer(secret.resolve())
-    http.reach(http.http_url(url.resolve()), tls)
+    _reach(http.http_url(url.resolve()), tls)
     return "its server takes connections; no request was sent"
+
+
+def _reach(url: str, tls: TlsFiles | None) -> None:
+    if http.reach(url, tls) and not (tls and tls.cert_file):
+        raise Unverified("its server asks for a client certificate, and may refuse requests without a cert_file")
 
 
 def _connection(connection: Connection, *, is_read: bool) -> str:
     access = Credentials().access(connection)
     if not is_read:
-        http.reach(access.base_url, access.tls)
+        _reach(access.base_url, access.tls)
         if connection.secrets():
             raise Unverified("its server takes connections; no request was sent, so its credentials were not tried")
         return f"its server takes connections{', and a token was issued' * bool(connection.oauth)}"
-    request = http.HttpRequest("GET", access.url(""), access.headers, None, TIME_LIMIT, 0, tls=access.tls)
+    request = http.HttpRequest(
+        "GET", access.url(""), access.headers, None, TIME_LIMIT, 1, allow_partial=True, tls=access.tls
+    )
     status = http.send_blocking(request).status
     if status == 401:
         raise Unavailable("its server refused the credentials (401)")

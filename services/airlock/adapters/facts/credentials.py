@@ -1,25 +1,22 @@
 """Turns a connection into a request's URL and headers. OAuth tokens are fetched, and kept until they expire."""
 
 import asyncio
-import json
 import re
 import threading
 import time
-from base64 import b64encode
 from collections import defaultdict
 from dataclasses import dataclass, field
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from airlock.adapters.facts.databases import TIME_LIMIT
 from airlock.adapters.fail_fast import growing_pool
-from airlock.adapters.http import HttpRequest, RequestFailed, http_url, send_blocking
+from airlock.adapters.http import http_url
+from airlock.adapters.oauth import Token, basic, fetch_token
 from airlock.contract.cel.scope import Unreachable
 from airlock.contract.tenant_keys.connections import Connection, OAuthClient
 from airlock.domain.errors import UsageError
 from airlock.domain.tls import TlsFiles
 
-_MAX_TOKEN_RESPONSE = 1024 * 1024
-_DEFAULT_LIFETIME = 300
 _FAILURE_CACHED_FOR = 1
 _MEANINGFUL_IN_A_URL = "/%?&=:@+,;$!*'()[]"
 
@@ -72,7 +69,7 @@ class Credentials:
                 raise UsageError("the contract no longer names its connection")
             headers = {name: value.resolve().strip() for name, value in connection.headers}
             if connection.basic:
-                headers["Authorization"] = _basic(*(part.resolve().strip("\r\n") for part in connection.basic))
+                headers["Authorization"] = basic(*(part.resolve().strip("\r\n") for part in connection.basic))
             elif connection.bearer:
                 headers["Authorization"] = f"Bearer {connection.bearer.resolve()}".strip()
             elif connection.oauth:
@@ -105,24 +102,7 @@ class Credentials:
         return token
 
 
-def _fetch_token(client: OAuthClient) -> tuple[str, float]:
-    form = {"grant_type": "client_credentials"} | {key: value.resolve() for key, value in client.asks_for}
-    auth = _basic(client.client_id.resolve().strip(), client.client_secret.resolve().strip())
-    headers = {"Authorization": auth, "Accept": "*/*", "Content-Type": "application/x-www-form-urlencoded"}
-    url, body = http_url(client.token_url.resolve()), urlencode(form).encode()
-    try:
-        response = send_blocking(
-            HttpRequest("POST", url, headers, body, TIME_LIMIT, _MAX_TOKEN_RESPONSE, tls=client.tls)
-        )
-        if not response.is_success:
-            raise UsageError(f"its token_url answered {response.status}")
-        answer = json.loads(response.body)
-        return str(answer["access_token"]), float(answer.get("expires_in") or _DEFAULT_LIFETIME)
-    except RequestFailed as error:
-        raise UsageError(f"its token_url gave no answer ({error})") from None
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise UsageError("its token_url answered with no access_token") from None
-
-
-def _basic(username: str, password: str) -> str:
-    return f"Basic {b64encode(f'{username}:{password}'.encode()).decode()}"
+def _fetch_token(client: OAuthClient) -> Token:
+    identity = client.client_id.resolve().strip(), client.client_secret.resolve().strip()
+    asks_for = {key: value.resolve() for key, value in client.asks_for}
+    return fetch_token(client.token_url.resolve(), identity, asks_for, client.tls, TIME_LIMIT)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from aiokafka.client import AIOKafkaClient
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError, UnknownTopicOrPartitionError, for_code
 from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema, String
 
 from airlock.adapters.bus.kafka.brokers import Brokers
@@ -41,7 +42,12 @@ async def access_to(brokers: Brokers, topics: Collection[str], seconds: int) -> 
     client = AIOKafkaClient(**brokers.for_aiokafka(), request_timeout_ms=1_000 * seconds)
     try:
         await client.bootstrap()
-        response = await client.send(client.get_random_node(), _MetadataRequest(list(topics)))
+        try:
+            response = await client.send(client.get_random_node(), _MetadataRequest(list(topics)))
+        except NotImplementedError:  # how the client says that the broker lacks this version
+            older = MetadataRequest(list(topics), allow_auto_topic_creation=False)
+            response = await client.send(client.get_random_node(), older)
+            return {name: TopicAccess(error, _NOT_TOLD) for error, name, *_ in response.topics}
     except KafkaError as error:
         raise Unavailable(f"Kafka at {brokers} failed: {await brokers.explain(error)}") from None
     finally:

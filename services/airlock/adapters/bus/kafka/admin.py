@@ -9,7 +9,7 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import KafkaError
+from aiokafka.errors import IncompatibleBrokerVersion, KafkaError
 
 from airlock.adapters.bus.kafka import record_batches
 from airlock.adapters.bus.kafka.brokers import Brokers
@@ -62,7 +62,10 @@ async def configs(
     admin: AIOKafkaAdminClient, names: Collection[str], kind: ConfigResourceType = ConfigResourceType.TOPIC
 ) -> dict[str, dict[str, str]]:
     """The settings of each topic or broker. One that this user may not describe is left out."""
-    responses = await admin.describe_configs([ConfigResource(kind, name) for name in names])
+    try:
+        responses = await admin.describe_configs([ConfigResource(kind, name) for name in names])
+    except IncompatibleBrokerVersion:  # some services that speak Kafka's protocol lack the request
+        return {}
     return {
         name: {entry[0]: entry[1] for entry in entries}
         for response in responses

@@ -9,6 +9,7 @@ from airlock.adapters.bus.kafka.brokers import brokers_at
 from airlock.adapters.bus.kafka.consumer import Consumer
 from airlock.adapters.bus.kafka.expiry import ExpiryCheck
 from airlock.adapters.bus.kafka.history import TopicHistory
+from airlock.adapters.bus.kafka.limits import limits_of
 from airlock.adapters.bus.kafka.producer import Producer
 from airlock.adapters.bus.kafka.sources import SourceReaders
 from airlock.adapters.bus.kafka.topics import TopicNames
@@ -23,7 +24,8 @@ class KafkaBus:
         self._brokers = brokers = brokers_at(settings.kafka or "")
         self._topics = topics = TopicNames(settings.topic_prefix)
         self.history = TopicHistory(brokers, topics)
-        self._producer = Producer(brokers, lambda message: topics.name(message.channel, message.tenant))
+        self._limits = limits_of(brokers.hosts, settings.kafka_compression)
+        self._producer = Producer(brokers, self._limits, lambda message: topics.name(message.channel, message.tenant))
         self._expiry = ExpiryCheck(brokers, topics)
         self._outlets: dict[str, Producer] = {}
         self._consumers: dict[Stage, Consumer] = {}
@@ -51,7 +53,9 @@ class KafkaBus:
         if self._topics.is_ours(topic):
             raise NotSent(f"{topic} is one of Airlock's own topics; name another")
         # Each user topic gets its own producer, so that a missing or forbidden one cannot break the pipeline's.
-        outlet = self._outlets.setdefault(topic, Producer(self._brokers, lambda _: topic, may_create=True))
+        outlet = self._outlets.setdefault(
+            topic, Producer(self._brokers, self._limits, lambda _: topic, may_create=True)
+        )
         try:
             await outlet.send([Message(Channel.DECISIONS, "", dfid, value) for dfid, value in records])
         except PartlySent as failure:

@@ -69,7 +69,7 @@ class ConsumerGroup(ConsumerRebalanceListener):  # type: ignore[misc]
         self._brokers, self._on_gap = brokers, on_gap
         self._broker = KafkaBroker(
             brokers.hosts,
-            security=brokers.for_faststream(),
+            **brokers.for_faststream(),
             client_id="airlock",
             consumer_only=True,
             metadata_max_age_ms=refresh * 1_000,
@@ -102,7 +102,7 @@ class ConsumerGroup(ConsumerRebalanceListener):  # type: ignore[misc]
             await self._broker.start()
         except KafkaError as error:
             await self._leave()
-            raise Unavailable(f"Kafka at {self._brokers} failed: {first_line(error)}") from error
+            raise Unavailable(f"Kafka at {self._brokers} failed: {await self._brokers.explain(error)}") from error
         self._is_joined = self._is_trusted = True
 
     def keep_reading(self, read: Callable[[AIOKafkaConsumer], Awaitable[None]]) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from zlib import crc32
 
@@ -15,6 +16,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from airlock.adapters.bus.base import PartlySent
 from airlock.adapters.bus.kafka.brokers import Brokers
+from airlock.adapters.bus.kafka.limits import ProducerLimits, RequestBound, refuses_codec
 from airlock.adapters.failures import is_passing
 from airlock.domain.errors import Unavailable, first_line
 from airlock.domain.message import Channel, Message
@@ -36,9 +38,12 @@ class _SentBatch:
 
 
 class Producer:
-    def __init__(self, brokers: Brokers, topic_of: Callable[[Message], str], *, may_create: bool = False) -> None:
+    def __init__(
+        self, brokers: Brokers, limits: ProducerLimits, topic_of: Callable[[Message], str], *, may_create: bool = False
+    ) -> None:
         """`may_create` lets a broker that creates topics on demand do so. Airlock's own need their settings."""
-        self._brokers = brokers
+        self._brokers, self._limits = brokers, limits
+        self._bound = RequestBound(limits.request_bytes)
         self._topic_of = topic_of
         self._may_create = may_create
         self._client: AIOKafkaProducer | None = None
@@ -59,7 +64,7 @@ class Producer:
                 await _wait_for(client, batches, lambda: client is self._client)
         delivered = {id(message) for batch in batches if not batch.error for message in batch.messages}
         if failed := [message for message in messages if id(message) not in delivered]:
-            failure = _failure(failed, batches)
+            failure = _failure(failed, batches, self._limits.compression)
             # A batch that failed or is still queued can leave an idempotent producer unusable.
             if client is self._client and (failure.unsent or any(each.delivery and each.error for each in batches)):
                 await self.stop()
@@ -83,7 +88,8 @@ class Producer:
             for builder, messages in _filled(client, run):
                 batches.append(batch := _SentBatch(topic, messages, TimeoutError()))
                 try:
-                    batch.delivery = await client.send_batch(builder, topic, partition=partition)
+                    enqueue = partial(client.send_batch, builder, topic, partition=partition)
+                    batch.delivery = await self._bound.send(builder.size(), enqueue)
                 except KafkaError as error:
                     batch.error = error
 
@@ -109,9 +115,9 @@ class Producer:
                     **self._brokers.for_aiokafka(),
                     enable_idempotence=True,
                     acks="all",
-                    compression_type="zstd",
+                    compression_type=None if self._limits.compression == "none" else self._limits.compression,
                     max_batch_size=512 * 1024,
-                    request_timeout_ms=15_000,
+                    request_timeout_ms=1_000 * self._limits.request_timeout,
                 )
                 try:
                     await asyncio.wait_for(client.start(), _SEND_DEADLINE)
@@ -121,7 +127,7 @@ class Producer:
                         why = await self._brokers.explain(error)
                         raise Unavailable(f"Kafka did not take the messages: {why}") from error
                     raise
-                self._client = client
+                self._client, self._bound = client, RequestBound(self._limits.request_bytes)
             return self._client
 
     async def stop(self) -> None:
@@ -168,13 +174,16 @@ async def _wait_for(client: AIOKafkaProducer, batches: list[_SentBatch], is_runn
             del pending[delivery]  # it may yet arrive, so it stays a time-out; the next try finds the topic missing
 
 
-def _failure(failed: list[Message], batches: list[_SentBatch]) -> PartlySent:
+def _failure(failed: list[Message], batches: list[_SentBatch], compression: str) -> PartlySent:
     refused: dict[str, list[Message]] = defaultdict(list)
     passing = "no answer in time"
     for batch in batches:
         if isinstance(batch.error, UnknownTopicOrPartitionError):
             cause = f"Kafka has no topic {batch.topic}; create it or, if it is one of Airlock's, run `airlock migrate`"
             refused[cause] += batch.messages
+        elif compression != "none" and refuses_codec(batch.error):
+            other = "none" if compression == "gzip" else "gzip or none"
+            refused[f"Kafka does not take {compression}; set AIRLOCK_KAFKA_COMPRESSION to {other}"] += batch.messages
         elif batch.error and not is_passing(batch.error):
             refused[f"Kafka refused messages for {batch.topic}: {type(batch.error).__name__}"] += batch.messages
         elif isinstance(batch.error, KafkaError):

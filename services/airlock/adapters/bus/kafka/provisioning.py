@@ -7,7 +7,13 @@ from datetime import timedelta
 
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResourceType
-from aiokafka.errors import InvalidReplicationFactorError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    InvalidConfigurationError,
+    InvalidReplicationFactorError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+    for_code,
+)
 
 from airlock.adapters.bus.kafka.admin import admin_of, configs, replica_counts
 from airlock.adapters.bus.kafka.brokers import Brokers
@@ -17,6 +23,13 @@ from airlock.domain.errors import Unavailable, UsageError
 from airlock.settings import Settings
 
 _REPLICAS = 3
+_ADVICE = {
+    InvalidReplicationFactorError.errno: " Start the brokers, or set --replicas.",
+    **dict.fromkeys(
+        (InvalidConfigurationError.errno, PolicyViolationError.errno),
+        " If the service fixes that setting, create the topics with its own tools, and run this again.",
+    ),
+}
 _LOOKS, _LOOK_EVERY = 100, 0.1
 _RECORDS_AT_ONCE = 2_000
 """A controller writes a record for each topic, setting and partition, and refuses a request of over 10,000."""
@@ -54,8 +67,7 @@ async def create(
         answers = [await admin.create_topics(topics[n : n + at_once]) for n in range(0, len(topics), at_once)]
         for name, code, *why in (each for answer in answers for each in answer.topic_errors):
             if code not in (0, TopicAlreadyExistsError.errno):
-                advice = " Start the brokers, or set --replicas." if code == InvalidReplicationFactorError.errno else ""
-                cause = f"{for_code(code).__name__} {why[0] if why else ''}{advice}"
+                cause = f"{for_code(code).__name__} {why[0] if why else ''}{_ADVICE.get(code, '')}"
                 raise Unavailable(f"Kafka did not create {name}: {cause}")
         # A broker lists a topic a moment after the controller has made it, and a service would not start without it.
         for _ in range(_LOOKS):
