@@ -62,6 +62,11 @@ def may_hide_changes(sql: str) -> bool:
     return _MAY_HIDE_CHANGES.match(_QUOTES_AND_COMMENTS.sub(" ", sql)) is not None
 
 
+def parsed_query(sql: str) -> Any:
+    """Its syntax tree, which callers share and must not change. None when only the database can read it."""
+    return next(iter(_parsed(sql) or ()), None)
+
+
 def tables_of(query: str) -> set[str] | None:
     """The tables that it names, and its WITH parts. None when only the database can read it."""
     from sqlglot import exp

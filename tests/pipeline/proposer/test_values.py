@@ -218,11 +218,22 @@ def test_a_prohibited_column_reaches_no_prompt_even_when_it_is_misspelt(embedded
     assert {("a firm" in each.message, "a secret" in each.message) for each in llm.requests} == {(is_shown, False)}
 
 
+def with_owner(sql, n="1"):
+    bans = {"database": "crm", "sql": "SELECT why FROM bans WHERE n = :n", "with": {"n": n}}
+    return {
+        "settings": {"databases": {"crm": "sqlite:///crm.db"}},
+        "facts": {"owner": {"database": "crm", "sql": sql}, "bans": bans},
+        "values": VALUES | {"prohibited": ["facts.owner.card"]},
+    }
+
+
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
         ({"values": VALUES | {"then": [{"action": "tender_again"}]}}, "declines: true"),
         ({"max_age": "1d"}, "no shorter than max_age"),
+        (with_owner("SELECT name, card FROM owners WHERE card = 'x'"), "prohibited, and this query uses card"),
+        (with_owner("SELECT * FROM owners", n="facts.owner.card"), "prohibited, so nothing may read it"),
     ],
 )
 def test_terms_that_would_not_bind_or_could_not_be_met_are_refused(embedded, llm, changes, complaint):

@@ -9,6 +9,7 @@ import pydantic
 from airlock.contract.agent_keys.evidence import CompiledEvidence
 from airlock.contract.agent_keys.facts import Fact
 from airlock.contract.agent_keys.judgment import JudgmentSpec
+from airlock.contract.agent_keys.prohibited_columns import leaks
 from airlock.contract.cel.expression import Expression
 from airlock.contract.fields import ANYTHING, Field, object_of
 from airlock.contract.files.document import Diagnostics, Place
@@ -169,6 +170,8 @@ class ValueCompiler:
         for path in symbols.prohibited:
             for name in (name for name in (*spec.criteria, *spec.vetoes) if _normalised(name) == _normalised(path[-1])):
                 symbols.refuse((*_PLACE, "criteria", name), f"{'.'.join(path)} is prohibited, so it cannot be a reason")
+        for place, message in leaks(self.facts):
+            symbols.refuse(place, message)
         scores = [-1 if each.min_score is None else each.min_score for each in spec.then]
         if scores != sorted(set(scores), reverse=True):
             symbols.refuse((*_PLACE, "then"), "put the highest min_score first, and the one that declines last")
