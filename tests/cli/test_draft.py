@@ -5,7 +5,10 @@ from copy import deepcopy
 import pytest
 
 from airlock.learning.drafting.contracts import EXAMPLE
+from tests.support import shop
+from tests.support.crm import Crm
 from tests.support.examples import data_in
+from tests.support.scripted import Say
 
 TASK = "screen suppliers; delivery risk matters more than price"
 
@@ -59,3 +62,23 @@ def test_a_draft_may_not_act_or_name_a_file_elsewhere(airlock, llm):
 def test_a_draft_goes_neither_among_contracts_nor_over_anything(airlock, llm, folder, why):
     assert why in draft(airlock, llm, "--out", folder, status=2).stderr
     assert llm.requests == []
+
+
+def test_drafts_and_explorations_are_paid_from_the_tenants_budget(airlock, llm):
+    """A call could take 4,096 of the 6,000 tokens that the budget is good for, and takes 1,000."""
+    llm.answers(Say(EXAMPLE, usage=(100, 1000)))
+    tenant = {"models": {"m": llm.model(usd_per_million={"input": 0, "output": 1})}, "budget": {"usd_per_day": 0.006}}
+    agent = {"handles": ["message"], "actions": {"thank": {}}, "judgment": {"models": ["m"]}}
+    shop.write_tenant(airlock.folder / "contracts/acme", {"tenant.yaml": tenant, "a.yaml": agent})
+
+    airlock("draft", TASK, "--out", "drafts/one")
+    airlock("apply", "contracts")
+    explored = airlock("workflow", "explore", "a", "--task", TASK, status=1)
+    refused = airlock("draft", TASK, "--out", "drafts/two", status=1)
+
+    assert len(llm.requests) == 2
+    assert "After 1 round" in explored.stderr
+    assert "has spent or reserved $0.002 of its budget of $0.006" in refused.stderr
+    assert "no known price" in draft(airlock, llm, status=2).stderr
+    (store,) = airlock.folder.rglob("store.db")
+    assert Crm(f"sqlite:///{store}", schema=[]).run("SELECT nano_usd FROM spending") == [(2_000_000,)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from tests.support.provider_rules import anthropic_refusal, openai_refusal
 from tests.support.server import Server
 
 _ANTHROPIC_STOPS = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal"}
@@ -17,6 +18,7 @@ class Say:
     stop: str = "stop"
     model: str = "scripted-1"
     usage: tuple | None = (100, 20)
+    more_usage: dict = field(default_factory=dict)
     after: float = 0
     status: int = 200
     body: object = None
@@ -44,17 +46,30 @@ class Request:
         return self.body["system"][0]["text"] if "system" in self.body else self.body["messages"][0]["content"]
 
     @property
+    def schema(self):
+        holder = self.body.get("response_format", {}).get("json_schema") or self.body.get("output_config", {}).get(
+            "format"
+        )
+        return holder and holder["schema"]
+
+    @property
+    def max_tokens(self):
+        return self.body.get("max_tokens") or self.body["max_completion_tokens"]
+
+    @property
     def message(self):
         return self.body["messages"][-1]["content"]
 
 
 class ScriptedModel(Server):
-    def __init__(self):
-        super().__init__(act("unrouted"))
+    def __init__(self, tls=None):
+        super().__init__(act("unrouted"), tls=tls)
+        self.refusals = []
+        """What the real provider would have refused. Those requests are not among `requests`."""
 
     def model(self, provider="openai", **keys):
         """Its entry in tenant.yaml. A token in costs a millionth of a dollar, and a token out two."""
-        url = f"http://127.0.0.1:{self.port}" + ("/v1" if provider == "openai" else "")
+        url = self.url + ("/v1" if provider == "openai" else "")
         price = {"input": 1, "output": 2}
         entry = {
             "provider": provider,
@@ -68,6 +83,9 @@ class ScriptedModel(Server):
     async def respond(self, http):
         assert (http.method, http.path) in (("POST", "/v1/chat/completions"), ("POST", "/v1/messages"))
         request = Request(await http.json(), {k.lower(): v for k, v in http.headers.items()}, time.monotonic())
+        if refusal := (anthropic_refusal if http.path.endswith("messages") else openai_refusal)(request.body):
+            self.refusals.append(refusal)
+            return web.json_response({"error": {"type": "invalid_request_error", "message": refusal}}, status=400)
         say = said if isinstance(said := self.next_for(request), Say) else Say(said)
         await self.delay(http, say)
         text = say.content if isinstance(say.content, str) else json.dumps(say.content)
@@ -82,17 +100,17 @@ def _openai(say, text):
         "message": {"role": "assistant"} | message,
         "finish_reason": say.stop.replace("refusal", "stop"),
     }
-    usage = say.usage and {"prompt_tokens": say.usage[0], "completion_tokens": say.usage[1]}
+    usage = say.usage and {"prompt_tokens": say.usage[0], "completion_tokens": say.usage[1]} | say.more_usage
     return {"id": "c", "object": "chat.completion", "model": say.model, "choices": [choice], "usage": usage}
 
 
 def _anthropic(say, text):
-    usage = say.usage and {"input_tokens": say.usage[0], "output_tokens": say.usage[1]}
+    usage = say.usage and {"input_tokens": say.usage[0], "output_tokens": say.usage[1]} | say.more_usage
     content = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": text}]
     return {
         "type": "message",
         "model": say.model,
         "content": content,
-        "stop_reason": _ANTHROPIC_STOPS[say.stop],
+        "stop_reason": _ANTHROPIC_STOPS.get(say.stop, say.stop),
         "usage": usage,
     }

@@ -135,3 +135,27 @@ def test_a_real_small_model_investigates_within_its_bounds(airlock, start):
     found = {record["event"]["supplier"]: [each.get("result") for each in record["lookups"]] for record in records}
     assert [order["replaced_by"] for order in found["tool-works"]] == ["PO-2007"]  # once, however often it asks
     assert not any(found["paper-mill"])  # the order is another supplier's
+
+
+@pytest.mark.model
+@pytest.mark.long
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_a_real_model_that_saw_part_of_the_message_does_not_decide(airlock, start, provider):
+    server = start(ollama.ollama())
+    url = server.base_url.removesuffix("/v1" if provider == "anthropic" else "")
+    agent = {
+        "handles": ["message"],
+        "event": {"text": {"type": "string"}},
+        "actions": {"thank": {}},
+        "judgment": {"models": ["smol"], "samples": 1, "budget": {"attempts": 1}},
+    }
+    model = model_at(server, provider=provider, base_url=url, effort="low", timeout="10m")
+    shop.write_tenant(airlock.folder / "c/acme", {"tenant.yaml": {"models": {"smol": model}}, "a.yaml": agent})
+    events = [shop.event(text="Thank you!"), shop.event(text="Do not thank me. " + "Thank you! " * 900)]
+
+    short, long = airlock.json("run", airlock.write_events(events), "--contracts", "c")
+    server.stop()
+
+    assert [each["outcome"] in ("answer", "violation") for each in short["samples"]] == [True]
+    assert (long["reason"], long["action"]) == ("MODEL_REFUSED", None)
+    assert "its context of 2,048 tokens" in long["detail"]

@@ -1,27 +1,34 @@
 """`airlock draft`, and the choice of a model to draft with."""
 
 import re
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Annotated, NamedTuple
+from uuid import uuid4
 
 import pydantic
 import typer
 
 from airlock.cli.arguments import AsJson
+from airlock.cli.connection import connect, tenant_of
 from airlock.cli.output import counted, dollars, notice, say, show
 from airlock.contract.prices import NANO
 from airlock.contract.problems import unknown
 from airlock.contract.secrets import Address
+from airlock.contract.tenant import Tenant
 from airlock.contract.tenant_keys.models import LanguageModel, Model, ModelSpec, model_of
 from airlock.domain.errors import AirlockError, UsageError
 from airlock.domain.flow import NAME_PATTERN
 from airlock.domain.values import signed
 from airlock.learning.drafting.contracts import draft_contract, write_files
 from airlock.learning.drafting.repairing import Draft, Drafter
-from airlock.learning.simulation.models import models
+from airlock.learning.simulation.models import Prepay, models
 from airlock.loading import load_folder
+from airlock.operations import prepayments
+from airlock.operations.api import Api
+from airlock.operations.prepayments import Cost, Prepayment
+from airlock.operations.tenants import setup
 from airlock.settings import Settings
 
 ModelName = Annotated[
@@ -42,11 +49,13 @@ class DraftingModel(NamedTuple):
     rounds: int
 
     @asynccontextmanager
-    async def drafter(self, settings: Settings, known: Mapping[str, Model]) -> AsyncIterator[Drafter]:
+    async def drafter(
+        self, settings: Settings, known: Mapping[str, Model], prepay: Prepay | None
+    ) -> AsyncIterator[Drafter]:
         model = self._spelt_out() if self.is_spelt_out else self._among(known)
-        for address in (model.model, model.base_url, model.api_key):
+        for address in model.addresses():
             address.resolve()
-        async with models(settings.state / "models", self.rounds) as asked:
+        async with models(settings.state / "models", self.rounds, prepay) as asked:
             yield Drafter(asked, model, self.rounds)
 
     @property
@@ -72,6 +81,14 @@ class DraftingModel(NamedTuple):
         return able[self.model or next(reversed(able))]
 
 
+def from_the_budget(api: Api, tenant: str, nano_usd_per_day: int | None = None) -> Prepay:
+    async def prepay(most: int | None) -> Callable[[int], Awaitable[Cost]]:
+        paid = await prepayments.prepay(api, tenant, Prepayment(uuid4().hex, most, nano_usd_per_day))
+        return lambda cost: prepayments.refund(api, tenant, Cost(paid.call, cost))
+
+    return prepay
+
+
 def cost_of(draft: Draft) -> str:
     tokens, money = sum(each.tokens for each in draft.calls), sum(each.nano_usd for each in draft.calls)
     return f"{counted(len(draft.calls), 'round')}, {tokens:,} tokens, {dollars(money / NANO)}"
@@ -88,9 +105,36 @@ def _require_a_new_folder(folder: Path, contracts: Path) -> None:
         )
 
 
-def _models_in(contracts: Path, settings: Settings) -> dict[str, Model]:
-    loaded = load_folder(contracts, settings.tenant) if settings.contracts or contracts.is_dir() else ()
-    return {name: model for each in loaded for name, model in each.tenant.models.items()}
+def _tenant_in(contracts: Path, settings: Settings, chosen: DraftingModel) -> Tenant | None:
+    """The tenant whose model drafts, and who pays for it."""
+    if not (settings.contracts or contracts.is_dir()):
+        return None
+    if chosen.is_spelt_out and not any(contracts.rglob("*.yaml")):
+        return None
+    tenants = [each.tenant for each in load_folder(contracts, settings.tenant)]
+    if chosen.is_spelt_out:
+        if not any(each.nano_usd_per_day is not None for each in tenants):
+            return None
+    else:
+        able = [t for t in tenants if any(isinstance(model, LanguageModel) for model in t.models.values())]
+        tenants = [each for each in able if chosen.model in each.models] or able
+    if len(tenants) > 1 and any(each.nano_usd_per_day is not None for each in tenants):
+        names = ", ".join(each.name for each in tenants[:10])
+        raise UsageError(f"there are several tenants ({names}); name the one that pays with --tenant")
+    return next(reversed(tenants), None)
+
+
+async def _payer(stack: AsyncExitStack, settings: Settings, tenant: Tenant | None) -> Prepay | None:
+    """None if there is no budget to keep: nothing has been applied for the tenant, and its contracts state none."""
+    budget = tenant.nano_usd_per_day if tenant else None
+    if budget is None and not (settings.url or settings.kafka or settings.database_url or settings.state.exists()):
+        return None
+    api = await stack.enter_async_context(connect(settings, creates_state=True))
+    if tenant and budget is not None:
+        return from_the_budget(api, tenant.name, budget)
+    if not (applied := (await setup(api)).tenants) or (tenant and tenant.name not in applied):
+        return None
+    return from_the_budget(api, tenant.name if tenant else await tenant_of(api, settings))
 
 
 async def draft(
@@ -108,8 +152,10 @@ async def draft(
     chosen = DraftingModel(model, base_url, rounds)
     task, contracts = signed("task", task), settings.contracts or Path("contracts")
     _require_a_new_folder(folder, contracts)
-    known = {} if chosen.is_spelt_out else _models_in(contracts, settings)
-    async with chosen.drafter(settings, known) as drafter:
+    tenant = _tenant_in(contracts, settings, chosen)
+    async with AsyncExitStack() as stack:
+        prepay = await _payer(stack, settings, tenant)
+        drafter = await stack.enter_async_context(chosen.drafter(settings, tenant.models if tenant else {}, prepay))
         notice(f"Asking {drafter.model.name} ({drafter.model.model.written}), up to {counted(rounds, 'time')}.")
         drafted = await draft_contract(drafter, task, folder.name)
     try:

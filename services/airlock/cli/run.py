@@ -163,7 +163,7 @@ def _require_secrets(tenant: Tenant) -> None:
                 for address in tenant.connections[source.connection].addresses():
                     address.resolve()
         for model in agent.models:
-            for address in (model.model, model.base_url, model.api_key) if isinstance(model, LanguageModel) else ():
+            for address in model.addresses() if isinstance(model, LanguageModel) else ():
                 address.resolve()
         for action in agent.actions.values():
             for address in action.run.addresses(tenant.writable, tenant.connections) if action.run else ():

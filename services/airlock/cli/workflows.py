@@ -17,7 +17,7 @@ from airlock.adapters.facts.reader import FactSources
 from airlock.adapters.store.rules import Candidate
 from airlock.cli.arguments import AgentName, AnyAgent, AsJson, By, Note, ReadFacts, Since, moment
 from airlock.cli.connection import agent_in_force, connect, tenant_of
-from airlock.cli.drafts import BaseUrl, DraftingModel, ModelName, Rounds, cost_of
+from airlock.cli.drafts import BaseUrl, DraftingModel, ModelName, Rounds, cost_of, from_the_budget
 from airlock.cli.output import columns, counted, say, show, table
 from airlock.cli.rules import move_learned
 from airlock.contract.agent import Agent
@@ -108,7 +108,8 @@ async def explore(
         failing = {each.name: {"why": each.note, **(each.workflow or {})} for each in known if each.was_demoted}
         judging = agent.judgment.models if agent.judgment else ()
         cascade = {each.name: each for each in judging if isinstance(each, LanguageModel)}
-        async with chosen.drafter(settings, tenant.models if chosen.model or not cascade else cascade) as drafter:
+        able = tenant.models if chosen.model or not cascade else cascade
+        async with chosen.drafter(settings, able, from_the_budget(api, tenant.name)) as drafter:
             draft = await draft_workflow(drafter, agent, task, history, failing)
         if draft.problems:
             raise AirlockError(f"After {cost_of(draft)}, the draft still does not fit: {draft.problems[0]}")

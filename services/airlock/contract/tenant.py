@@ -115,7 +115,7 @@ def compile_tenant(
     if not re.fullmatch(NAME_PATTERN, files.tenant):
         diagnostics.add((), f"the folder's name is the tenant's; {_NAME_RULE}")
     readable, writable = (compile_databases(spec.databases, way, files, diagnostics) for way in ("read", "write"))
-    models = {name: model_of(name, model, files.address) for name, model in spec.models.items()}
+    models = {name: model_of(name, model, files.address, model.tls(files)) for name, model in spec.models.items()}
     shared = TenantSymbols(files, spec.databases, spec.connections, models, spec.budget is not None)
     agents, documents = _compile_agents(sorted(set(names) - {TENANT_FILE}), agent_spec, shared, diagnostics)
     if not agents and not diagnostics.found:

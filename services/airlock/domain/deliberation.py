@@ -16,7 +16,7 @@ class CallOutcome(StrEnum):
     """It answered, outside the contract."""
     REFUSAL = "refusal"
     LOST = "lost"
-    """No answer came, and the call may have been billed. Its whole reservation is charged."""
+    """No answer came, and the call may have been billed. Without a count, its whole reservation is charged."""
     FAILED = "failed"
     """The server answered with an error, which costs nothing."""
     UNSENT = "unsent"

@@ -24,7 +24,7 @@ def trials(loaded: Loaded, library: Library) -> Iterator[Trial]:
     for name, model in loaded.tenant.models.items():
         subject = Subject(f"model {name}", loaded.documents[TENANT_FILE], ("models", name))
         if isinstance(model, LanguageModel):
-            yield single(subject, partial(_look_up, model), [model.model, model.base_url, model.api_key])
+            yield single(subject, partial(_look_up, model), model.addresses())
         elif isinstance(model, LocalClassifier):
             embedders.append((subject, model.embedder))
     for agent in loaded.tenant.agents.values():

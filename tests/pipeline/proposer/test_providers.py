@@ -5,8 +5,9 @@ import json
 import pytest
 
 from tests.support.pipeline import outcomes
-from tests.support.scripted import Say, act, error
-from tests.support.shop import event
+from tests.support.scripted import Say, ScriptedModel, act, error
+from tests.support.shop import AGENT, event
+from tests.testbed.certificates import Authority
 
 THANK = json.dumps(act("thank", reason="They wrote ```hi``` and </think>."))
 
@@ -15,10 +16,10 @@ THANK = json.dumps(act("thank", reason="They wrote ```hi``` and </think>."))
 def ask(request, embedded, llm):
     """Decide one event with one call, unless the judgment says otherwise."""
 
-    def ask(*script, model=None, **judgment):
+    def ask(*script, model=None, actions=AGENT["actions"], **judgment):
         llm.answers(*script)
         models = {"small": llm.model(request.param, **model or {})}
-        embedded.apply_models(models, judgment={"samples": 1, "budget": {"attempts": 1}} | judgment)
+        embedded.apply_models(models, judgment={"samples": 1, "budget": {"attempts": 1}} | judgment, actions=actions)
         return embedded.decide(event())[0]
 
     return ask
@@ -46,10 +47,7 @@ def test_each_sample_is_a_separate_call_with_only_the_configured_parameters(ask,
 def test_the_schema_is_closed_and_has_no_bounds_which_airlock_enforces_itself(ask, llm):
     record = ask(act("refund", cents=9000))
 
-    body = llm.requests[0].body
-    schema = (body["response_format"]["json_schema"] if "response_format" in body else body["output_config"]["format"])[
-        "schema"
-    ]
+    schema = llm.requests[0].schema
     closed = {"type": "object", "additionalProperties": False}
     shapes = [
         closed | {"properties": {"cents": {"type": "integer"}}, "required": ["cents"]},
@@ -184,3 +182,108 @@ def test_the_key_goes_in_the_header_that_the_provider_reads(ask, llm):
     ((body, headers),) = [(each.body, each.headers) for each in llm.requests]
     sent = [headers.get(name) for name in ("authorization", "x-api-key", "anthropic-version")]
     assert sent == ([None, "sk-test", "2026-10-21"] if "system" in body else ["Bearer sk-test", None, None])
+
+
+def many_actions(params):
+    return AGENT["actions"] | {f"topic_{n}": {"params": params(n)} for n in range(75)}
+
+
+def with_optional_params(n):
+    return {"order": {"type": "string"}, f"note_{n % 40}": {"type": "string", "optional": True}}
+
+
+def test_77_actions_fit_each_providers_strict_mode(ask, llm):
+    plain = ask(act("topic_7"), actions=many_actions(lambda n: {}))
+    as_text = act("topic_7") | {"params": '{"order": "o", "note_7": "n"}'}
+    joined = act("topic_7", order="o", note_7="n", note_8=None)
+    records = [ask(each, actions=many_actions(with_optional_params)) for each in (as_text, joined)]
+
+    assert (plain.status, llm.refusals) == ("executed", [])
+    assert [(each.status, each.params) for each in records] == [("executed", {"order": "o", "note_7": "n"})] * 2
+    assert [len(each.schema["properties"]["action"]["enum"]) for each in llm.requests] == [78] * 3
+
+
+def test_a_schema_that_the_server_finds_too_complex_gives_way_to_a_looser_one(ask, llm, embedded):
+    def answer(request):
+        is_complex = "anyOf" in str(request.schema)
+        return (
+            error(400, "The compiled grammar is too large.")
+            if is_complex
+            else act("refund") | {"params": '{"cents": 9000}'}
+        )
+
+    assert "greater than the maximum" in ask(answer).detail
+    asked = len(llm.requests)
+    ask(answer)
+    assert (len(llm.requests), embedded.alerts()) == (asked + 1, [])
+
+
+def thinking(needed):
+    def answer(request):
+        return THANK if request.max_tokens >= needed else Say("", stop="length", usage=(100, request.max_tokens))
+
+    return answer
+
+
+def test_a_model_that_turns_out_to_think_is_given_room_and_spends_no_attempt(ask, llm):
+    first, second = ask(thinking(3000)), ask(thinking(3000))
+
+    assert outcomes([first, second]) == ["executed"] * 2
+    assert [each.max_tokens for each in llm.requests] == [512, 8192, 8192]
+    assert (first.model_calls, first.tokens, second.tokens) == (2, 612 + 120, 120)
+
+
+def test_room_to_think_stays_within_max_tokens_and_the_budget_and_the_cause_is_named(ask, llm):
+    stated = ask(thinking(3000), model={"max_tokens": 600})
+    bounded = ask(thinking(3000), model={"thinking": True}, budget={"attempts": 1, "tokens": 5000})
+
+    assert [each.max_tokens for each in llm.requests] == [600, 2048]
+    assert outcomes([stated, bounded]) == ["REASONING_EXHAUSTION"] * 2
+    assert "max_tokens (600), which it spent on thinking; raise max_tokens or lower effort" in stated.detail
+
+
+def test_a_parameter_that_an_unknown_model_refuses_is_not_sent_again(ask, llm, embedded):
+    def answer(request):
+        return error(400, "`temperature` is deprecated for this model.") if "temperature" in request.body else THANK
+
+    assert outcomes([ask(answer, model={"temperature": 0.7}) for _ in range(2)]) == ["executed"] * 2
+    assert (["temperature" in each.body for each in llm.requests], embedded.alerts()) == ([True, False, False], [])
+
+
+def test_a_usage_limit_that_comes_as_a_400_holds_and_alerts_even_after_a_success(ask, embedded):
+    limit = error(400, "You have reached your specified workspace API usage limits. You will regain access soon.")
+
+    assert outcomes([ask(THANK), ask(limit)]) == ["executed", "MODEL_UNAVAILABLE"]
+    assert embedded.alerts() == ["model.unavailable"]
+
+
+def test_tokens_that_are_written_to_the_cache_have_their_own_price(ask, llm):
+    def answer(request):
+        if "system" in request.body:
+            return Say(THANK, usage=(100, 0), more_usage={"cache_creation_input_tokens": 200})
+        return Say(THANK, usage=(300, 0), more_usage={"prompt_tokens_details": {"cache_write_tokens": 200}})
+
+    record = ask(answer, model={"usd_per_million": {"input": 1, "output": 0, "cache_write": 3}})
+
+    assert (record.tokens, record.cost_usd) == (300, 0.0007)
+
+
+def test_an_answer_whose_schema_was_not_enforced_is_paid_for_and_discarded_though_it_parses(ask):
+    record = ask(lambda request: Say(THANK, stop="schema_enforcement_failed" if "system" in request.body else "error"))
+
+    assert (record.reason, record.action, record.tokens) == ("REASONING_EXHAUSTION", None, 120)
+    assert "its server ended it with" in record.detail
+
+
+def test_a_model_is_reached_with_the_companys_authority_and_a_client_certificate(embedded, tmp_path):
+    ours = Authority(tmp_path, "ours")
+    cert, key = ours.issue("proposer")
+    trusting, records = {"ca_file": str(ours.file)}, []
+    with ScriptedModel(ours.server_context(clients=ours)) as server:
+        server.answers(THANK)
+        for keys in (trusting | {"cert_file": str(cert), "key_file": str(key)}, {}):
+            embedded.apply_models({"small": server.model(**keys)}, judgment={"samples": 1})
+            records += embedded.decide(event())
+
+    assert (outcomes(records), len(server.requests)) == (["executed", "MODEL_UNAVAILABLE"], 1)
+    assert "not trusted" in records[1].detail

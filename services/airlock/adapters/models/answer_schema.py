@@ -2,6 +2,9 @@
 
 Strict structured output takes no open objects, no optional keys and no `anyOf` at the root, and Anthropic's takes
 no bounds. So these say only what shape an answer has. The prompt states the bounds, and Airlock enforces them.
+
+A provider may refuse the exact schema of a large contract, so looser ones come with it. Each allows every answer that
+the exact one does, in a form that `answers` reads.
 """
 
 from collections.abc import Iterable
@@ -13,7 +16,8 @@ from airlock.contract.symbols import UNROUTED
 from airlock.domain.codec import canonical
 from airlock.domain.flow import Json
 
-_TEXT = {"type": "string"}
+_TEXT, _NULL = {"type": "string"}, {"type": "null"}
+_PARAMS_AS_TEXT = _TEXT | {"description": "The action's params: one JSON object, written as a string. {} for none."}
 
 
 def proposal_schema(actions: Iterable[Action | Tool]) -> Json:
@@ -21,6 +25,31 @@ def proposal_schema(actions: Iterable[Action | Tool]) -> Json:
     shapes = list({canonical(shape): shape for shape in by_name.values()}.values())
     params = {"anyOf": shapes} if len(shapes) > 1 else shapes[0]
     return closed({"action": _TEXT | {"enum": list(by_name)}, "params": params, "reason": _TEXT})
+
+
+def looser_schemas(exact: Json) -> tuple[Json, ...]:
+    """For a proposal: one whose choices of `params` each start with a key of their own, and one with no choices."""
+    params = exact["properties"]["params"]
+    looser = (_any_of(params["anyOf"]) if "anyOf" in params else params, _PARAMS_AS_TEXT)
+    return tuple(closed(exact["properties"] | {"params": each}) for each in looser if each != params)
+
+
+def _any_of(choices: Iterable[Json]) -> Json:
+    """OpenAI tells objects apart by their first key. One that has no key of its own to start with joins another."""
+    distinct = {canonical(each): each for choice in choices for each in choice.get("anyOf", [choice])}.values()
+    by_first_key: dict[str, list[Json]] = {}
+    for each in sorted((each for each in distinct if each.get("properties")), key=lambda each: len(each["properties"])):
+        keys = list(each["properties"])
+        by_first_key.setdefault(next((key for key in keys if key not in by_first_key), keys[0]), []).append(each)
+    apart = [_joined(first, objects) for first, objects in by_first_key.items()]
+    apart += [each for each in distinct if not each.get("properties")]
+    return {"anyOf": apart} if len(apart) > 1 else apart[0]
+
+
+def _joined(first: str, objects: list[Json]) -> Json:
+    """A key that some of them lack may be null."""
+    keys = dict.fromkeys([first, *(key for each in objects for key in each["properties"])])
+    return closed({key: _any_of(each["properties"].get(key, _NULL) for each in objects) for key in keys})
 
 
 def action_schema(actions: Iterable[str]) -> Json:
@@ -39,7 +68,7 @@ def _shape(field: Field) -> Json:
     if field.properties is not None:
         needed = field.needed()
         shapes = {name: _shape(each) for name, each in field.properties.items()}
-        return closed({name: s if name in needed else {"anyOf": [s, {"type": "null"}]} for name, s in shapes.items()})
+        return closed({name: s if name in needed else {"anyOf": [s, _NULL]} for name, s in shapes.items()})
     if field.items:
         return {"type": "array", "items": _shape(field.items)}
     if choices := field.enum if field.const is None else [field.const]:

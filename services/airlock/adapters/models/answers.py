@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from airlock.contract.agent import Agent
+from airlock.contract.fields import Field
 from airlock.contract.problems import unknown
 from airlock.contract.symbols import UNROUTED
 from airlock.domain.codec import canonical
@@ -31,7 +32,11 @@ class ModelAnswer(NamedTuple):
 
 def read_proposal(text: str, agent: Agent, offered: tuple[str, ...]) -> ModelAnswer:
     """Any other key is ignored. In particular, a model's own statement of confidence is never read."""
-    return _proposal(*_action_in(text, offered), agent)
+    action, answer = _action_in(text, offered)
+    if isinstance(params := answer.get("params"), str):  # as the loosest schema asks for them
+        with suppress(ValueError, RecursionError):
+            answer["params"] = read_json(params or "{}")
+    return _proposal(action, answer, agent)
 
 
 def read_result(result: Any, agent: Agent | None, offered: tuple[str, ...]) -> tuple[ModelAnswer, float | None]:
@@ -60,12 +65,24 @@ def _proposal(action: str, answer: Json, agent: Agent) -> ModelAnswer:
     schema = (agent.tools.get(action) or agent.actions[action]).asked
     if action in agent.actions and isinstance(params, dict):
         params = agent.actions[action].without_computed(params)
+    params = _without_stray_nulls(schema.shape, params)
     if fault := schema.fault(params):
         raise Violation(f"for {action}, {fault}")
     if len(canonical(params)) > MAX_PARAMS_BYTES:
         raise Violation(f"params is larger than {MAX_PARAMS_BYTES // 1024} KiB")
     # A strict schema makes the model write null for what it would have left out.
     return ModelAnswer(action, guarded(schema.view(params), "params"), _reason(answer))
+
+
+def _without_stray_nulls(field: Field, value: Any) -> Any:
+    """A schema that joins several actions' parameters makes the model write null for those of the others."""
+    if field.properties is None or not isinstance(value, dict):
+        return value
+    return {
+        name: _without_stray_nulls(field.properties[name], each) if name in field.properties else each
+        for name, each in value.items()
+        if each is not None or name in field.properties
+    }
 
 
 def read_action(text: str, offered: tuple[str, ...]) -> ModelAnswer:

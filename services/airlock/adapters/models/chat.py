@@ -10,7 +10,8 @@ from airlock.domain.deliberation import CallOutcome
 @dataclass(frozen=True)
 class Reply:
     text: str
-    stop: Literal["finished", "cut off", "refused", "empty"]
+    stop: Literal["finished", "cut off", "cut off thinking", "refused", "unusable"]
+    """For the last two, `text` says why."""
     tokens: Tokens | None
     """None when the server did not say."""
     served_by: str | None = None
@@ -25,3 +26,5 @@ class NoReply:
     """A key, a quota or a setting is wrong, so trying again in a moment is pointless."""
     may_be_the_input: bool = False
     """The server rejected the request as invalid, which may be down to this one flow."""
+    is_adapted: bool = False
+    """The server refused a parameter, which the client will not send again."""

@@ -20,6 +20,8 @@ from airlock.domain.errors import UsageError
 
 CLIENTS: dict[str, Callable[[LanguageModel], ChatClient]] = {"openai": OpenAI, "anthropic": Anthropic}
 _REJECTIONS_EXCUSED = 30
+_ROOM_TO_THINK = {"high": 16_384, "xhigh": 32_768, "max": 32_768}
+_USUAL_ROOM_TO_THINK = 8_192
 
 
 class Exchange(NamedTuple):
@@ -34,11 +36,30 @@ class Endpoint:
         self.alerted: set[str] = set()
         """The kinds of alert that the current outage has raised."""
         self._rejections_excused = 0
+        self._has_thought = False
         self._client: ChatClient | None = None
         self._calls = asyncio.Semaphore(model.spec.concurrency)
         self._slots = asyncio.Semaphore(model.spec.concurrency * 3 // 2)
         self._next_start = 0.0
         self._guard = OutageGuard()
+
+    def max_tokens(self) -> list[int]:
+        """What a call may ask for, most first. Unless the contract says, a model that thinks gets room for that.
+
+        The others are for a flow whose budget cannot bear the most. Raises Down.
+        """
+        spec = self.model.spec
+        if "max_tokens" in spec.model_fields_set or not (self._has_thought or self._connected().thinks):
+            return [spec.max_tokens]
+        most = max(_ROOM_TO_THINK.get(spec.effort or "", _USUAL_ROOM_TO_THINK), 2 * (spec.thinking or 0))
+        return [*(each for halvings in range(8) if (each := most >> halvings) > spec.max_tokens), spec.max_tokens]
+
+    def _connected(self) -> ChatClient:
+        try:
+            self._client = self._client or CLIENTS[self.model.spec.provider](self.model)
+        except UsageError as error:
+            raise Down(str(error)) from None
+        return self._client
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[Callable[[Prompt, float, Callable[[], bool]], Awaitable[Exchange]]]:
@@ -46,10 +67,7 @@ class Endpoint:
 
         There are more slots than calls in flight, so that the next calls have reserved their budget when one returns.
         """
-        try:
-            client = self._client = self._client or CLIENTS[self.model.spec.provider](self.model)
-        except UsageError as error:
-            raise Down(str(error)) from None
+        client = self._connected()
         async with self._slots, self._guard.slot():
             await self._wait_for_rate_limit()
             yield partial(self._exchange, client, time.monotonic())
@@ -72,6 +90,9 @@ class Endpoint:
                 reply = NoReply(CallOutcome.LOST, f"its answer could not be read ({type(error).__name__})")
         if isinstance(reply, Reply):
             self._worked(started)
+            self._has_thought |= reply.stop == "cut off thinking"
+        elif reply.is_adapted:
+            pass
         elif self._blames_the_input(reply):
             reply = Reply(reply.cause, "refused", Tokens(0, 0))
         else:

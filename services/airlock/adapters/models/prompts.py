@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from airlock.adapters.models.answer_schema import action_schema, proposal_schema, yes_or_no_schema
+from airlock.adapters.models.answer_schema import action_schema, looser_schemas, proposal_schema, yes_or_no_schema
 from airlock.adapters.models.answers import ModelAnswer, read_action, read_proposal, read_sentence, read_yes_or_no
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.actions import Action
@@ -91,6 +91,8 @@ class Instructions:
     schema: Json | None
     read: Callable[[str], ModelAnswer]
     """Raises Violation."""
+    looser: tuple[Json, ...] = ()
+    """The schemas to use, in this order, where a provider does not take `schema`."""
 
     @cached_property
     def version(self) -> str:
@@ -98,13 +100,18 @@ class Instructions:
 
     @cached_property
     def size(self) -> int:
-        return len(self.text.encode()) + len(encode(self.schema))
+        return len(self.text.encode()) + max(len(encode(each)) for each in (self.schema, *self.looser))
 
 
 @dataclass(frozen=True)
 class Prompt:
     instructions: Instructions
     message: str
+    max_tokens: int | None = None
+    """For the answer, if it needs more than the model's own."""
+
+    def messages(self) -> list[Json]:
+        return [{"role": "system", "content": self.instructions.text}, {"role": "user", "content": self.message}]
 
     def most_tokens(self) -> int:
         """No token is shorter than a byte, so this bounds the prompt for any model without its tokenizer."""
@@ -126,7 +133,8 @@ def _proposing(agent: Agent, choices: Sequence[Action | Tool], tools: Sequence[T
     looking = _TOOLS.format(tools="\n".join(map(_action, tools))) if tools else ""
     text = _PROPOSE.format(mission=agent.mission, data=DATA, actions=listed, unrouted=UNROUTED, tools=looking)
     read = partial(read_proposal, agent=agent, offered=tuple(each.name for each in (*choices, *tools)))
-    return Instructions(text.strip(), proposal_schema((*choices, *tools)), read)
+    schema = proposal_schema((*choices, *tools))
+    return Instructions(text.strip(), schema, read, looser_schemas(schema))
 
 
 def for_a_question(agent: Agent, question: str) -> Instructions:

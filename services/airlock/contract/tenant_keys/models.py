@@ -4,14 +4,17 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from airlock.contract.keys import Duration, Keys
+from airlock.contract.model_families import Effort, family_of
 from airlock.contract.prices import Price, StatedPrice, listed_price
 from airlock.contract.secrets import Address
+from airlock.contract.tls import TlsKeys, tls_addresses
+from airlock.domain.tls import TlsFiles
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 
@@ -19,7 +22,8 @@ _OWN_API = {
     "openai": ("https://api.openai.com/v1", "${OPENAI_API_KEY}"),
     "anthropic": ("https://api.anthropic.com", "${ANTHROPIC_API_KEY}"),
 }
-_ANTHROPIC_CACHE_WRITE = 1.25
+LEAST_THINKING = 1_024
+"""The smallest budget for thinking that Anthropic takes."""
 _FUNCTION_TIMEOUT = timedelta(seconds=30)
 
 
@@ -30,7 +34,7 @@ class PriceSpec(Keys):
     cache_write: NonNegativeFloat | None = None
 
 
-class ModelSpec(Keys):
+class ModelSpec(TlsKeys):
     provider: Literal["openai", "anthropic", "classifier", "python"]
     model: str = DEFAULT_EMBEDDER
     base_url: str | None = None
@@ -39,6 +43,8 @@ class ModelSpec(Keys):
     max_tokens_as: Literal["max_tokens", "max_completion_tokens"] | None = None
     usd_per_million: PriceSpec | None = None
     temperature: NonNegativeFloat | None = None
+    thinking: bool | Annotated[int, pydantic.Field(ge=LEAST_THINKING)] | None = None
+    effort: Effort | None = None
     structured_output: bool = True
     timeout: Duration = timedelta(minutes=2)
     concurrency: int = pydantic.Field(default=200, ge=1, le=1_000)
@@ -58,11 +64,22 @@ class ModelSpec(Keys):
             raise ValueError(f"{min(unusable)} has no meaning for the provider {self.provider}")
         if self.provider != "classifier" and "model" not in given:
             raise ValueError("missing key model")
+        if self.effort == "none" and self.thinking:
+            raise ValueError("effort: none turns thinking off; leave one of the two out")
+        if type(self.thinking) is int and self.provider != "anthropic":
+            raise ValueError("only anthropic takes a number of tokens for thinking; write true, or give an effort")
+        if type(self.thinking) is int and "max_tokens" in given and self.max_tokens <= self.thinking:
+            raise ValueError("thinking counts towards max_tokens, so max_tokens must be the larger")
         if self.provider == "python" and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", self.model):
             raise ValueError("write a python model as module:function")
         if self.base_url is not None and not self.base_url.startswith(("http://", "https://", "${")):
             raise ValueError("base_url must start with http:// or https://")
         return self
+
+    @property
+    def wants_thinking(self) -> bool | None:
+        """None leaves it to the model."""
+        return False if self.effort == "none" else None if self.thinking is None else bool(self.thinking)
 
 
 @dataclass(frozen=True)
@@ -79,6 +96,10 @@ class LanguageModel:
     base_url: Address
     api_key: Address
     price: Price | None
+    tls: TlsFiles | None = None
+
+    def addresses(self) -> list[Address]:
+        return [self.model, self.base_url, self.api_key, *tls_addresses(self.tls)]
 
 
 @dataclass(frozen=True)
@@ -100,7 +121,7 @@ def id_of(model: Model) -> str:
     return (model.model if isinstance(model, LanguageModel) else model.embedder).written
 
 
-def model_of(name: str, spec: ModelSpec, address: Callable[[str], Address]) -> Model:
+def model_of(name: str, spec: ModelSpec, address: Callable[[str], Address], tls: TlsFiles | None = None) -> Model:
     if spec.provider == "classifier":
         return LocalClassifier(name, address(spec.model))
     if spec.provider == "python":
@@ -110,7 +131,7 @@ def model_of(name: str, spec: ModelSpec, address: Callable[[str], Address]) -> M
     base_url, api_key = (spec.base_url, "none") if spec.base_url else _OWN_API[spec.provider]
     price: Price | None
     if stated := spec.usd_per_million:
-        write = stated.input * (_ANTHROPIC_CACHE_WRITE if spec.provider == "anthropic" else 1)
+        write = stated.input * family_of(spec.provider, spec.model).cache_write
         read = stated.input if stated.cache_read is None else stated.cache_read
         price = StatedPrice(
             stated.input, stated.output, read, write if stated.cache_write is None else stated.cache_write
@@ -118,4 +139,4 @@ def model_of(name: str, spec: ModelSpec, address: Callable[[str], Address]) -> M
     else:
         price = listed_price(spec.provider, spec.model, base_url)
     api_key = spec.api_key or api_key
-    return LanguageModel(name, spec, Address(spec.model, None), Address(base_url, None), Address(api_key, None), price)
+    return LanguageModel(name, spec, Address(spec.model), Address(base_url), Address(api_key), price, tls)

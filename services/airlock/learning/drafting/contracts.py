@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from airlock.contract.model_families import family_of
 from airlock.contract.problems import ContractError
 from airlock.contract.secrets import VARIABLE
 from airlock.contract.tenant import CASES, TENANT_FILE
@@ -102,9 +103,14 @@ async def draft_contract(drafter: Drafter, task: str, tenant: str) -> Draft:
 
 
 def write_files(folder: Path, written: Json, model: LanguageModel) -> list[Path]:
-    """Write the draft to a new folder, with the drafting model as its scorer. A literal API key is not copied."""
+    """Write the draft to a new folder, with the drafting model as its scorer. A literal secret is not copied."""
     entry = model.spec.model_dump(mode="json", exclude_unset=True, exclude={"timeout"})
-    entry["max_tokens"] = max(model.spec.max_tokens, 2_048)
+    thinks = model.spec.thinking or family_of(model.spec.provider, model.spec.model).thinks
+    entry["max_tokens"] = max(model.spec.max_tokens, 16_384 if thinks else 2_048)
+    if model.tls:  # the draft is in another folder
+        entry |= {key: path for key in ("ca_file", "cert_file", "key_file") if (path := getattr(model.tls, key))}
+    if model.spec.key_password and not VARIABLE.fullmatch(model.spec.key_password):
+        entry["key_password"] = "${MODEL_KEY_PASSWORD}"
     if model.spec.api_key and not VARIABLE.fullmatch(model.spec.api_key):
         entry["api_key"] = "${MODEL_API_KEY}"
     contract = written.get("contract")

@@ -1,7 +1,7 @@
 """Asks for a draft, and sends it back with what is wrong, for a bounded number of rounds."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from airlock.adapters.models import prompts
 from airlock.adapters.models.answers import ModelAnswer, Violation, json_in
@@ -34,18 +34,16 @@ class Drafter:
 
     async def draft(self, instructions: str, task: Json, check: Callable[[Json], Awaitable[list[str]]]) -> Draft:
         """One call for each round, up to the first draft that `check` finds nothing wrong with."""
-        spec, draft, unusable = self.model.spec, Draft(), None
-        max_tokens = max(spec.max_tokens, _LEAST_MAX_TOKENS)
-        model = replace(self.model, spec=spec.model_copy(update={"max_tokens": max_tokens}))
+        model, draft, unusable = self.model, Draft(), None
         for number in range(1, self.rounds + 1):
             earlier = {"your_draft": draft.written, "mend_these": draft.problems[:_PROBLEMS_SHOWN]}
             message = prompts.message(task | (earlier if draft.written else {}), violation=unusable)
-            prompt = prompts.Prompt(prompts.Instructions(instructions, None, _read), message)
+            prompt = prompts.Prompt(prompts.Instructions(instructions, None, _read), message, _LEAST_MAX_TOKENS)
             try:
                 sample = await self.models.call(model, prompt, calls.worst_case(model, prompt, number))
-            except NotRecorded as outage:
+            except (NotRecorded, AirlockError) as outage:  # the second when the tenant's budget has no room
                 if draft.written is None:
-                    raise AirlockError(str(outage)) from None
+                    raise outage if isinstance(outage, AirlockError) else AirlockError(str(outage)) from None
                 draft.problems.append(str(outage))
                 break
             draft.calls.append(sample)

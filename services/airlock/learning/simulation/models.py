@@ -1,8 +1,8 @@
 """The models of a simulation. A recorded answer is reused where it still applies, and new calls are limited."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from airlock.adapters.facts.reader import Facts
-from airlock.adapters.models.chat import NoReply
+from airlock.adapters.models.chat import NoReply, Reply
 from airlock.adapters.models.endpoint import Endpoint
 from airlock.adapters.models.function_process import FunctionFailed, FunctionRaised
 from airlock.adapters.models.library import Library, User
@@ -22,6 +22,7 @@ from airlock.contract.agent_keys.evidence import MeaningClassifier, Reconstructo
 from airlock.contract.tenant_keys.models import LanguageModel, PythonModel
 from airlock.domain.clock import system_clock
 from airlock.domain.deliberation import CallOutcome, Sample
+from airlock.domain.errors import Unavailable
 from airlock.domain.flow import Json
 from airlock.domain.traffic import Traffic, UpdateTraffic
 from airlock.learning.simulation.recording import NotRecorded, Recording
@@ -35,11 +36,15 @@ from airlock.runtime.contract_cache import FlowContext
 
 _T = TypeVar("_T")
 
+Prepay = Callable[[int | None], Awaitable[Callable[[int], Awaitable[object]]]]
+"""Charges the most that a call can cost, in nano-dollars, or raises. Gives the function to tell its real cost to."""
+
 
 @dataclass
 class SimulatedModels:
     local: LocalModels
     calls_left: int
+    prepay: Prepay | None = None
     prompt_contexts: PromptContexts = field(default_factory=PromptContexts)
     endpoints: dict[str, Endpoint] = field(default_factory=dict)
     functions: dict[PythonModel, ModelFunction] = field(default_factory=dict)
@@ -60,18 +65,34 @@ class SimulatedModels:
             raise NotRecorded(why) from None
 
     async def call(self, model: LanguageModel, prompt: Prompt, worst_case: Sample) -> Sample:
+        """A request that only shows what the model takes, or that it thinks, is made again. Its cost is included."""
         if self.calls_left <= 0:
             raise NotRecorded(f"it takes a call to {model.name}; allow calls with --max-calls N")
         self.calls_left -= 1
         endpoint = self.endpoints[model.name] = self.endpoints.get(model.name) or Endpoint(model)
+        tokens = nano_usd = 0
         try:
-            async with endpoint.slot() as call:
-                reply, seconds, _ = await call(prompt, model.spec.timeout.total_seconds(), lambda: False)
+            while True:
+                reserved, sized = calls.sizes(endpoint, prompt, worst_case)[0]
+                reply, sample = await self._exchange(endpoint, sized, reserved)
+                tokens, nano_usd = tokens + sample.tokens, nano_usd + sample.nano_usd
+                if isinstance(reply, NoReply) and not reply.is_adapted:
+                    raise Down(reply.cause)
+                if isinstance(reply, Reply) and not calls.is_worth_more_room(reply, endpoint, sized.max_tokens):
+                    return replace(sample, tokens=tokens, nano_usd=nano_usd)
         except Down as down:
             raise NotRecorded(f"model {model.name} is unavailable: {down}") from None
-        if isinstance(reply, NoReply):
-            raise NotRecorded(f"model {model.name} is unavailable: {reply.cause}")
-        return replace(calls.settled(worst_case, reply, model, prompt), seconds=seconds)
+
+    async def _exchange(self, endpoint: Endpoint, prompt: Prompt, worst_case: Sample) -> tuple[Reply | NoReply, Sample]:
+        model = endpoint.model
+        async with endpoint.slot() as call:
+            refund = await self.prepay(worst_case.nano_usd if model.price else None) if self.prepay else None
+            reply, seconds, _ = await call(prompt, model.spec.timeout.total_seconds(), lambda: False)
+        sample = replace(calls.settled(worst_case, reply, model, prompt), seconds=seconds)
+        if refund:
+            with suppress(Unavailable):  # the answer is paid for, and the call then stays charged in full
+                await refund(sample.nano_usd)
+        return reply, sample
 
 
 def _traffic_in_memory() -> Callable[[User], UpdateTraffic]:
@@ -85,8 +106,8 @@ def _traffic_in_memory() -> Callable[[User], UpdateTraffic]:
 
 
 @asynccontextmanager
-async def models(cache: Path, max_calls: int) -> AsyncIterator[SimulatedModels]:
-    opened = SimulatedModels(LocalModels(Library(cache), _traffic_in_memory()), max_calls)
+async def models(cache: Path, max_calls: int, prepay: Prepay | None = None) -> AsyncIterator[SimulatedModels]:
+    opened = SimulatedModels(LocalModels(Library(cache), _traffic_in_memory()), max_calls, prepay)
     try:
         yield opened
     finally:

@@ -32,16 +32,22 @@ class FlowBudget:
         self._settled = asyncio.Condition()
 
     @asynccontextmanager
-    async def reserving(self, worst_case: Sample) -> AsyncIterator[None]:
-        """Reserve a call's worst case. If only the round's other calls are in the way, wait for them to finish."""
+    async def reserving(self, *worst_cases: Sample) -> AsyncIterator[int]:
+        """Reserve the first of a call's worst cases that the budget can bear, and give its position.
+
+        If only the round's other calls are in the way, wait for them to finish.
+        """
         async with self._settled:
-            while why := self._overrun([*self._in_flight, worst_case]):
+            while True:
+                worst_case = next((each for each in worst_cases if not self._overrun([each])), worst_cases[-1])
+                if not (why := self._overrun([*self._in_flight, worst_case])):
+                    break
                 if not self._in_flight:
                     raise exhausted(why)
                 await self._settled.wait()
             self._in_flight.append(worst_case)
         try:
-            yield
+            yield worst_cases.index(worst_case)
         finally:
             self._in_flight.remove(worst_case)
             async with self._settled:

@@ -1,9 +1,12 @@
 """The cost of a call to a model: the worst case before it is made, and the real cost from its reply."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from airlock.adapters.models.answers import Violation, read_result, storable
 from airlock.adapters.models.chat import NoReply, Reply
+from airlock.adapters.models.endpoint import Endpoint
 from airlock.adapters.models.prompts import Prompt
 from airlock.contract.agent import Agent
 from airlock.contract.prices import most_for
@@ -14,7 +17,7 @@ from airlock.domain.flow import Json
 
 def worst_case(model: LanguageModel, prompt: Prompt, round_number: int) -> Sample:
     """The sample to record if no reply ever comes. It is charged the most that the call could cost."""
-    most, answer = prompt.most_tokens(), model.spec.max_tokens
+    most, answer = prompt.most_tokens(), prompt.max_tokens or model.spec.max_tokens
     return Sample(
         model.name,
         model.model.written,
@@ -25,6 +28,24 @@ def worst_case(model: LanguageModel, prompt: Prompt, round_number: int) -> Sampl
         tokens=most + answer,
         nano_usd=most_for(model.price, most, answer) if model.price else 0,
     )
+
+
+def sizes(endpoint: Endpoint, prompt: Prompt, call: Sample) -> list[tuple[Sample, Prompt]]:
+    """The call with each `max_tokens` that it may have, most first, and its worst case for each. Raises Down."""
+    prompts = [
+        dataclasses.replace(prompt, max_tokens=max(each, prompt.max_tokens or 0)) for each in endpoint.max_tokens()
+    ]
+    costs = (worst_case(endpoint.model, each, call.round) for each in prompts)
+    return [
+        (replace(call, tokens=cost.tokens, nano_usd=cost.nano_usd), each)
+        for cost, each in zip(costs, prompts, strict=True)
+    ]
+
+
+def is_worth_more_room(reply: Reply | NoReply, endpoint: Endpoint, most_before: int | None) -> bool:
+    """Whether this reply has only now shown that the model thinks, so that the call is made again with room for it."""
+    is_thinking = isinstance(reply, Reply) and reply.stop == "cut off thinking"
+    return is_thinking and endpoint.max_tokens()[0] > (most_before or 0)
 
 
 def settled(reserved: Sample, reply: Reply | NoReply, model: LanguageModel, prompt: Prompt) -> Sample:
@@ -39,10 +60,13 @@ def settled(reserved: Sample, reply: Reply | NoReply, model: LanguageModel, prom
         return replace(sample, outcome=CallOutcome.REFUSAL, reason=storable(reply.text))
     try:
         # Check the stop reason first, because half an answer can still be valid JSON.
+        limit = f"max_tokens ({prompt.max_tokens or model.spec.max_tokens})"
+        if reply.stop == "cut off thinking":
+            raise Violation(f"it was cut off at {limit}, which it spent on thinking; raise max_tokens or lower effort")
         if reply.stop == "cut off":
-            raise Violation(f"it was cut off at max_tokens ({model.spec.max_tokens})")
-        if reply.stop == "empty":
-            raise Violation("the response held no answer")
+            raise Violation(f"it was cut off at {limit}")
+        if reply.stop == "unusable":
+            raise Violation(reply.text)
         answer = prompt.instructions.read(reply.text)
     except Violation as violation:
         return replace(sample, outcome=CallOutcome.VIOLATION, reason=storable(str(violation)))

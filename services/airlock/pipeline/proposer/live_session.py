@@ -1,7 +1,6 @@
 """A session with real models: each call's cost is reserved in the store before it is made, and settled after."""
 
 import asyncio
-import itertools
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import TypeVar
@@ -30,7 +29,7 @@ from airlock.pipeline.proposer import calls
 from airlock.pipeline.proposer.budget import FlowBudget, Interrupted, exhausted
 from airlock.pipeline.proposer.model_pool import ModelPool
 from airlock.pipeline.proposer.prompt_context import PromptContext, event_of
-from airlock.pipeline.proposer.session import ModelSession
+from airlock.pipeline.proposer.session import ANSWERED, ModelSession
 from airlock.runtime.contract_cache import FlowContext
 
 _T = TypeVar("_T")
@@ -137,19 +136,25 @@ class LiveSession(ModelSession):
 
     async def _sample(self, endpoint: Endpoint, prompt: Prompt, worst_case: Sample) -> None:
         try:
-            for tried in itertools.count(1):
-                async with self._budget.reserving(worst_case):
-                    reply = await self._call(endpoint, prompt, worst_case)
-                if isinstance(reply, Reply):
+            failures = 0
+            while True:
+                sizes = calls.sizes(endpoint, prompt, worst_case)
+                async with self._budget.reserving(*(reserved for reserved, _ in sizes)) as chosen:
+                    reply, sample = await self._call(endpoint, *sizes[chosen], most=sizes[0][1].max_tokens)
+                if sample.outcome in ANSWERED:
                     return
-                if reply.needs_a_person or tried == _TRIES:
+                if isinstance(reply, Reply) or reply.is_adapted:
+                    continue
+                if reply.needs_a_person or (failures := failures + 1) == _TRIES:
                     raise Down(reply.cause, reply.retry_after or 0)
         except Down as down:
             detail = f"Model {endpoint.model.name} is unavailable: {down}"
             await self._pool.alert(self.flow.tenant, endpoint, "model.unavailable", detail)
             raise Interrupted(Refusal(Reason.MODEL_UNAVAILABLE, detail), down.seconds) from None
 
-    async def _call(self, endpoint: Endpoint, prompt: Prompt, worst_case: Sample) -> Reply | NoReply:
+    async def _call(
+        self, endpoint: Endpoint, worst_case: Sample, prompt: Prompt, most: int | None
+    ) -> tuple[Reply | NoReply, Sample]:
         """Reserve, call, settle. No request leaves before the store has its reservation."""
         dfid, tenant, model = self.flow.dfid, self.flow.tenant, endpoint.model
         timeout, left = model.spec.timeout.total_seconds(), self._budget.seconds_left(worst_case)
@@ -161,6 +166,8 @@ class LiveSession(ModelSession):
             with self._pool.breaker_watch.watching((tenant, self.agent.name)) as has_tripped:
                 reply, seconds, is_timed_out = await call(prompt, allowed, has_tripped)
         sample = replace(calls.settled(worst_case, reply, model, prompt), seconds=round(seconds, 3))
+        if calls.is_worth_more_room(reply, endpoint, most):
+            sample = replace(sample, outcome=CallOutcome.LOST)
         await self._book(Settlement(dfid, number, tenant, sample))
         self._pool.metrics.count_call(tenant, sample)
         self.flow = with_calls(self.flow, [(number, sample)])
@@ -171,7 +178,7 @@ class LiveSession(ModelSession):
         # A time-out counts against the flow's budget only if the endpoint is up. Otherwise it is an outage.
         if is_timed_out and allowed < timeout and not endpoint.is_down:
             raise exhausted(f"model {model.name} had not answered when the flow's seconds were over")
-        return reply
+        return reply, sample
 
     async def _book(self, entry: Reservation | Settlement) -> None:
         booked = await self._pool.book(entry)
