@@ -6,6 +6,7 @@ A program that cannot be had is no failure here: the tests that need it say so.
 import argparse
 import shutil
 import subprocess
+import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,11 +15,12 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from tests.testbed import TOOLS, Missing, containers, kafka, kubernetes, ollama, postgres, prometheus
+from tests.testbed import TOOLS, Missing, containers, debezium, kafka, kubernetes, ollama, postgres, prometheus
 from tests.testbed.ports import free_port
 from tests.testbed.program import run
 
 POM = Path(__file__).with_name("pom.xml")
+_MAVEN = threading.Lock()  # two at once would download the same plug-ins into one local repository
 MODEL_FILES = ["config.json", "generation_config.json", "model.safetensors", "*token*.json"]
 
 
@@ -30,9 +32,19 @@ def fetch_kafka():
     if not shutil.which("mvn"):
         raise Missing("Kafka: install Maven, which fetches the jars")
     kafka.FETCHED.unlink(missing_ok=True)
-    copy = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={kafka.JARS}"]
-    _fill("Kafka", kafka.JARS, ["mvn", "--batch-mode", "--quiet", "--file", POM, *copy])
+    _copy_jars("Kafka", POM, kafka.JARS)
     shutil.copyfile(POM, kafka.FETCHED)
+
+
+def fetch_debezium():
+    with suppress(Missing):
+        debezium.require_jars()
+        return
+    if not (shutil.which("javac") and shutil.which("mvn")):
+        raise Missing("Debezium: install a JDK, 17 or later, and Maven")
+    _copy_jars("Debezium", debezium.SOURCE / "pom.xml", debezium.JARS)
+    run(["javac", "-cp", debezium.JARS / "*", "-d", debezium.JARS, debezium.SOURCE / "Capture.java"])
+    debezium.FETCHED.write_bytes(debezium.version())
 
 
 def fetch_postgres():
@@ -98,6 +110,12 @@ def _create_model(folder):
         run([program, "create", ollama.MODEL], seconds=300, cwd=source, env=server.env)
 
 
+def _copy_jars(name, pom, folder):
+    copy = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={folder}"]
+    with _MAVEN:
+        _fill(name, folder, ["mvn", "--batch-mode", "--quiet", "--file", pom, *copy])
+
+
 def _install(name, prefix, *packages):
     if not shutil.which("micromamba"):
         raise Missing(f"{name}: install it, or install micromamba, which fetches it")
@@ -120,7 +138,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--local", action="store_true", help="fetch even if a Docker engine answers")
     local = parser.parse_args().local or not containers.engine_answers()
-    fetches = [fetch_ollama, fetch_prometheus, fetch_kubernetes, fetch_kafka, *([fetch_postgres] if local else [])]
+    fetches = [fetch_ollama, fetch_prometheus, fetch_kubernetes, fetch_kafka, fetch_debezium]
+    fetches += [fetch_postgres] if local else []
     TOOLS.mkdir(exist_ok=True)
     with FileLock(TOOLS / "fetch.lock", timeout=1800), ThreadPoolExecutor() as pool:
         for fetched in [pool.submit(fetch) for fetch in fetches]:

@@ -53,6 +53,8 @@ class Message(Struct, frozen=True, gc=False):
     origin: Origin | None = None
     native: bytes | None = None
     """The body translated into Airlock's own format, for a record that has an origin."""
+    digest: str | None = None
+    """By which a copy of that event is known, where its format does not go by the translated data."""
     decoded: Record | None = None
     """The decoded form of a decision record in `body`, which saves parsing it within the same process."""
     fault: str | None = None

@@ -11,16 +11,9 @@ from airlock.adapters.bus.base import Source
 from airlock.domain.errors import Unavailable
 from airlock.domain.flow import Origin
 from airlock.domain.message import Channel, Message
-from airlock.pipeline.intake.stage import arrive
-from tests.support.server import Reply
-from tests.support.shop import as_bytes
+from tests.support.server import Api, Reply
+from tests.testbed.certificates import Authority
 
-AGENT = {
-    "handles": ["message", "orders.created", "orders.updated"],
-    "event": {"amount": {"type": "number"}},
-    "actions": {"thank": {}},
-    **dict.fromkeys(("facts", "rules", "evidence")),
-}
 PLAIN = {"format": "json", "type": "message", "id": "id"}
 DECIMAL = {"field": "amount", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
 MONEY = {
@@ -33,27 +26,6 @@ ORDER = {
     "name": "Order",
     "fields": [{"name": "id", "type": "long"}, {"name": "total", "type": "Money"}],
 }
-
-
-@pytest.fixture
-def read(embedded, api):
-    def read(source, *records, headers=None, timestamp=None):
-        settings = {
-            "sources": {"s": {"topic": "t", "start": "now"} | source},
-            "connections": {"registry": {"base_url": api.url}},
-        }
-        embedded.apply(settings=settings, **AGENT)
-        sent = (
-            Message(Channel.EVENTS, "acme", "", as_bytes(each), timestamp, origin=Origin("s", headers or {}))
-            for each in records
-        )
-        feed = Source("acme", "s", "t", embedded.now(), source.get("tenant_header"))
-        translated = (next(iter(embedded.app.intake.translator.of_a_source(feed, [each])), None) for each in sent)
-        return [
-            each and arrive(embedded.app.contract_cache.tenant("acme"), each, embedded.now()) for each in translated
-        ]
-
-    return read
 
 
 def change(amount, op="c", lsn=1, **more):
@@ -177,15 +149,39 @@ def test_framed_json_and_avro_are_read_where_the_source_says_so_and_are_dead_and
         dead, ("not Avro of schema 42", "longer than Avro", "no schema 1", "does not start with"), strict=True
     ):
         assert cause in arrival.refusal.detail
-    assert ("Confluent-framed" in undeclared.refusal.detail, undeclared.raw, len(api.requests)) == (True, avro, 4)
+    assert ("Confluent-framed" in undeclared.refusal.detail, undeclared.raw) == (True, avro)
+    assert [each.path for each in api.requests if each.path != "/schemas/ids/1"] == list(registry)
 
 
-@pytest.mark.parametrize("status", [403, 500, 503])
-def test_a_registry_that_is_down_makes_no_dead_letters(read, api, status):
-    api.answers(Reply({}, status))
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *(Reply({}, status) for status in (403, 500, 503)),
+        *(Reply(body, 404) for body in (b"", b"<html>", {"error_code": 404, "message": "HTTP 404 Not Found"})),
+        Reply({"status": "ok"}),
+    ],
+)
+def test_a_registry_that_is_down_or_at_another_url_makes_no_dead_letters(read, api, reply):
+    api.answers(reply)
 
     with pytest.raises(Unavailable):
         read(PLAIN | {"registry": "registry"}, b"\0\0\0\0\x2a{}")
+
+
+def test_a_registry_is_reached_with_the_connections_own_certificates(read, tmp_path):
+    authority = Authority(tmp_path, "company")
+    files = dict(zip(("ca_file", "cert_file", "key_file"), (authority.file, *authority.issue("airlock")), strict=True))
+    source, records = PLAIN | {"registry": "registry"}, [b'\0\0\0\0%c{"id": 1, "amount": 5}' % n for n in (1, 2)]
+    with Api(authority.server_context(clients=authority)) as api:
+        api.answers({"schemaType": "JSON", "schema": "{}"}, *[Reply({"error_code": 40403}, 404)] * 2)
+        registry = {"base_url": api.url} | {name: str(file) for name, file in files.items()}
+
+        known, unknown = read(source, *records, registry=registry)
+        with pytest.raises(Unavailable, match="certificate"):
+            read(source, *records, registry={"base_url": api.url})
+
+    assert (known.refusal, "no schema 2" in unknown.refusal.detail) == (None, True)
+    assert {each.client for each in api.requests} == {"airlock"}
 
 
 @pytest.mark.parametrize("stale", [Source("acme", "s", "t", None, "old"), Source("acme", "gone", "t", None, "org")])

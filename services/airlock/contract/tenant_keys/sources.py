@@ -13,7 +13,7 @@ from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.syntax import BadExpression
 from airlock.contract.fields import Field, object_of
 from airlock.contract.files.document import Diagnostics
-from airlock.contract.keys import Cel, Keys, OneOrMore
+from airlock.contract.keys import NOT_EMPTY, Cel, Keys, OneOrMore
 from airlock.contract.problems import unknown
 
 
@@ -32,7 +32,24 @@ def _topic(written: str) -> str:
     return written
 
 
+def placeholder_bytes(written: str) -> bytes:
+    """As Debezium reads its setting."""
+    try:
+        raw = bytes.fromhex(written[4:]) if written.startswith("hex:") else written.encode()
+    except ValueError:
+        raw = b""
+    if not raw:
+        raise ValueError("write the connector's unavailable.value.placeholder: text, or hex: and pairs of hex digits")
+    return raw
+
+
+def _placeholder(written: str) -> str:
+    placeholder_bytes(written)
+    return written
+
+
 TopicName = Annotated[str, AfterValidator(_topic)]
+PLACEHOLDER = "__debezium_unavailable_value"
 
 
 class UpstreamSpec(Keys):
@@ -40,7 +57,7 @@ class UpstreamSpec(Keys):
     format: Literal["airlock", "json", "cloudevents", "debezium"]
     start: Annotated[str, AfterValidator(_start)]
     registry: str | None = None
-    """The connection to a schema registry. Values are then Confluent-framed JSON or Avro."""
+    """The connection to a schema registry. Values are then Confluent-framed JSON, Avro or Protobuf."""
     tenant_header: str | None = None
     types: OneOrMore = []
     when: Cel | None = None
@@ -51,10 +68,17 @@ class UpstreamSpec(Keys):
     time: str | None = None
     snapshots: bool = False
     decimals: Literal["string"] | dict[str, Annotated[int, pydantic.Field(ge=0, le=38)]] = {}
+    placeholder: Annotated[str, AfterValidator(_placeholder)] = PLACEHOLDER
+    """The connector's unavailable.value.placeholder."""
+    replica_identity: Literal["full"] | Annotated[list[str], NOT_EMPTY] | None = None
+    """The columns that the database sends of an old row."""
 
     @model_validator(mode="after")
     def _keys_fit_the_format(self) -> Self:
-        own = {"json": {"type", "type_at", "id", "data", "time"}, "debezium": {"type", "id", "snapshots", "decimals"}}
+        own = {
+            "json": {"type", "type_at", "id", "data", "time"},
+            "debezium": {"type", "id", "snapshots", "decimals", "placeholder", "replica_identity"},
+        }
         if stray := self.model_fields_set & ((own["json"] | own["debezium"]) - own.get(self.format, set())):
             raise ValueError(f"{min(stray)} has no meaning for the format {self.format}")
         if self.format == "json":

@@ -63,6 +63,8 @@ class Arrival(Struct, frozen=True, gc=False):
     raw: bytes
     origin: Origin | None
     timestamp: int | None
+    other_digest: str | None = None
+    """A stored flow with this digest is the same event too."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,10 @@ def arrive(tenant: Tenant, record: Message, now: datetime, to: Agent | None = No
     raw, timestamp = record.payload(), record.timestamp
     event, refusal = read_event(record.native or raw, (lambda _: to) if to else tenant.handlers.get)
     agent = to or tenant.handlers.get(event.type)
+    # `airlock recover` has only the data to make a digest of. A record that cannot be read may have been taken before.
+    other_digest = record.digest if refusal else record.digest and event.digest
+    if record.digest and not refusal:
+        event = replace(event, digest=record.digest)
     if agent and agent.needs_time and event.time is None and timestamp and timestamp > 0:
         event = replace(event, time=from_micros(min(1_000 * timestamp, to_micros(now))))
     if record.traceparent:
@@ -180,15 +186,15 @@ def arrive(tenant: Tenant, record: Message, now: datetime, to: Agent | None = No
     flow = Flow(
         FORMAT, dfid, tenant.name, agent.name if agent else "", tenant.revision, event, trail=trail, order=place
     )
-    return Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw, record.origin, timestamp)
+    return Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw, record.origin, timestamp, other_digest)
 
 
 def _step(arrival: Arrival, known: FlowRow | None, first_in_batch: Flow | None) -> Step | None:
     flow, refusal = arrival.flow, arrival.refusal
     bound_to = known.digest if known else first_in_batch and first_in_batch.event.digest
+    if known and known.status and bound_to in (flow.event.digest, arrival.other_digest):
+        return None
     if bound_to == flow.event.digest:
-        if known and known.status:
-            return None
         # With no status yet, the first copy may have died on the way. If the contract has changed
         # since, revision 0 makes the router look at the event again.
         return Forward(replace(flow, revision=0) if refusal else flow, Stage.ROUTER)

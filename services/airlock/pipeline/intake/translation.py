@@ -1,13 +1,16 @@
 """Puts records from elsewhere into Airlock's own format, and passes over those that their source does not want."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from airlock.adapters.bus.base import Source
+from airlock.contract.agent import Agent
+from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.scope import Scope, Unknown
-from airlock.contract.fields import ANYTHING, Field
+from airlock.contract.fields import ANYTHING, Field, object_of
+from airlock.contract.hand_overs import declares
 from airlock.contract.tenant import Tenant
 from airlock.contract.tenant_keys.sources import Upstream
 from airlock.domain.codec import canonical
@@ -18,6 +21,7 @@ from airlock.domain.message import Message
 from airlock.domain.values import MAX_DEPTH, UnsafeValue, guarded
 from airlock.pipeline.intake.envelope import FAULT, MAX_EVENT_BYTES, parse, spell
 from airlock.pipeline.intake.formats import cloudevents, debezium, plain
+from airlock.pipeline.intake.formats.reading import Path, Reading
 from airlock.pipeline.intake.formats.registry import Registries
 from airlock.runtime.contract_cache import ContractCache
 
@@ -59,55 +63,90 @@ class Translator:
         if record.fault and header and _header(record, header) != tenant.name:
             raise UnreadableMessage("a batch on a shared topic cannot be read, and may hold other tenants' records")
         try:
-            event = {FAULT: record.fault} if record.fault else self._event(record.payload(), origin, tenant)
-            return None if event is None else _with(record, event)
+            reading = Reading({FAULT: record.fault}) if record.fault else self._read(record, origin, tenant)
+            return reading and _with(record, reading.event, reading.digest)
         except RecursionError:
             return _with(record, {FAULT: f"it is nested more than {MAX_DEPTH} levels deep"})
         except UnsafeValue as fault:
             return _with(record, {FAULT: str(fault)})
 
-    def _event(self, raw: bytes, origin: Origin, tenant: Tenant) -> Json | None:
-        source = tenant.sources.get(origin.source)
+    def _read(self, record: Message, origin: Origin, tenant: Tenant) -> Reading | None:
+        raw, source = record.payload(), tenant.sources.get(origin.source)
         if origin.source and source is None:
             raise UnsafeValue(f"the contracts no longer have its source, {origin.source}")
         if len(raw) > _LARGEST_RECORD:
             raise UnsafeValue(f"it is larger than the limit of {_LARGEST_RECORD // 1024} KiB")
         if source is None:
-            return cloudevents.event_of(parse(raw), origin.headers)
+            return Reading(cloudevents.event_of(parse(raw), origin.headers))
         spec = source.spec
-        value = self.registries.value_of(raw, tenant.connections[spec.registry]) if spec.registry else parse(raw)
-        event: Json | None
+        registry = tenant.connections[spec.registry] if spec.registry else None
+        value, schema = self.registries.read(raw, registry) if registry else (parse(raw), None)
+        reading: Reading | None
         if spec.format == "json":
-            event = plain.event_of(value, spec)
+            reading = debezium.without_placeholders(plain.event_of(value, spec))
         elif spec.format == "debezium":
-            event = debezium.event_of(value, spec, lambda event_type: _fields(tenant, event_type))
+            reading = debezium.read(value, schema, record.key, spec, lambda event_type: _fields(tenant, event_type))
         else:
-            event = cloudevents.event_of(value, origin.headers if spec.format == "cloudevents" else {})
-        return event and _wanted(event, source)
+            reading = Reading(cloudevents.event_of(value, origin.headers if spec.format == "cloudevents" else {}))
+        if reading is None or (event := _wanted(reading, source)) is None:
+            return None
+        return reading._replace(event=_needs_unknown(event, reading.unknown, tenant) | event)
 
 
 def _header(record: Message, name: str) -> str | None:
     return record.origin.headers.get(name) if record.origin else None
 
 
-def _with(record: Message, event: Json) -> Message:
+def _with(record: Message, event: Json, known_by: str | None = None) -> Message:
     if FAULT in event or not event.get("id"):  # or two such records would share a DFID
         event = event | {"airlockrecord": digest(record.payload() + canonical(record.origin))}
-    return replace(record, native=spell(event))
+    return replace(record, native=spell(event), digest=known_by)
+
+
+def _readers(tenant: Tenant, event_type: object) -> Iterator[Agent]:
+    """The agent that handles the type, and then those that it may hand the event to."""
+    agents = [tenant.handlers[event_type]] if isinstance(event_type, str) and event_type in tenant.handlers else []
+    for agent in agents:
+        yield agent
+        children = {run.agent for run in agent.hand_overs.values()} - {each.name for each in agents}
+        agents.extend(tenant.agents[name] for name in sorted(children))
 
 
 def _fields(tenant: Tenant, event_type: str) -> Mapping[str, Field]:
-    return tenant.handlers[event_type].event.fields if event_type in tenant.handlers else {}
+    agents = reversed(list(_readers(tenant, event_type)))
+    return {name: field for agent in agents for name, field in agent.event.fields.items()}
 
 
-def _wanted(event: Json, source: Upstream) -> Json | None:
+def _needs_unknown(event: Json, unknown: Mapping[Path, str], tenant: Tenant) -> Json:
+    """A fault, if an agent declares a value that is unknown.
+
+    It cannot go on as absent, since an absent field has its default, fails has(), and says none of a check's phrases.
+    """
+    for agent in _readers(tenant, event.get("type")) if unknown else ():
+        shape = object_of(agent.event.fields)
+        for path, why in unknown.items():
+            if declares(shape, path):
+                return {FAULT: f"{'.'.join(path)} {why}"}
+    return {}
+
+
+def _wanted(reading: Reading, source: Upstream) -> Json | None:
     """A filter that cannot be evaluated makes a dead letter. It never counts as a record that was not wanted."""
+    event = reading.event
     if source.spec.types and isinstance(event.get("type"), str) and event["type"] not in source.spec.types:
         return None
     if source.when is None or not isinstance(event.get("data"), dict):
         return event
     try:
+        for path, why in reading.unknown.items():
+            if _takes_for_absent(source.when, ("event", *path)):
+                raise Unknown(f"{'.'.join(path)} {why}")
         is_wanted = source.when.holds(Scope("", ANYTHING.view(guarded(event["data"], "data")), {}, lambda *_: None))
     except (Unknown, UnsafeValue) as failure:
         return {FAULT: f"its source's when cannot be evaluated: {failure}"} | event
     return event if is_wanted else None
+
+
+def _takes_for_absent(expression: Expression, path: Path) -> bool:
+    """Reading a missing value is an error, but has() and `in` would answer that there is none."""
+    return path in expression.guards or any(path[:length] in expression.wholes for length in range(1, len(path)))
