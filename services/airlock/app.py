@@ -21,7 +21,7 @@ from airlock.adapters.facts.apis import Apis
 from airlock.adapters.facts.databases import Databases
 from airlock.adapters.facts.reader import FactSources
 from airlock.adapters.models.library import Library
-from airlock.adapters.store import evaluations, registry, slots, waiting, watermarks
+from airlock.adapters.store import evaluations, jobs, registry, slots, waiting, watermarks
 from airlock.adapters.store import migrate as store_migrations
 from airlock.adapters.store.database import Store
 from airlock.adapters.store.journal import Journal
@@ -53,6 +53,7 @@ from airlock.pipeline.gate.stage import Gate
 from airlock.pipeline.grants import Keyring
 from airlock.pipeline.intake.backlog import Backlog
 from airlock.pipeline.intake.formats.registry import Registries
+from airlock.pipeline.intake.jobs.feeder import Feeder
 from airlock.pipeline.intake.rates import Rates
 from airlock.pipeline.intake.revisions import alert_on_unrunnable
 from airlock.pipeline.intake.stage import Intake
@@ -112,7 +113,11 @@ def _destinations(settings: Settings) -> list[Destination]:
 class App:
     """Nothing is opened until it is used. The exception is the store, which everything uses."""
 
-    def __init__(self, settings: Settings, state: State | None = None, clock: Clock = system_clock) -> None:
+    def __init__(
+        self, settings: Settings, state: State | None = None, clock: Clock = system_clock, *, is_a_guest: bool = False
+    ) -> None:
+        """A guest uses only the store, while another process has the state folder."""
+        self.is_a_guest = is_a_guest
         self.settings = settings
         self.state = state or State(settings.state)
         self.clock = clock
@@ -120,7 +125,7 @@ class App:
         self._open = ExitStack()
         self._open.callback(self.state.unlock)
         url = store_url(settings)
-        if self.is_embedded:
+        if self.is_embedded and not is_a_guest:
             self.lock_state()
         self.store = Store(url or URL.create("sqlite", database=str(self.state.path(STORE_FILE))))
         self._open.callback(self.store.close)
@@ -140,6 +145,7 @@ class App:
         limits = Backlog(self.store, self.contract_cache, settings.max_waiting), rates
         translator = Translator(self.contract_cache, Registries(self._open.enter_context(closing(Apis()))))
         self.intake = Intake(self.store, self.journal, self.contract_cache, *limits, translator, self.metrics, clock)
+        self.feeder = Feeder(self.intake, self.runner)
         lifecycle = RuleLifecycle(self.store, self.log, self.contract_cache, clock)
         self.operations = LocalApi(
             store=self.store,
@@ -148,6 +154,7 @@ class App:
             journal=self.journal,
             contract_cache=self.contract_cache,
             intake=self.intake,
+            feeder=self.feeder,
             access=Access(self.store, clock),
             lifecycle=lifecycle,
             learner=Learner(
@@ -160,6 +167,7 @@ class App:
             runner=self.runner,
             clock=clock,
             is_embedded=self.is_embedded,
+            is_a_guest=is_a_guest,
         )
 
     @asynccontextmanager
@@ -198,6 +206,7 @@ class App:
         return recovery.tally
 
     async def close(self) -> None:
+        await self.feeder.close()
         await self.runner.stop()
         self._open.close()
 
@@ -247,7 +256,8 @@ class App:
         expiry = ExpiryWatchdog(self.bus, self.journal, self.contract_cache, self.intake.sources, self.clock)
         tasks.append(PeriodicTask(60, expiry.check, only_when_serving=True))
         if stage is Stage.INTAKE:
-            return [PeriodicTask(10, partial(alert_on_unrunnable, self.contract_cache, self.journal))]
+            unrunnable = PeriodicTask(10, partial(alert_on_unrunnable, self.contract_cache, self.journal))
+            return [unrunnable, *self.feeder.tasks()]
         if stage is Stage.EXECUTOR:
             dispatcher = AlertDispatcher(
                 self.store, self.journal, self.contract_cache, _destinations(self.settings), self.clock
@@ -269,14 +279,16 @@ class App:
 
     def _prepare_store(self) -> None:
         # In a cluster only `migrate` changes tables, so that replicas of two releases do not fight over them.
-        (store_migrations.migrate if self.is_embedded else store_migrations.require_migrated)(self.store)
-        if self.is_embedded:
+        is_ours = self.is_embedded and not self.is_a_guest
+        (store_migrations.migrate if is_ours else store_migrations.require_migrated)(self.store)
+        if is_ours:
             with self.store.transaction() as transaction:
                 watermarks.expect(transaction, [], self.clock())  # time spent stopped is no monitor outage
                 if not self.settings.database_url:
                     waiting.end_leases(transaction, self.clock())
                     evaluations.end_leases(transaction)
                     slots.end_leases(transaction)
+                    jobs.end_leases(transaction)
 
     def _open_log(self) -> Client:
         if url := self.settings.clickhouse_url:

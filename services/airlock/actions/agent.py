@@ -96,7 +96,9 @@ def _hand_over(parent: Flow, tenant: Tenant, now: datetime) -> Done:
         event = replace(parent.event, id=event_id, data=data, digest=event_digest(data), time=parent.born)
         # The items of one list are not updates of each other, so only a sole child keeps the record's key.
         event = event if children.own == [{}] else replace(event, key=None)
-        order = agent.order.of(event) if agent and agent.order and not agent.event.fault(data) else None
+        order = (
+            agent.order.of(event, parent.job_name) if agent and agent.order and not agent.event.fault(data) else None
+        )
         dfid = child_dfid_of(parent.dfid, position)
         # Revision 0 makes the router check that the child's event fits its agent.
         flows.append(
@@ -111,6 +113,7 @@ def _hand_over(parent: Flow, tenant: Tenant, now: datetime) -> Done:
                 parent=parent.dfid,
                 order=order,
                 inherited=inherited,
+                job=parent.job,
             )
         )
     detail = f"Handed over to {children.agent}, as {len(flows):,} child flow{'' if len(flows) == 1 else 's'}."

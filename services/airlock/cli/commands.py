@@ -1,4 +1,4 @@
-"""The table of commands, grouped by job."""
+"""The table of commands, grouped by purpose."""
 
 from pkgutil import resolve_name
 from typing import Annotated, Any
@@ -9,8 +9,8 @@ from typer.main import get_command
 
 from airlock.cli.options import with_settings
 
-# Job -> command -> its function, or the Typer of its subcommands, and its summary.
-_JOBS = {
+# Purpose -> command -> its function, or the Typer of its subcommands, and its summary.
+_GROUPS = {
     "Write contracts": {
         "demo": ("demo:demo", "Start here: see it all work on the shipped example."),
         "init": ("starter:init", "Write a starter tenant into a contracts folder."),
@@ -23,6 +23,7 @@ _JOBS = {
     },
     "Decide events": {
         "run": ("run:run", "Decide a file of events."),
+        "job": ("jobs.commands:commands", "Decide a file or a query as a job, and watch and steer it."),
         "serve": ("serve:serve", "Run the services."),
         "publish": ("publish:publish", "Send a file of events to a running pipeline."),
         "trace": ("trace:trace", "Explain one decision."),
@@ -49,7 +50,7 @@ _JOBS = {
         "recover": ("registry:recover", "Bring a restored store up to date from the topics."),
     },
 }
-_COMMANDS = {name: entry for commands in _JOBS.values() for name, entry in commands.items()}
+_COMMANDS = {name: entry for commands in _GROUPS.values() for name, entry in commands.items()}
 _SETTINGS_HINT = "It also takes settings such as --tenant: see `airlock settings`."
 _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
 
@@ -77,10 +78,14 @@ class _LazyGroup(TyperGroup):
             built.command(cmd_name, epilog=_SETTINGS_HINT)(with_settings(found))
         return get_command(built)
 
+    def format_help_text(self, ctx: Any, formatter: Any) -> None:
+        """With no blank line before it, so that the commands fit on one screen."""
+        formatter.write_text(self.help or "")
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, _COMMANDS))
-        for job, commands in _JOBS.items():
-            with formatter.section(job):
+        for purpose, commands in _GROUPS.items():
+            with formatter.section(purpose):
                 formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in commands.items()])
 
 

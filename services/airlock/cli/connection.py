@@ -28,12 +28,14 @@ _R = TypeVar("_R")
 
 
 @asynccontextmanager
-async def connect(settings: Settings, *, creates_state: bool = False) -> AsyncIterator[Api]:
+async def connect(settings: Settings, *, creates_state: bool = False, as_a_guest: bool = False) -> AsyncIterator[Api]:
+    """`as_a_guest` is for operations that need only the store, and so need not wait for another command to end."""
     logs.for_a_command()
     state = State(settings.state)
     if not (settings.url or settings.kafka or settings.database_url or creates_state or state.folder.exists()):
         raise UsageError(f"nothing has run with the state folder {settings.state} yet; name another with --state")
-    if url := settings.url or await server_or_lock(settings, state):
+    is_a_guest = as_a_guest and not (settings.url or settings.kafka or state.server() or state.try_lock())
+    if not is_a_guest and (url := settings.url or await server_or_lock(settings, state)):
         from airlock.console.client import ConsoleClient
 
         is_local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
@@ -48,8 +50,8 @@ async def connect(settings: Settings, *, creates_state: bool = False) -> AsyncIt
     else:
         from airlock.app import App  # a command that asks a server need not load the pipeline
 
-        app = App(settings, state)
-        async with app.running(list(Stage) if app.is_embedded else [], serve=False) as api:
+        app = App(settings, state, is_a_guest=is_a_guest)
+        async with app.running(list(Stage) if app.is_embedded and not is_a_guest else [], serve=False) as api:
             yield api
 
 

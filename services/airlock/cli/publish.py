@@ -9,12 +9,13 @@ from airlock.cli.connection import connect, tenant_of
 from airlock.cli.output import counted, json_lines, say
 from airlock.cli.progress import progress_bar
 from airlock.cli.repeats import without_repeats
-from airlock.cli.sending import batches, open_events, submit_all
+from airlock.cli.sending import open_events, submit_all
 from airlock.domain.errors import AirlockError, UsageError
 from airlock.domain.identity import dfid_of
 from airlock.domain.message import Channel, Message
 from airlock.loading import load_folder
 from airlock.operations.events import list_event_types
+from airlock.pipeline.intake.batches import batches
 from airlock.pipeline.intake.cells import event_types
 from airlock.pipeline.intake.envelope import kafka_key_of, read_event
 from airlock.settings import Settings

@@ -4,32 +4,24 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from tempfile import TemporaryFile
 from typing import IO, TypeVar
 
 from airlock.cli.arguments import AsJson, File, IdColumn, Repeats, Type
-from airlock.cli.connection import apply_loaded, connect, named_contracts, tenant_of
+from airlock.cli.deciding import check_embedded, open_breakers, ready_to_decide, wind_up
 from airlock.cli.output import columns, counted, json_lines, notice, say
 from airlock.cli.progress import progress_bar
 from airlock.cli.repeats import without_repeats
 from airlock.cli.sending import open_events, submit_all
-from airlock.contract.agent_keys.facts import Sql
-from airlock.contract.tenant import Tenant
-from airlock.contract.tenant_keys.models import LanguageModel
 from airlock.domain.errors import AirlockError
 from airlock.domain.record import Record
 from airlock.domain.status import Status
-from airlock.operations.api import Api, LocalApi
-from airlock.operations.breakers import list_breakers
+from airlock.operations.api import Api
 from airlock.operations.decisions import Dfids, Progress, list_progress, list_records
 from airlock.operations.events import list_event_types
 from airlock.operations.operation import MAX_EVENTS
-from airlock.operations.refits import learn_from_answers
-from airlock.operations.roles import Forbidden
-from airlock.operations.tenants import setup
 from airlock.pipeline.intake.stage import Receipt
 from airlock.settings import Settings
 
@@ -70,19 +62,9 @@ async def run(
 ) -> None:
     """Decide a file of events."""
     started = time.monotonic()
-    loaded = named_contracts(settings)
-    async with connect(settings, creates_state=bool(loaded)) as api:
-        if loaded and (await setup(api)).embedded:
-            await apply_loaded(api, loaded)
-        elif settings.contracts:
-            notice("--contracts is not applied: in a cluster only `airlock apply` changes the registry.")
-        tenant = settings.tenant or (loaded[0].tenant.name if len(loaded) == 1 else await tenant_of(api, settings))
+    async with ready_to_decide(settings) as (api, tenant):
         file = open_events(path, await list_event_types(api, tenant), event_type, id_column)
-        if isinstance(api, LocalApi) and api.is_embedded:
-            _require_secrets(api.contract_cache.tenant(tenant))
-            await asyncio.to_thread(api.log.open)
-            for fault in await asyncio.to_thread(learn_from_answers, api, tenant):  # no console is there to do it
-                notice(f"warning: {fault}")
+        await check_embedded(api, tenant)
         with TemporaryFile("w+") as dfids:  # on disk, so that memory does not grow with the file
             tally = _Tally()
             async with without_repeats(api, tenant, file, repeats) as (events, count):
@@ -93,9 +75,7 @@ async def run(
             if as_json:
                 async for chunk in records_of(api, tenant, _lines_of(dfids)):
                     json_lines(chunk)
-        if isinstance(api, LocalApi):
-            await api.runner.run_periodic_tasks()
-            await api.carry()  # so that the last alerts are delivered
+        await wind_up(api)
         lines = tally.lines(time.monotonic() - started) + await _next_steps(api, tenant, tally.examples)
     for line in lines:
         (notice if as_json else say)(line)
@@ -153,27 +133,7 @@ async def _when_ready(
         yield [(dfid, answers[dfid]) for dfid in chunk]
 
 
-def _require_secrets(tenant: Tenant) -> None:
-    """A variable that is not set would hold every flow that needs it, so fail before anything is decided."""
-    for agent in tenant.agents.values():
-        for source in agent.sources:
-            if isinstance(source, Sql):
-                tenant.readable[source.database].resolve()
-            else:
-                for address in tenant.connections[source.connection].addresses():
-                    address.resolve()
-        for model in agent.models:
-            for address in model.addresses() if isinstance(model, LanguageModel) else ():
-                address.resolve()
-        for action in agent.actions.values():
-            for address in action.run.addresses(tenant.writable, tenant.connections) if action.run else ():
-                address.resolve()
-
-
 async def _next_steps(api: Api, tenant: str, examples: Mapping[str | None, str]) -> list[str]:
-    lines = []
-    with suppress(Forbidden):  # a publisher's key may not read breakers
-        stopped = (each for each in await list_breakers(api, tenant) if each.state == "open")
-        lines = [f"The breaker of {b.agent} is open: {b.detail} See `airlock breaker show {b.agent}`." for b in stopped]
+    lines = await open_breakers(api, tenant)
     rows = [(f"airlock trace {dfid}", f"# {reason or 'executed'}") for reason, dfid in examples.items()]
     return lines + ["To see why:"] * bool(rows) + columns(rows, indent="  ")

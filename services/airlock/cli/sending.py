@@ -1,7 +1,7 @@
 """Sends a file's events in batches."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from airlock.cli.output import notice
@@ -9,15 +9,13 @@ from airlock.domain.backoff import Backoff
 from airlock.domain.errors import Overloaded
 from airlock.operations.api import Api
 from airlock.operations.events import submit
-from airlock.operations.operation import MAX_EVENTS
+from airlock.pipeline.intake.batches import batches
 from airlock.pipeline.intake.cells import EventTypes
 from airlock.pipeline.intake.files import EventFile
 from airlock.pipeline.intake.stage import Receipt
 
 # Monitors see a batch only after it has run, so the first batches are small enough for them to stop a file early.
 _FIRST_BATCH = 125
-_BATCH_BYTES = 1024 * 1024
-"""A batch is in memory while it is decided, where JSON can take many times its size."""
 _TRIES = 6
 _OVERLOADED = Backoff(first=2, longest=32)
 
@@ -39,21 +37,8 @@ def open_events(
     return events
 
 
-def batches(events: Iterable[bytes]) -> Iterator[list[bytes]]:
-    limit, size = _FIRST_BATCH, 0
-    batch: list[bytes] = []
-    for event in events:
-        batch.append(event)
-        size += len(event)
-        if len(batch) == limit or size >= _BATCH_BYTES:
-            yield batch
-            batch, limit, size = [], min(2 * limit, MAX_EVENTS), 0
-    if batch:
-        yield batch
-
-
 async def submit_all(api: Api, tenant: str, events: Iterable[bytes]) -> AsyncIterator[list[Receipt]]:
-    for batch in batches(events):
+    for batch in batches(events, _FIRST_BATCH):
         yield await _submit(api, tenant, batch)
 
 

@@ -13,18 +13,21 @@ from airlock.domain.record import Record
 
 
 def scope_of(record: Record, agent: Agent) -> Scope:
-    return _scope(agent, record.dfid, record.event, record.action, record.params or {}, record.trail)
+    return _scope(agent, record.dfid, record.event, record.action, record.params or {}, record.trail, record.job)
 
 
 def scope_as_recorded(flow: Flow, agent: Agent) -> Scope:
     """What `scope_of` will give for the flow's record."""
     action, params = (flow.proposal.action, flow.proposal.params) if flow.proposal else (None, {})
-    return _scope(agent, flow.dfid, flow.event.data, action, params, flow.trail)
+    return _scope(agent, flow.dfid, flow.event.data, action, params, flow.trail, flow.job_name)
 
 
-def _scope(agent: Agent, dfid: str, event: Json, action: str | None, params: Json, trail: Sequence[Entry]) -> Scope:
+def _scope(
+    agent: Agent, dfid: str, event: Json, action: str | None, params: Json, trail: Sequence[Entry], job: str | None
+) -> Scope:
     known = agent.actions.get(action or "")
-    return Scope(dfid, _view(agent.event, event), _view(known.params, params) if known else {}, partial(_fact, trail))
+    params = _view(known.params, params) if known else {}
+    return Scope(dfid, _view(agent.event, event), params, partial(_fact, trail), job)
 
 
 def scope_by_type(record: Record, agent: Agent) -> Scope:
@@ -34,7 +37,9 @@ def scope_by_type(record: Record, agent: Agent) -> Scope:
     """
     action = agent.actions.get(record.action or "")
     params = _view_by_type(action.params, record.params or {}) if action else {}
-    scope = Scope(record.dfid, _view_by_type(agent.event, record.event), params, partial(_fact, record.trail))
+    scope = Scope(
+        record.dfid, _view_by_type(agent.event, record.event), params, partial(_fact, record.trail), record.job
+    )
     scope.bind("result", ANYTHING.view(record.result or {}))
     return scope
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from airlock.contract.cel.checker import in_words
+from airlock.contract.cel.checker import JOB, in_words
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.syntax import BadExpression
 from airlock.contract.fields import ANYTHING, Field, Kind, Schema, object_of
@@ -81,6 +81,7 @@ class Symbols:
             "facts": object_of({name: fact.shape for name, fact in self.facts.items()}),
             "params": object_of(params),
             "dfid": Field(type="string"),
+            "job": JOB,
             **dict(self.more_names),
         }
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from airlock.contract.agent import Agent
-from airlock.contract.cel.checker import in_words
+from airlock.contract.cel.checker import JOB, in_words
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.scope import Unknown
 from airlock.contract.cel.syntax import BadExpression
@@ -22,6 +22,7 @@ class Where:
             "event": _any_object(agent.event.shape for agent in agents.values()),
             "params": _any_object(each.params.shape for each in actions),
             "result": Field(type="object"),
+            "job": JOB,
         }
         try:
             self._expression = Expression(text, names)

@@ -25,6 +25,8 @@ AlertKind = Literal[
     "reviews.overrun",
     "rule.demoted",
     "rule.ready",
+    "job.halted",
+    "job.done",
     "stage.failed",
     "store.stale",
     "topic.refused",
@@ -98,6 +100,7 @@ class Alert(Breach, frozen=True, kw_only=True):
     runbook: str | None = None
     group_key: str | None = None
     """Set if a trip or a reset is of one group's breaker, and not of the agent's."""
+    job: str | None = None
 
     @property
     def changes_a_breaker(self) -> bool:
@@ -126,6 +129,7 @@ RUNBOOKS: dict[AlertKind, str] = {
     "facts.unavailable": "flows-are-held",
     "target.unavailable": "flows-are-held",
     "order.stuck": "flows-are-held",
+    "job.halted": "a-job-has-paused-itself",
     "stage.failed": "a-stage-fails",
     "store.stale": "the-store-was-restored",
     "topic.refused": "a-topic-refuses-messages",

@@ -17,6 +17,10 @@ class NotFound(AirlockError):
     """No such decision is known."""
 
 
+class Conflict(AirlockError):
+    """The request is well made, but what is stored does not allow it."""
+
+
 class Unavailable(AirlockError):
     """Something that Airlock depends on does not answer. The same work may succeed later."""
 

@@ -171,6 +171,13 @@ class StepRequest(Struct, frozen=True, omit_defaults=True, gc=False):
     """The workflow is a person's reversal."""
 
 
+class InJob(Struct, frozen=True, array_like=True, gc=False):
+    """The job, and the row of its input, that a flow comes from. A child flow has its parent's."""
+
+    name: Name
+    row: Count
+
+
 _STORED_AS = {"version": "turn", "workflow_run": "course", "step_request": "errand"}
 
 
@@ -215,6 +222,18 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False, rename=_STORED_AS)
     undoing: Undoing | None = None
     order: Order | None = None
     inherited: Inherited | None = None
+    job: InJob | None = None
+    recorded_usd: float = 0
+    """For a job's flow, the cost that its last record gave, which the job has counted."""
+
+    @property
+    def job_name(self) -> str | None:
+        return self.job.name if self.job else None
+
+    @property
+    def job_row(self) -> int | None:
+        """None for a child flow, so that each row has one flow."""
+        return self.job.row if self.job and not self.parent else None
 
     @property
     def born(self) -> datetime:

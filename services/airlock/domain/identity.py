@@ -38,3 +38,8 @@ def reversal_dfid_of(original: str, attempt: int) -> str:
 
 def step_dfid_of(parent: str, position: int) -> str:
     return digest(orjson.dumps(["step", parent, position]))
+
+
+def row_dfid_of(tenant: str, job: str, row: int, redriven: str = "") -> str:
+    """For a job's row that does not become its event's flow: a dead letter, a repeat, or one that was cancelled."""
+    return digest(orjson.dumps(["row", tenant, job, row, redriven]))

@@ -42,6 +42,8 @@ def snapshot_of(record: Record, stored_version: int) -> Snapshot:
         undoing=record.undoing,
         cascade=record.cascade,
         steps=record.steps,
+        job=record.in_job,
+        recorded_usd=record.cost_usd,
     )
     return Snapshot(flow, record.at, queue, record.at if queue is Queue.HELD else None)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from airlock.domain.claim import Claimed, Undoing
 from airlock.domain.deliberation import Lookup, Sample
-from airlock.domain.flow import FORMAT, Count, Digest, Entry, Flow, Json, Moment, Name, Review
+from airlock.domain.flow import FORMAT, Count, Digest, Entry, Flow, InJob, Json, Moment, Name, Review
 from airlock.domain.status import TO_SETTLE, Decider, Reason, Status
 from airlock.domain.tracing import Traceparent
 from airlock.domain.tries import Try
@@ -58,6 +58,9 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     undoing: Undoing | None = None
     workflow_arrived: Moment | None = None
     """For a workflow's step, when the workflow's event arrived."""
+    job: Name | None = None
+    row: Count | None = None
+    """The row of the job's input that it comes from, counted from 1."""
 
     @property
     def proposer(self) -> str | None:
@@ -75,6 +78,15 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     def is_an_effect(self) -> bool:
         """Whether it says that the action took effect, or may have."""
         return self.status is Status.EXECUTED or self.reason in TO_SETTLE
+
+    @property
+    def was_passed_over(self) -> bool:
+        """A job's row that was cancelled, or repeats another. Nobody decided it, so no measure counts it."""
+        return self.reason is Reason.CANCELLED or (self.status is Status.SKIPPED and not self.decided_by)
+
+    @property
+    def in_job(self) -> InJob | None:
+        return InJob(self.job, self.row or 0) if self.job else None
 
     @property
     def is_of_a_reversal(self) -> bool:
@@ -130,6 +142,8 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
         claimed=claim.claimed if claim and has_claimed else None,
         undoing=flow.undoing,
         workflow_arrived=flow.step_request.arrived if flow.step_request else None,
+        job=flow.job_name,
+        row=flow.job.row if flow.job else None,
     )
 
 

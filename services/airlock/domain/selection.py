@@ -18,6 +18,7 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     action: str | None = None
     rule: str | None = None
     model: str | None = None
+    job: str | None = None
     text: str | None = None
     """The event's id, or whole words in a value of its data, in any letter case."""
     where: str | None = None
@@ -31,7 +32,7 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     @property
     def equalities(self) -> dict[str, str]:
         """Field of the record -> its value."""
-        names = ("agent", "status", "reason", "action", "rule", "model")
+        names = ("agent", "status", "reason", "action", "rule", "model", "job")
         return {name: str(value) for name in names if (value := getattr(self, name)) is not None}
 
 

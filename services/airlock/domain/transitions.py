@@ -23,6 +23,13 @@ class Transition(Struct, frozen=True, gc=False):
 
 
 def transition(step: Wait | Defer | Stop | Done, stage: Stage | Reviewer, now: datetime) -> Transition:
+    made = _transition(step, stage, now)
+    if made.record and made.record.cost_usd and made.flow.job:
+        return replace(made, flow=replace(made.flow, recorded_usd=made.record.cost_usd))
+    return made
+
+
+def _transition(step: Wait | Defer | Stop | Done, stage: Stage | Reviewer, now: datetime) -> Transition:
     flow = step.flow
     match step:
         case Done():

@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # a command that asks a server need not load the pipeline
     from airlock.domain.clock import Clock
     from airlock.learning.learner import Learner
     from airlock.learning.lifecycle import RuleLifecycle
+    from airlock.pipeline.intake.jobs.feeder import Feeder
     from airlock.pipeline.intake.stage import Intake
     from airlock.runtime.contract_cache import ContractCache
     from airlock.runtime.runner import Runner
@@ -36,12 +37,15 @@ class LocalApi:
     journal: Journal
     contract_cache: ContractCache
     intake: Intake
+    feeder: Feeder
     access: Access
     lifecycle: RuleLifecycle
     learner: Learner
     runner: Runner
     clock: Clock
     is_embedded: bool
+    is_a_guest: bool = False
+    """Another process runs the stages, and has the embedded log."""
     caller: Key = LOCAL
 
     async def carry(self) -> None:

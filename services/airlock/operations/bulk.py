@@ -94,6 +94,7 @@ def _give_up_lost(api: LocalApi, tenant: str, body: BulkRequest, result: BulkRes
     with api.journal.transaction() as transaction:
         rows = flows.look_up(transaction, body.selection.dfids).values()
         unseen = {row.dfid for row in rows if row.tenant == tenant and row.status is None}
+        unseen -= flows.of_jobs(transaction, unseen)  # `job retry` sends those again
         unseen -= {flow.dfid for flow in waiting.flows_of(transaction, unseen)}
         if (lost := order.with_a_place(transaction, unseen)) and not body.dry_run:
             flows.remove_unseen(transaction, lost)
@@ -111,7 +112,7 @@ def _selected(
     while True:
         with api.store.reading() as transaction:
             agent = period.agent if period else selection.agent
-            rows = waiting.listing(transaction, _QUEUES, tenant, agent, after, _AT_ONCE)
+            rows = waiting.listing(transaction, _QUEUES, tenant, agent, after, _AT_ONCE, selection.job)
         # A flow that waits again gets a new row, further on.
         selected = [r for r in rows if r.flow.dfid not in seen and _is_selected(r, selection, period, content, began)]
         seen.update(row.flow.dfid for row in selected)

@@ -8,22 +8,26 @@ from functools import cache, partial
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from airlock.adapters.store import audit, flows, forgetting, waiting
+from airlock.adapters.store import audit, flows, forgetting, job_tallies, jobs, waiting
 from airlock.adapters.store.audit import Author
 from airlock.adapters.store.database import Transaction
+from airlock.adapters.store.job_inputs import Row
 from airlock.adapters.store.journal import BatchResult, Dispatch
 from airlock.adapters.store.waiting import WaitingRow
 from airlock.domain.clock import to_micros
 from airlock.domain.errors import NotFound
-from airlock.domain.flow import Digest, Entry
+from airlock.domain.flow import Digest, Entry, Flow
+from airlock.domain.grouping import grouped
 from airlock.domain.message import Channel, Message
 from airlock.domain.record import Record, waiting_record
 from airlock.domain.status import REVIEW, Reason, Refusal, Stage, Status
-from airlock.domain.steps import Defer, Forward, Queue, Stop
+from airlock.domain.steps import Defer, Forward, Queue, Step, Stop
 from airlock.domain.transitions import afresh
 from airlock.operations.api import LocalApi
 from airlock.operations.operation import Cursor, operation
 from airlock.operations.roles import OPERATORS, REVIEWERS
+from airlock.operations.selecting import require_known_job
+from airlock.pipeline.intake.jobs.admission import admit_rows, arrivals_of
 from airlock.pipeline.intake.renamed import current_name
 from airlock.pipeline.intake.stage import arrive
 
@@ -40,6 +44,7 @@ class Redrive(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """With no reason and no DFIDs, all of them."""
 
     reason: Reason | None = None
+    job: str | None = None
     dfids: list[Digest] = []
     by: str = ""
     dry_run: bool = False
@@ -56,10 +61,12 @@ class Redriven(Struct):
 
 
 @operation("GET /dead", REVIEWERS)
-def list_dead(api: LocalApi, tenant: str, reason: Reason | None = None, after: Cursor = 0) -> DeadPage:
+def list_dead(
+    api: LocalApi, tenant: str, reason: Reason | None = None, after: Cursor = 0, job: str | None = None
+) -> DeadPage:
     """The dead letters that have not been redriven, the oldest first."""
-    api.contract_cache.tenant(tenant)
-    rows, following = _rows(api, tenant, reason, after)
+    require_known_job(api, tenant, job)
+    rows, following = _rows(api, tenant, reason, job, after)
     return DeadPage([waiting_record(row.flow, row.since) for row in rows], following)
 
 
@@ -68,9 +75,10 @@ async def redrive(api: LocalApi, tenant: str, body: Redrive) -> Redriven:
     """Offer dead letters to intake again. Those that still do not fit stay as they are."""
     by, result = api.author(body.by or api.caller.name), Redriven(body.dry_run)
     await asyncio.to_thread(_require_dead, api, tenant, body.dfids)
+    await asyncio.to_thread(require_known_job, api, tenant, body.job)
     after: int | None = 0
     while after is not None:
-        rows, after = await asyncio.to_thread(_rows, api, tenant, body.reason, after)
+        rows, after = await asyncio.to_thread(_rows, api, tenant, body.reason, body.job, after)
         rows = [row for row in rows if not body.dfids or row.flow.dfid in body.dfids]
         if accepted := [row for row in rows if row.flow.raw is None]:
             result.redriven += len(accepted)
@@ -78,6 +86,9 @@ async def redrive(api: LocalApi, tenant: str, body: Redrive) -> Redriven:
                 await api.runner.deliver(await asyncio.to_thread(_revive, api, accepted, by))
         rows = [row for row in rows if row.flow.raw is not None]
         successors, records = await asyncio.to_thread(_read_again, api, tenant, rows, result)
+        of_jobs = [row for row in rows if row.flow.job and successors.pop(row.flow.dfid, None)]
+        for own in grouped(of_jobs, lambda row: row.flow.job_name).values() if not body.dry_run else ():
+            await api.runner.deliver(await asyncio.to_thread(_readmit, api, own, by))
         if successors and not body.dry_run:
             admit = partial(api.intake.admit, even_if_dead=True, keep=True)
             receipts, steps, kept = await asyncio.to_thread(admit, list(records.values()))
@@ -108,12 +119,13 @@ def _read_again(
             successors[flow.dfid] = None
             result.passed_over += 1
             continue
-        arrival = arrive(contracts, record, api.clock())
+        arrival = arrive(contracts, record, api.clock(), job=flow.job)
         if refusal := arrival.refusal or api.intake.reuses_its_id(arrival):
             result.still_dead[refusal.reason] += 1
             result.examples.setdefault(refusal.reason, refusal.detail)
         else:
-            successors[flow.dfid], records[flow.dfid] = arrival.flow.dfid, record
+            successors[flow.dfid] = arrival.flow.dfid
+            records |= {} if flow.job else {flow.dfid: record}
             result.redriven += 1
     return successors, records
 
@@ -126,9 +138,11 @@ def _require_dead(api: LocalApi, tenant: str, dfids: list[str]) -> None:
             raise NotFound(f"{dfid} is no dead letter, or has been redriven")
 
 
-def _rows(api: LocalApi, tenant: str, reason: Reason | None, after: int) -> tuple[list[WaitingRow], int | None]:
+def _rows(
+    api: LocalApi, tenant: str, reason: Reason | None, job: str | None, after: int
+) -> tuple[list[WaitingRow], int | None]:
     with api.store.reading() as transaction:
-        rows = waiting.listing(transaction, [Queue.DEAD], tenant, None, after, _AT_ONCE)
+        rows = waiting.listing(transaction, [Queue.DEAD], tenant, None, after, _AT_ONCE, job)
     following = rows[-1].id if len(rows) == _AT_ONCE else None
     return [row for row in rows if reason in (None, row.flow.reason)], following
 
@@ -146,15 +160,43 @@ def _revive(api: LocalApi, rows: list[WaitingRow], by: Author) -> Dispatch:
 def _close(api: LocalApi, rows: list[WaitingRow], successors: Mapping[str, str | None], by: Author) -> Dispatch:
     """Each gets a last record that says where it went. The store forgets it, so a repeat finds the new flow."""
     with api.journal.transaction() as transaction:
-        steps = []
-        for flow in (row.flow for row in waiting.take_all(transaction, rows)):
-            outcome = f"as {successors[flow.dfid]}" if successors[flow.dfid] else "and passed over by its source"
-            steps.append(Stop(flow, Refusal(flow.reason or Reason.INVALID_EVENT, f"Redriven by {by.name}, {outcome}.")))
-        dispatch, dfids = api.journal.write(transaction, REVIEW, steps), [step.flow.dfid for step in steps]
-        forgetting.dead_letters(transaction, dfids)
-        flows.remove(transaction, dfids)
-        _audit(api, transaction, rows[0].flow.tenant, dfids, by)
+        letters = [row.flow for row in waiting.take_all(transaction, rows)]
+        dispatch = api.journal.write(transaction, REVIEW, [_closing(f, successors[f.dfid], by) for f in letters])
+        _forget(api, transaction, rows[0].flow.tenant, letters, by)
     return dispatch
+
+
+def _readmit(api: LocalApi, rows: list[WaitingRow], by: Author) -> Dispatch:
+    """For the letters of one job. Each row's new flow takes the letter's place in one transaction, to keep the counts."""
+    tenant, name = api.contract_cache.tenant(rows[0].flow.tenant), rows[0].flow.job_name or ""
+    with api.journal.transaction() as transaction:
+        now, job = api.clock(), jobs.find(transaction, tenant.name, name, lock=True)
+        letters = {row.flow.job_row or 0: row.flow for row in waiting.take_all(transaction, rows)}
+        if not (job and letters):
+            return Dispatch([])
+        arrivals = arrivals_of(tenant, name, [Row(n, flow.raw or b"") for n, flow in sorted(letters.items())], now)
+        flows.leave_job(transaction, [flow.dfid for flow in letters.values()])
+        forwards, stops = admit_rows(transaction, job, arrivals, now, {n: flow.dfid for n, flow in letters.items()})
+        steps: list[Step] = [*forwards, *stops]
+        steps += [_closing(letters[step.flow.job_row or 0], step.flow.dfid, by) for step in steps]
+        jobs.change(transaction, job, ended_at=None, state="running" if job.state == "done" else job.state)
+        dispatch, counted = api.journal.write(transaction, REVIEW, steps), job_tallies.Changes()
+        for letter in letters.values():
+            counted.count(letter, -1)
+        job_tallies.add(transaction, counted)
+        _forget(api, transaction, tenant.name, list(letters.values()), by)
+    return dispatch
+
+
+def _closing(letter: Flow, successor: str | None, by: Author) -> Stop:
+    detail = f"Redriven by {by.name}, {f'as {successor}' if successor else 'and passed over by its source'}."
+    return Stop(replace(letter, job=None), Refusal(letter.reason or Reason.INVALID_EVENT, detail))
+
+
+def _forget(api: LocalApi, transaction: Transaction, tenant: str, letters: list[Flow], by: Author) -> None:
+    forgetting.dead_letters(transaction, dfids := [flow.dfid for flow in letters])
+    flows.remove(transaction, dfids)
+    _audit(api, transaction, tenant, dfids, by)
 
 
 def _audit(api: LocalApi, transaction: Transaction, tenant: str, dfids: list[str], by: Author) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated
 
@@ -60,14 +60,18 @@ async def history(api: LocalApi, tenant: str | None, dfid: str) -> list[Record]:
 @operation("POST /decisions/records", EVERYONE)
 def list_records(api: LocalApi, tenant: str, body: Dfids) -> list[Record | None]:
     """The current record of each of these flows, or null while it has none."""
-    known = _flow_rows(api, tenant, body.dfids)
+    return list(map(current_records(api, tenant, _flow_rows(api, tenant, body.dfids)).get, body.dfids))
+
+
+def current_records(api: LocalApi, tenant: str, known: Mapping[str, FlowRow]) -> dict[str, Record]:
+    """Of those flows whose latest record the log has, or has dropped for its age."""
     times = {dfid: row.at for dfid, row in known.items() if row.at is not None}
     logged = latest_records(api, tenant, times)
     current = {dfid: record for dfid, record in logged.items() if record.seq >= known[dfid].seq}
     if missing := times.keys() - current.keys():
         kept_for = api.contract_cache.tenant(tenant).retention.log
         current |= {d: r for d in missing if (r := expired_record(d, known[d], kept_for, api.clock()))}
-    return list(map(current.get, body.dfids))
+    return current
 
 
 @operation("POST /decisions/progress", EVERYONE)

@@ -19,6 +19,7 @@ from airlock.adapters.store import (
     breakers,
     flows,
     holds,
+    job_recovery,
     order,
     registry,
     restoring,
@@ -62,6 +63,8 @@ class Recovered(Struct):
     """Flows that were escalated as OUTCOME_UNKNOWN."""
     breakers: list[str] = []
     """Those that were opened, as TENANT/AGENT."""
+    jobs: list[str] = []
+    """Those that were paused, as TENANT/NAME."""
 
 
 class Recovery:
@@ -121,6 +124,7 @@ class Recovery:
             self.tally.breakers += reopen(transaction, raised, self._clock())
             for alert in {each.id: each for each in alerts.unknown(transaction, raised)}.values():
                 audit.note(transaction, alert.tenant, alert.kind, alert.at, alert)
+            self.tally.jobs = job_recovery.recount_and_pause(transaction, self._clock())
             order.assume_overtaking(transaction)
             transaction.skip_ids("waiting")
             audit.note(transaction, "", "store.recovered", self._clock(), self.tally)
@@ -200,7 +204,9 @@ class Recovery:
             rows, flow = flows.look_up(transaction, parent.children), snapshot_of(parent, 0).flow
             is_remembered = parent.at > flows.forgotten_until(transaction)
             lost = [dfid for dfid in parent.children if is_remembered and dfid not in rows]
-            blank = Flow(FORMAT, flow.dfid, flow.tenant, flow.agent, flow.revision, flow.event, parent=flow.dfid)
+            blank = Flow(
+                FORMAT, flow.dfid, flow.tenant, flow.agent, flow.revision, flow.event, parent=flow.dfid, job=flow.job
+            )
             return self._journal.write(
                 transaction, Stage.EXECUTOR, [self._unknown(replace(blank, dfid=d)) for d in lost]
             )
@@ -224,8 +230,8 @@ class Recovery:
         return latest_copies(flow for flow in copies if flow.tenant in self._contract_cache.revisions())
 
     def _keep_places(self, unread: list[Message]) -> None:
-        """These go on from their topics, but the flows behind them must know that they are there."""
-        ordered = {dfid: flow for dfid, flow in self._flows_in(unread).items() if flow.order and not flow.version}
+        """These go on from their topics, but the flows behind them must know that they are there, and so must a job."""
+        ordered = {dfid: f for dfid, f in self._flows_in(unread).items() if (f.order or f.job) and not f.version}
         with self._store.transaction() as transaction:
             order.put_back(transaction, map(ordered.__getitem__, flows.register(transaction, ordered, self._clock())))
 

@@ -9,7 +9,7 @@ import msgspec
 
 from airlock.adapters.decision_log import forgetting as log_forgetting
 from airlock.adapters.decision_log.decisions import DecisionLog
-from airlock.adapters.store import answers, examples, flows, forgetting, registry, rules, spot_checks
+from airlock.adapters.store import answers, examples, flows, forgetting, job_inputs, registry, rules, spot_checks
 from airlock.adapters.store.database import Store
 from airlock.adapters.store.examples import ExampleSet
 from airlock.adapters.store.flows import FlowRow
@@ -23,6 +23,7 @@ from airlock.domain.status import FINAL
 from airlock.runtime.contract_cache import ContractCache
 
 _SPOT_CHECKS_WAIT = timedelta(days=7)
+_UPLOADS_WAIT = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ class Retention:
                 logged_since = now - kept.log - timedelta(days=2) if kept.log else None
                 self.store.sweep(partial(forgetting.old_verdicts, tenant.name, now - kept.store, logged_since))
         for remembered, tenants in by_time.items():
+            with self.store.transaction() as transaction:
+                job_inputs.let_go(transaction, tenants, now - remembered)
             self.store.sweep(partial(flows.forget, tenants, now - remembered))
+        self.store.sweep(partial(job_inputs.forget, now - _UPLOADS_WAIT))
         self.store.sweep(answers.forget)
 
     def _sweep_examples(self, tenant: Tenant, stored: list[ExampleSet], now: datetime) -> None:

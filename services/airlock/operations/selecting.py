@@ -1,10 +1,11 @@
 """What a selection means, for decisions in the log and for flows that wait in the store alike."""
 
-from airlock.adapters.store import alerts, breakers
+from airlock.adapters.store import alerts, breakers, jobs
 from airlock.contract.cel.scope import Unknown
 from airlock.contract.problems import unknown
 from airlock.contract.where import Where
 from airlock.domain.errors import UsageError
+from airlock.domain.job import job_name
 from airlock.domain.mentions import Mention
 from airlock.domain.record import Record
 from airlock.domain.selection import Selection, TripPeriod
@@ -42,12 +43,19 @@ def require_a_filter(selection: Selection, verb: str) -> None:
     """No bulk command acts on everything because its filters were left out."""
     if selection == Selection():
         raise UsageError(
-            f"say which flows to {verb}: by agent, status, reason, action, rule, time, trip, text, where or DFID"
+            f"say which flows to {verb}: by agent, job, status, reason, action, rule, time, trip, text, where or DFID"
         )
 
 
+def require_known_job(api: LocalApi, tenant: str, job: str | None) -> None:
+    with api.reading(tenant) as transaction:
+        if job is not None and not jobs.find(transaction, tenant, job_name(job)):
+            raise UsageError(unknown("job", job, [each.name for each in jobs.listing(transaction, 50, tenant=tenant)]))
+
+
 def trip_period(api: LocalApi, tenant: str, selection: Selection) -> TripPeriod | None:
-    """When the selected trip lasted. Also refuses a misspelt agent, which would otherwise just select nothing."""
+    """When the selected trip lasted. Also refuses a misspelt agent or job, which would just select nothing."""
+    require_known_job(api, tenant, selection.job)
     with api.reading(tenant) as transaction:
         known = [each.agent for each in breakers.listing(transaction, tenant)]
         period = alerts.trip_period(transaction, tenant, selection.trip) if selection.trip else None

@@ -46,6 +46,7 @@ class Runner:
         self._tenants = tenants
         self._threads = ThreadPoolExecutor(_THREADS, "lane")
         self._stopping = asyncio.Event()
+        self._woken = asyncio.Event()
         self._at_once = asyncio.Event()
         self._at_once.set()
         self._pollers: list[QueuePoller | ConcurrentPoller] = []
@@ -116,6 +117,12 @@ class Runner:
             if PollResult.WORKED not in results:
                 await asyncio.sleep(_POLL_WHILE_BUSY)
 
+    async def until_woken(self, at_most: float) -> None:
+        """For a command that calls `carry` over and over: wait until a batch may have left it more to do."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._woken.wait(), at_most)
+        self._woken.clear()
+
     async def run_periodic_tasks(self) -> None:
         for task in self._periodic:
             await _do(task)
@@ -173,6 +180,7 @@ class Runner:
         )
 
     def _wake(self) -> None:
+        self._woken.set()
         for poller in self._pollers:
             poller.wake.set()
 

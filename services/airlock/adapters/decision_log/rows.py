@@ -28,6 +28,7 @@ COLUMNS = {
     "shadow": "Map(String, UInt8)",
     "arrived": "DateTime64(6, 'UTC')",
     "is_reversal": "UInt8",
+    "job": "LowCardinality(String)",
 }
 
 
@@ -73,6 +74,7 @@ class LogRow(Struct, frozen=True, gc=False):
             {} if r.rule else _shadow(r),
             to_micros(r.arrived),
             r.is_of_a_reversal,
+            r.job or "",
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from airlock.adapters.decision_log.current import WAS_PASSED_OVER
 from airlock.adapters.decision_log.rows import LEFT_OUT
 from airlock.contract.agent_keys.measures.base import EFFECTS
 from airlock.contract.agent_keys.monitors import Monitor
@@ -67,6 +68,7 @@ class Window:
         actions = "" if self.monitor.actions is None else "AND action IN {actions:Array(String)}"
         has_unsettled = self.monitor.statuses == EFFECTS and self.unsettled_at and self.unsettled_at >= self.first
         status = _IS_AN_EFFECT if has_unsettled else "status IN {statuses:Array(String)}"
+        status += f" AND NOT {WAS_PASSED_OVER}" if Status.SKIPPED in self.monitor.statuses else ""
         status = IS_AUTOMATIC if self.monitor.reads_spot_checks else status
         return f"{IN_TIME} AND agent = {{agent:String}} AND {status} {actions}"
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from airlock.adapters.store import breakers, caps, flows, locks, once, order, reversals
+from airlock.adapters.store import breakers, caps, flows, jobs, locks, once, order, reversals
 from airlock.adapters.store.action_rates import RateLedger
 from airlock.adapters.store.credit_ledger import CreditLedger
 from airlock.adapters.store.database import Transaction
@@ -33,7 +33,8 @@ def claim(
 
     `seen` is from before their facts were read. `ended` has the flows of the same batch whose acts ended before that.
     """
-    granted = reversals.exempted(transaction, granted)
+    of_stopped_jobs = jobs.stopping(transaction, granted, now)
+    granted = reversals.exempted(transaction, [flow for flow in granted if flow.dfid not in of_stopped_jobs])
     stopped = breakers.stopping(transaction, granted, lock=True)
     refused: list[Step] = [Stop(flow, stopped[flow.dfid]) for flow in granted if flow.dfid in stopped]
     free = sorted((flow for flow in granted if flow.dfid not in stopped), key=order.position_of)
@@ -80,7 +81,7 @@ def claim(
     ledger.charge(claimed := [flow for dfid, flow in wanted.items() if dfid in won])
     credit.charge(claimed)
     locks.take(transaction, claimed, now)
-    return claimed, refused + sequencer.waits()
+    return claimed, [*of_stopped_jobs.values(), *refused, *sequencer.waits()]
 
 
 def _claimed(flow: Flow, now: datetime) -> Flow:

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, exists, select, update
 
 from airlock.adapters.store.database import Transaction
-from airlock.adapters.store.tables import flows, forgotten
+from airlock.adapters.store.tables import flows, forgotten, jobs
 from airlock.domain.clock import from_micros, to_micros
 from airlock.domain.flow import Flow
 from airlock.domain.record import Record
@@ -40,6 +40,14 @@ def look_up(transaction: Transaction, dfids: Iterable[str]) -> dict[str, FlowRow
     return {row[0]: FlowRow(*row) for row in rows}
 
 
+def of_rows(transaction: Transaction, tenant: str, job: str, first: int, last: int) -> dict[int, FlowRow]:
+    """The flow of each of these rows of a job, if it has one yet."""
+    columns = (flows.c["turn" if name == "version" else name] for name in FlowRow._fields)
+    rows = select(flows.c.job_row, *columns).filter_by(tenant=tenant, job=job)
+    found = transaction.connection.execute(rows.where(flows.c.job_row.between(first, last)))
+    return {row[0]: FlowRow(*row[1:]) for row in found}
+
+
 def with_digests(transaction: Transaction, tenant: str, digests: Collection[str]) -> dict[str, str]:
     """DFID -> digest, for the tenant's flows with this data that are not dead letters.
 
@@ -68,13 +76,13 @@ def register(transaction: Transaction, new: Mapping[str, Flow], now: datetime) -
     """Bind each DFID to its event's digest, and return those that had no row until now."""
     rows = transaction.over(
         (
-            (dfid, f.tenant, f.agent, f.event.digest, to_micros(f.arrived if f.trail else now))
+            (dfid, f.tenant, f.agent, f.event.digest, to_micros(f.arrived if f.trail else now), f.job_name, f.job_row)
             for dfid, f in new.items()
         ),
-        "dfid tenant agent digest arrival:int",
+        "dfid tenant agent digest arrival:int job job_row:int",
         """
-        INSERT INTO flows (dfid, tenant, agent, digest, seen_at, turn, seq) SELECT batch.*, 0, 0 FROM batch WHERE true
-        ON CONFLICT (dfid) DO NOTHING RETURNING dfid
+        INSERT INTO flows (dfid, tenant, agent, digest, seen_at, job, job_row, turn, seq)
+        SELECT batch.*, 0, 0 FROM batch WHERE true ON CONFLICT (dfid) DO NOTHING RETURNING dfid
         """,
     )
     return {row[0] for row in rows}
@@ -119,14 +127,17 @@ def overwrite(transaction: Transaction, later: Iterable[tuple[Flow, datetime]]) 
     transaction.over(
         (
             (f.dfid, f.tenant, f.event.digest, f.version, f.seq, f.status, f.reason, f.decided_by, to_micros(at))
+            + (f.job_name, f.job_row)
             for f, at in later
         ),
-        "dfid tenant digest turn:int seq:int status reason decided_by at:int",
+        "dfid tenant digest turn:int seq:int status reason decided_by at:int job job_row:int",
         """
-        INSERT INTO flows (dfid, tenant, digest, seen_at, turn, seq, status, reason, decided_by, at)
-        SELECT dfid, tenant, digest, at, turn, seq, status, reason, decided_by, CASE WHEN seq > 0 THEN at END
+        INSERT INTO flows (dfid, tenant, digest, seen_at, turn, seq, status, reason, decided_by, at, job, job_row)
+        SELECT dfid, tenant, digest, at, turn, seq, status, reason, decided_by, CASE WHEN seq > 0 THEN at END,
+               job, job_row
         FROM batch WHERE true
         ON CONFLICT (dfid) DO UPDATE SET
+            job = excluded.job, job_row = excluded.job_row,
             turn = excluded.turn, seq = excluded.seq, status = excluded.status, reason = excluded.reason,
             decided_by = CASE WHEN excluded.seq > flows.seq THEN excluded.decided_by ELSE flows.decided_by END,
             at = CASE WHEN excluded.seq > flows.seq THEN excluded.at ELSE flows.at END
@@ -142,10 +153,14 @@ def set_times(transaction: Transaction, records: Iterable[Record]) -> None:
 
 
 def forget(tenants: Collection[str], before: datetime, transaction: Transaction, limit: int) -> int:
-    """Delete rows that reached a final status before this time. A flow that waits keeps its row."""
+    """Delete rows that reached a final status before this time. A flow that waits keeps its row.
+
+    So does a job's flow, for as long as the job's input is kept.
+    """
     cutoff = to_micros(before)
     old = select(flows.c.dfid).where(flows.c.seen_at < cutoff, flows.c.at < cutoff, flows.c.status.in_(FINAL))
-    old = old.where(flows.c.tenant.in_(tenants))
+    its_job = exists().where(jobs.c.tenant == flows.c.tenant, jobs.c.name == flows.c.job, jobs.c.input.is_not(None))
+    old = old.where(flows.c.tenant.in_(tenants), flows.c.job.is_(None) | ~its_job)
     if deleted := transaction.connection.execute(delete(flows).where(flows.c.dfid.in_(old.limit(limit)))).rowcount:
         note_forgotten(transaction, cutoff)
     return deleted
@@ -154,6 +169,14 @@ def forget(tenants: Collection[str], before: datetime, transaction: Transaction,
 def remove(transaction: Transaction, dfids: Collection[str]) -> None:
     removed = delete(flows).where(flows.c.dfid.in_(dfids)).returning(flows.c.at)
     note_forgotten(transaction, max(transaction.connection.scalars(removed), default=0))
+
+
+def of_jobs(transaction: Transaction, dfids: Collection[str]) -> set[str]:
+    return set(transaction.connection.scalars(select(flows.c.dfid).where(flows.c.dfid.in_(dfids), flows.c.job_row > 0)))
+
+
+def leave_job(transaction: Transaction, dfids: Collection[str]) -> None:
+    transaction.connection.execute(update(flows).where(flows.c.dfid.in_(dfids)).values(job=None, job_row=None))
 
 
 def remove_unseen(transaction: Transaction, dfids: Collection[str]) -> None:

@@ -14,6 +14,7 @@ from airlock.adapters.store import (
     credit,
     flows,
     holds,
+    job_tallies,
     locks,
     order,
     reversals,
@@ -103,8 +104,9 @@ class Journal:
         now = self.clock()
         if stage == REVIEW:
             order.set_state(transaction, filter(turns.steps_aside, (each.flow for each in steps)), order.RETURNED)
-        changes = _apply(transaction, stage, steps, now, self.stakes)
+        changes = _apply(transaction, stage, steps, now, self.stakes, counted := job_tallies.Changes())
         alerts.emit_for_holds(transaction, steps, (change.flow for change in changes), now)
+        job_tallies.add(transaction, counted)
         records = [change.record for change in changes if change.record]
         parked = (Snapshot(change.flow, now, change.queue, change.due) for change in changes if change.queue)
         owed = self.copies(parked) + messages_of(records) + _forwards(steps)
@@ -213,8 +215,9 @@ def _apply(
     steps: Sequence[Step],
     now: datetime,
     stakes: Callable[[Flow], float],
+    counted: job_tallies.Changes,
 ) -> list[Transition]:
-    """Returns the changes that took effect."""
+    """Returns the changes that took effect, and counts those of jobs."""
     stored = (adjusted_for_workflow(step) for step in steps if not isinstance(step, Forward))
     changes = [(step, transition(step, stage, now)) for step in stored]
     still_held = breakers.still_holding(transaction, [c.flow for _, c in changes if c.queue is Queue.BREAKER])
@@ -239,7 +242,11 @@ def _apply(
     behind = {step.flow.dfid: step.behind for step, _ in changes if isinstance(step, Wait | Stop) and step.behind}
     waiting.park(transaction, [(c.flow, c.queue, due(c)) for _, c in changes if c.queue], now, stakes, behind)
     born = [(step.flow, child) for step, _ in changes if isinstance(step, Done | Wait) for child in step.children]
-    flows.register(transaction, {child.dfid: child for _, child in born}, now)
+    new = flows.register(transaction, {child.dfid: child for _, child in born}, now)
+    for child in (child for _, child in born if child.dfid in new):
+        counted.count(child, 1)
+    for step, change in (each for each in changes if each[1].record):
+        counted.move(step.flow, change.flow)
     locks.inherit(transaction, (child for _, child in born), now)
     in_turn = [(step.flow, c.flow) for step, c in changes if turns.takes_turns(step.flow)]
     # The one that a flow waits for may have ended since its claim was refused.
@@ -249,7 +256,7 @@ def _apply(
     family += filter(
         None, (_notify_parent(transaction, c.record) for _, c in changes if c.record and c.flow.is_a_workflow_step)
     )
-    return made + _apply(transaction, stage, family, now, stakes) if family else made
+    return made + _apply(transaction, stage, family, now, stakes, counted) if family else made
 
 
 def _leaves_credit_unused(before: Flow, change: Transition) -> bool:

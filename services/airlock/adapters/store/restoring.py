@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from airlock.adapters.store import flows, locks, once, order, overdue, spending, turns, unclaiming, waiting
+from airlock.adapters.store import flows, job_tallies, locks, once, order, overdue, spending, turns, unclaiming, waiting
 from airlock.adapters.store.database import Transaction
 from airlock.domain.clock import to_micros
 from airlock.domain.flow import Flow
@@ -29,6 +29,10 @@ def overwrite(
     held = [replace(flow, claim=flow.held_claim) for flow in replaced] + [flow for flow, _ in claimed]
     ledger = unclaiming.give_back(transaction, held, now)
     spending.restore(transaction, [(each.flow, each.at) for each in later], replaced)
+    charged, recorded = job_tallies.Changes(), {flow.dfid: flow.recorded_usd for flow in replaced}
+    for each in later:
+        charged.restore(each.flow, recorded.get(each.flow.dfid, 0))
+    job_tallies.add(transaction, charged)
     flows.overwrite(transaction, [(each.flow, each.at) for each in later])
     once.overwrite(transaction, [(flow, to_micros(at)) for flow, at in claimed])
     ledger.charge([flow for flow, _ in claimed])

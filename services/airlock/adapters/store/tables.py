@@ -15,6 +15,8 @@ _IS_UNSPELT = text("is_spelt IS NULL")
 _IS_BEHIND = text("behind IS NOT NULL")
 _WAS_REVIEWED = text("state > 0")
 _HAS_DFID = text("dfid IS NOT NULL")
+_HAS_JOB = text("job IS NOT NULL")
+_IS_UNENDED = text("ended_at IS NULL")
 
 revisions = Table(
     "revisions",
@@ -43,7 +45,10 @@ flows = Table(
     Column("decided_by", Text),
     Column("at", BigInteger),
     Column("agent", Text),  # that accepted it
+    Column("job", Text),
+    Column("job_row", Integer),  # null for a child flow
     Index("flows_by_tenant", "tenant", "seen_at"),
+    Index("flows_by_job", "tenant", "job", "job_row", sqlite_where=_HAS_JOB, postgresql_where=_HAS_JOB),
 )
 
 once_keys = Table(
@@ -85,6 +90,8 @@ waiting = Table(
     Column("rank", Double),  # its stakes, negated: the lowest is offered first
     Column("behind", _KEY),  # the order key, the lock or the credit that it waits for
     Column("position", BigInteger),  # among those that wait for the same; the lowest is woken first
+    Column("job", Text),  # such a row has its flow's `reason` in every queue
+    Index("waiting_by_job", "tenant", "job", "queue", "id", sqlite_where=_HAS_JOB, postgresql_where=_HAS_JOB),
     Index("waiting_behind", "behind", "position", sqlite_where=_IS_BEHIND, postgresql_where=_IS_BEHIND),
     Index(
         "waiting_by_rank", "tenant", "rank", "escalated_at", "id", sqlite_where=_HAS_RANK, postgresql_where=_HAS_RANK
@@ -476,4 +483,60 @@ refits = Table(
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("refit", Text, nullable=False),  # JSON
     Column("arrays", LargeBinary),  # null unless it is live, or could be rolled back to
+)
+
+jobs = Table(  # see domain/job.py
+    "jobs",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("input", Text),
+    Column("digest", Text),
+    Column("total", Integer, nullable=False),
+    Column("admitted", Integer, nullable=False),
+    Column("sent", Integer, nullable=False),
+    Column("started_at", BigInteger, nullable=False),
+    Column("started_by", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("changed_by", Text),
+    Column("changed_key", Text),
+    Column("detail", Text),
+    Column("ended_at", BigInteger),
+    Column("has_announced", Boolean, nullable=False),
+    Column("pause_at", Integer),
+    Column("rate", Text),
+    Column("max_failed", Integer),
+    Column("forgiven", Integer, nullable=False),
+    Column("pace", Double),
+    Index("jobs_unended", "tenant", sqlite_where=_IS_UNENDED, postgresql_where=_IS_UNENDED),
+)
+
+job_inputs = Table(  # a row for each part of an upload
+    "job_inputs",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("upload", Text, primary_key=True),
+    Column("first", Integer, primary_key=True, autoincrement=False),  # the number of its first row
+    Column("count", Integer, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("columns", Text, nullable=False),  # JSON
+    Column("body", LargeBinary, nullable=False),
+)
+
+job_tallies = Table(  # apart from `jobs`, since every commit of a job's flows locks its row here
+    "job_tallies",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("tally", Text, nullable=False),  # JSON
+)
+
+job_feeders = Table(  # a lease: one process feeds all of a tenant's jobs, so that it can share fairly between them
+    "job_feeders",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("until", BigInteger, nullable=False),
 )

@@ -22,6 +22,8 @@ from airlock.domain.status import Stage
 from airlock.domain.steps import Queue
 
 _NOT_FOR_REVIEW = dict.fromkeys(("reason", "action", "cause", "rank", "escalated_at"))
+CLAIMED = "claimed"
+"""The `cause` of a slow action that is being sent, and no longer waits for a slot or a rate."""
 BACKLOG = (Queue.MODEL, Queue.ACTION, Queue.TURN, Queue.REVIEW, Queue.HELD, Queue.BREAKER)
 
 
@@ -74,6 +76,7 @@ def park(
             "behind": behind.get(flow.dfid),
             "position": _position(flow, behind[flow.dfid]) if flow.dfid in behind else None,
             **(_for_review(flow, stakes(flow), now) if queue is Queue.REVIEW else _NOT_FOR_REVIEW),
+            **({"job": flow.job.name, "reason": flow.reason} if flow.job else {"job": None}),
             **({"cause": flow.hold.group} if queue is Queue.BREAKER and flow.hold else {}),
         }
         for flow, queue, due in flows
@@ -240,10 +243,17 @@ def flows_of(transaction: Transaction, dfids: Collection[str]) -> list[Flow]:
 
 
 def listing(
-    transaction: Transaction, queues: Collection[Queue], tenant: str | None, agent: str | None, after: int, limit: int
+    transaction: Transaction,
+    queues: Collection[Queue],
+    tenant: str | None,
+    agent: str | None,
+    after: int,
+    limit: int,
+    job: str | None = None,
 ) -> list[WaitingRow]:
     rows = select(waiting).where(waiting.c.queue.in_(queues), waiting.c.id > after).order_by(waiting.c.id).limit(limit)
-    rows = rows.filter_by(**{name: value for name, value in (("tenant", tenant), ("agent", agent)) if value})
+    chosen = {"tenant": tenant, "agent": agent, "job": job}
+    rows = rows.filter_by(**{name: value for name, value in chosen.items() if value})
     return list(map(parked, transaction.connection.execute(rows)))
 
 
@@ -282,9 +292,9 @@ def renew(transaction: Transaction, owner: str, rows: Collection[int], until: da
 
 
 def rewrite(transaction: Transaction, flows: Sequence[Flow]) -> None:
-    """Replace the flows in their rows of the action queue, which the caller has leased."""
+    """Store these claimed flows in their rows of the action queue, which the caller has leased."""
     if flows:
-        rows = update(waiting).where(_row_of(bindparam("key"), Queue.ACTION))
+        rows = update(waiting).where(_row_of(bindparam("key"), Queue.ACTION)).values(cause=CLAIMED)
         transaction.connection.execute(rows, [{"key": flow.dfid, "body": pack_flow(flow)} for flow in flows])
 
 

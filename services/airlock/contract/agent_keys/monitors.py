@@ -123,7 +123,9 @@ class Monitor:
             has_the_status = record.is_automatic
         else:
             has_the_status = record.is_an_effect if self.statuses == EFFECTS else record.status in self.statuses
-        return has_the_status and self.watches(record.action) and not record.is_of_a_reversal
+        return (
+            has_the_status and self.watches(record.action) and not (record.is_of_a_reversal or record.was_passed_over)
+        )
 
     def watches(self, action: str | None) -> bool:
         return self.actions is None or action in self.actions

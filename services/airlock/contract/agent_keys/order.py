@@ -39,18 +39,18 @@ class Ordering:
     """None stands for the record's key."""
     waits_for_review: bool
 
-    def of(self, event: Event) -> Order | None:
+    def of(self, event: Event, job: str | None = None) -> Order | None:
         """For a valid event. It has no position yet."""
         if self.by:
-            key = canonical([self._value(self.by, event)]).decode()
+            key = canonical([self._value(self.by, event, job)]).decode()
         elif not (key := event.key or ""):
             return None
         return Order(digest("/".join((*self.agent, key)).encode()), waits_for_review=self.waits_for_review)
 
-    def _value(self, by: Expression, event: Event) -> Any:
+    def _value(self, by: Expression, event: Event, job: str | None) -> Any:
         """Events that have no value share one key, since any of them may be about the same thing."""
         try:
-            return by.value(Scope("", self.event.view(event.data), {}, lambda *_: None))
+            return by.value(Scope("", self.event.view(event.data), {}, lambda *_: None, job))
         except Unknown:
             return None
 

@@ -43,6 +43,9 @@ MAX_ITERATIONS = 10_000
 
 Names = Mapping[str, Field]
 
+JOB = Field.model_construct(type="string", format="name")
+"""A job's name, or null. Unlike a missing value, that null is known: it differs from every name."""
+
 _BOOLEAN = Field(type="boolean")
 _TIME = Field.model_construct(format="time")
 """A timestamp or a duration. No field can be declared so, since `format` needs a type."""
@@ -340,7 +343,7 @@ def _may_be_a_time(node: Node, shape: Field) -> bool:
     written = list(node.list.elements) if node.HasField("list") else [node]
     if all(each.HasField("const") for each in written):
         return any(is_a_time(value) or looks_like_a_time(value) for value in map(constant, written))
-    return shape.type == "string"
+    return shape.type == "string" and shape != JOB
 
 
 def _among_choices(node: Node, shape: Field, values: list[object]) -> None:

@@ -41,7 +41,9 @@ class Scope:
 
     __slots__ = ("_activation", "_read", "caseless", "event", "facts", "failures", "gaps", "names")
 
-    def __init__(self, dfid: str, event: Json, params: Json, read: Callable[[str, "Scope"], Rows]) -> None:
+    def __init__(
+        self, dfid: str, event: Json, params: Json, read: Callable[[str, "Scope"], Rows], job: str | None = None
+    ) -> None:
         self.event = event
         self.facts: dict[str, Rows] = {}
         """The rows that were read, as they came, for the trail."""
@@ -49,7 +51,7 @@ class Scope:
         self.gaps: dict[str, dict[str, str]] = {}
         """For each fact that has any: the keys that are unknown, and why."""
         self.caseless: frozenset[str] = frozenset()
-        self.names: Json = {"dfid": dfid, "event": event, "params": params, "facts": {}, "found": {}}
+        self.names: Json = {"dfid": dfid, "job": job, "event": event, "params": params, "facts": {}, "found": {}}
         self._read = read
         self._activation: Any = None
 

@@ -45,7 +45,9 @@ def environment() -> Any:
     names = dict.fromkeys(maps, cel.Type.Map(cel.Type.STRING, cel.Type.DYN))
     extensions = [ext_strings.ExtStrings(), ext_math.ExtMath()]
     return cel.NewEnv(
-        variables=names | {"dfid": cel.Type.STRING}, extensions=extensions, functions=builtins.declarations()
+        variables=names | {"dfid": cel.Type.STRING, "job": cel.Type.DYN},
+        extensions=extensions,
+        functions=builtins.declarations(),
     )
 
 

@@ -41,7 +41,9 @@ class Script:
         self._answers: dict[str, Iterator[Any]] = {}
 
     def scope(self, flow: Flow, tenant: Tenant, agent: Agent, params: Json | None = None) -> Scope:
-        return Scope(flow.dfid, agent.event.view(flow.event.data), params or {}, partial(self._fact, agent))
+        return Scope(
+            flow.dfid, agent.event.view(flow.event.data), params or {}, partial(self._fact, agent), flow.job_name
+        )
 
     def answers(self, model: str, count: int) -> list[Any]:
         """The model's next answers. The list repeats when it runs out."""

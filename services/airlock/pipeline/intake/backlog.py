@@ -15,7 +15,7 @@ class Backlog:
         self.limit = limit
         self._store = store
         self._contract_cache = contract_cache
-        self._full: set[str] = set()
+        self._totals = Counter[str]()
         self._counted_at = -_FRESH_FOR
 
     def paused_tenants(self, tenants: set[str]) -> set[str]:
@@ -23,11 +23,17 @@ class Backlog:
         return (tenants & self.full()) | {name for name in tenants if not self._contract_cache.is_runnable(name)}
 
     def full(self) -> set[str]:
+        return {tenant for tenant, total in self._counted().items() if total >= self.limit}
+
+    def is_half_full(self, tenant: str) -> bool:
+        """Jobs stop there, so that they never keep live events out."""
+        return 2 * self._counted()[tenant] >= self.limit
+
+    def _counted(self) -> Counter[str]:
         if time.monotonic() - self._counted_at >= _FRESH_FOR:
             totals: Counter[str] = Counter()
             with self._store.reading() as transaction:
                 for (tenant, _), number in waiting.count(transaction).items():
                     totals[tenant] += number
-            self._full = {tenant for tenant, total in totals.items() if total >= self.limit}
-            self._counted_at = time.monotonic()
-        return self._full
+            self._totals, self._counted_at = totals, time.monotonic()
+        return self._totals

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from airlock.adapters.store import buckets
 from airlock.adapters.store.database import Store
 from airlock.domain.clock import Clock
+from airlock.domain.job import Job
 from airlock.domain.rate import Bucket
 from airlock.runtime.contract_cache import ContractCache
 
@@ -26,6 +27,20 @@ class Rates:
             tokens = buckets.lock(transaction, [bucket], self.clock())[tenant]
             tokens.left -= (taken := min(events, tokens.available()))
             buckets.save(transaction, [tokens])
+        return taken
+
+    def take_for_a_job(self, job: Job, rows: int) -> int:
+        """How many of these rows may come in now. A job leaves half of its tenant's burst for live events."""
+        own = job.rate and job.rate.bucket(f"{job.tenant}//{job.name}", in_bursts=True)
+        if not (wanted := [bucket for bucket in (own, self._bucket(job.tenant)) if bucket]):
+            return rows
+        with self.store.transaction() as transaction:
+            locked = buckets.lock(transaction, wanted, self.clock()).values()
+            spare = (each.available() - (0 if each.bucket == own else int(each.bucket.size / 2)) for each in locked)
+            if taken := max(0, min(rows, *spare)):
+                for tokens in locked:
+                    tokens.left -= taken
+                buckets.save(transaction, locked)
         return taken
 
     def take_all(self, tenant: str, events: int) -> float:

@@ -20,7 +20,7 @@ from airlock.contract.agent import Agent
 from airlock.contract.problems import unknown
 from airlock.contract.tenant import Tenant
 from airlock.domain.clock import Clock, from_micros, to_micros
-from airlock.domain.flow import FORMAT, Entry, Flow, Origin
+from airlock.domain.flow import FORMAT, Entry, Flow, InJob, Origin
 from airlock.domain.identity import dead_dfid_of, dfid_of
 from airlock.domain.message import Message
 from airlock.domain.status import Reason, Refusal, Stage
@@ -161,7 +161,9 @@ def _answers(
     return receipts, steps
 
 
-def arrive(tenant: Tenant, record: Message, now: datetime, to: Agent | None = None) -> Arrival:
+def arrive(
+    tenant: Tenant, record: Message, now: datetime, to: Agent | None = None, job: InJob | None = None
+) -> Arrival:
     """Validate a record and make its flow. `to` names the agent, in place of the one that handles its type."""
     raw, timestamp = record.payload(), record.timestamp
     event, refusal = read_event(record.native or raw, (lambda _: to) if to else tenant.handlers.get)
@@ -172,6 +174,8 @@ def arrive(tenant: Tenant, record: Message, now: datetime, to: Agent | None = No
         event = replace(event, digest=record.digest)
     if agent and agent.needs_time and event.time is None and timestamp and timestamp > 0:
         event = replace(event, time=from_micros(min(1_000 * timestamp, to_micros(now))))
+    if job:
+        event = replace(event, source=job.name)
     if record.traceparent:
         event = replace(event, traceparent=record.traceparent)
     if record.key:
@@ -182,10 +186,9 @@ def arrive(tenant: Tenant, record: Message, now: datetime, to: Agent | None = No
         refusal = Refusal(Reason.INVALID_EVENT, f"The event does not fit {agent.name}: {fault}.")
     dfid = dfid_of(tenant.name, event.type, event.source, event.id)
     trail = (Entry(Stage.INTAKE, now, "Received." if refusal else "Accepted.", tenant.revision),)
-    place = agent.order.of(event) if agent and agent.order and not refusal else None
-    flow = Flow(
-        FORMAT, dfid, tenant.name, agent.name if agent else "", tenant.revision, event, trail=trail, order=place
-    )
+    place = agent.order.of(event, job.name if job else None) if agent and agent.order and not refusal else None
+    name = agent.name if agent else ""
+    flow = Flow(FORMAT, dfid, tenant.name, name, tenant.revision, event, trail=trail, order=place, job=job)
     return Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw, record.origin, timestamp, other_digest)
 
 
@@ -198,10 +201,12 @@ def _step(arrival: Arrival, known: FlowRow | None, first_in_batch: Flow | None) 
         # With no status yet, the first copy may have died on the way. If the contract has changed
         # since, revision 0 makes the router look at the event again.
         return Forward(replace(flow, revision=0) if refusal else flow, Stage.ROUTER)
-    refusal = refusal or Refusal(
-        Reason.ID_REUSED,
-        f"The id was already used, with other data, by {flow.dfid}. A new event needs a new id.",
-    )
+    reused = f"The id was already used, with other data, by {flow.dfid}. A new event needs a new id."
+    return dead_letter(arrival, refusal or Refusal(Reason.ID_REUSED, reused))
+
+
+def dead_letter(arrival: Arrival, refusal: Refusal) -> Stop:
+    flow = arrival.flow
     return Stop(
         replace(
             flow,

@@ -178,6 +178,7 @@ class WorkflowRunner:
             step_request=StepRequest(
                 name, self._workflow.version, proposal, why, parent.arrived, self._run.claim.is_reversal
             ),
+            job=parent.job,
         )
         self._record(replace(tried, child=dfid), f"goes to the gate, as {dfid}")
         return Wait(self._flow, Queue.STEP, None, (child,))

@@ -1,0 +1,1 @@
+ALTER TABLE decisions ADD COLUMN IF NOT EXISTS job LowCardinality(String) DEFAULT ''

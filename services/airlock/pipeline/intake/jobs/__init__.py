@@ -1,0 +1,1 @@
+"""Feeds jobs' stored rows to intake, and brings jobs to their ends."""
