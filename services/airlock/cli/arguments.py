@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,13 +9,9 @@ import typer
 
 from airlock.domain.clock import parse_duration, system_clock
 from airlock.domain.errors import UsageError
+from airlock.domain.repeats import OnRepeats
 
 SINCE_HELP = "From then: 2h ago is 2h, or 2026-01-31T09:30Z."
-
-
-class OnRepeats(StrEnum):
-    SKIP = "skip"
-    NEW = "new"
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to standard output.")]

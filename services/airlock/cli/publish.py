@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from airlock.cli import logs
-from airlock.cli.arguments import AsJson, File, IdColumn, OnRepeats, Repeats, Type
+from airlock.cli.arguments import AsJson, File, IdColumn, Repeats, Type
 from airlock.cli.connection import connect, tenant_of
 from airlock.cli.output import counted, json_lines, say
 from airlock.cli.progress import progress_bar
@@ -13,6 +13,7 @@ from airlock.cli.sending import open_events, submit_all
 from airlock.domain.errors import AirlockError, UsageError
 from airlock.domain.identity import dfid_of
 from airlock.domain.message import Channel, Message
+from airlock.domain.repeats import OnRepeats
 from airlock.loading import load_folder
 from airlock.operations.events import list_event_types
 from airlock.pipeline.intake.batches import batches

@@ -100,6 +100,8 @@ async def recover(
         say(f"Resumed {counted(recovered.resumed, 'flow')} from between two stages.")
     if recovered.unknown:
         say(f"Escalated {counted(recovered.unknown, 'flow')} as OUTCOME_UNKNOWN; see `airlock review settle`.")
+    for job in recovered.jobs:
+        say(f"Paused the job {job}; see `airlock job show`.")
     say(*(f"Opened the breaker of {agent}." for agent in recovered.breakers), "The store is current.")
 
 

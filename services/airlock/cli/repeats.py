@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from airlock.cli.arguments import OnRepeats
 from airlock.cli.output import notice
 from airlock.domain.errors import Conflict
+from airlock.domain.repeats import OnRepeats
 from airlock.operations.api import Api
 from airlock.operations.repeated_rows import repeated_rows
 from airlock.pipeline.intake.files import EventFile

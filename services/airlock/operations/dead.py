@@ -109,7 +109,7 @@ def _read_again(
 ) -> tuple[dict[str, str | None], dict[str, Message]]:
     """For each letter that intake would now accept: its new DFID (None if it is filtered out), and its message."""
     successors: dict[str, str | None] = {}
-    records, contracts = {}, api.contract_cache.tenant(tenant)
+    records, contracts = dict[str, Message](), api.contract_cache.tenant(tenant)
     source_name = cache(partial(current_name, api.store, contracts))
     for row in rows:
         flow, arrived = row.flow, row.flow.sent_at or to_micros(row.since) // 1_000
@@ -167,7 +167,7 @@ def _close(api: LocalApi, rows: list[WaitingRow], successors: Mapping[str, str |
 
 
 def _readmit(api: LocalApi, rows: list[WaitingRow], by: Author) -> Dispatch:
-    """For the letters of one job. Each row's new flow takes the letter's place in one transaction, to keep the counts."""
+    """For one job's letters. A row's new flow replaces its letter in one transaction, so the counts add up."""
     tenant, name = api.contract_cache.tenant(rows[0].flow.tenant), rows[0].flow.job_name or ""
     with api.journal.transaction() as transaction:
         now, job = api.clock(), jobs.find(transaction, tenant.name, name, lock=True)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from cachetools import TTLCache
 from msgspec import Struct
@@ -23,8 +24,10 @@ from airlock.domain.steps import Queue
 from airlock.domain.values import signed, value_at
 from airlock.learning.rule_erasure import RuleErasure
 from airlock.operations.api import LocalApi
+from airlock.operations.jobs.erasing import erase_rows
 from airlock.operations.operation import operation
 from airlock.operations.roles import OPERATORS
+from airlock.pipeline.intake.envelope import read_event
 
 _AT_ONCE = 2_000
 _ROWS_AT_ONCE = 200
@@ -50,7 +53,7 @@ class Erased(Struct, frozen=True):
     dry_run: bool
     flows: int
     unfinished: int
-    """The subject's flows that still wait. They are left whole, and so are those that led to them."""
+    """The subject's flows and rows that still wait. They are left whole, and so are those that led to them."""
     unfinished_dfids: list[str]
     rules: int = 0
     """The learned rules that had a phrase or a value of this subject's alone, which they lose."""
@@ -98,16 +101,18 @@ def _erase_subject(api: LocalApi, tenant: str, body: Erasure) -> Erased:
     for part in _parts(list(lineage)):
         words.add(record.event for record in log_forgetting.records_of(api.log, tenant, part))
     changed = words.run(dry_run=body.dry_run)  # first, since only the log can show whose words they are
+    is_theirs = partial(_is_their_row, path, body.value, _in_bytes(path[-1], body.value))
+    left = len(unfinished) + erase_rows(api.store, tenant, is_theirs, dry_run=body.dry_run)
     if not body.dry_run:
         for part in _parts(finished):
             _erase(api, tenant, part, body.value)
         entry = {"by": by.name, "key": by.key, "detail": body.reason, "field": body.field, "flows": len(finished)}
         with api.store.transaction() as transaction:
-            erasures.note(transaction, tenant, api.clock(), entry | {"unfinished": len(unfinished)})
+            erasures.note(transaction, tenant, api.clock(), entry | {"unfinished": left})
             rules.forget_examples(transaction, tenant, set(finished))
         changed |= words.run(dry_run=False)  # mining may have stored rules meanwhile, and from now on it cannot
     shown = sorted(unfinished)[:_SHOWN]
-    return Erased(body.dry_run, len(finished), len(unfinished), shown, len(changed), sum(changed.values()))
+    return Erased(body.dry_run, len(finished), left, shown, len(changed), sum(changed.values()))
 
 
 def _parts(dfids: list[str]) -> Iterator[list[str]]:
@@ -166,6 +171,11 @@ def _waiting(api: LocalApi, tenant: str, path: list[str], value: str) -> Iterato
         if len(rows) < _ROWS_AT_ONCE:
             return
         after = rows[-1].id
+
+
+def _is_their_row(path: list[str], value: str, in_bytes: re.Pattern[bytes], event: bytes) -> bool:
+    data = read_event(event)[0].data
+    return _has_value(data, path, value) if data else bool(in_bytes.search(event))
 
 
 def _in_bytes(key: str, value: str) -> re.Pattern[bytes]:

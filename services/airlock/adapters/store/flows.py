@@ -99,10 +99,7 @@ def advance(transaction: Transaction, moved: Mapping[str, Flow], now: datetime) 
     A flow with no row gets one, so that a store restored from a backup does not drop the flows in flight.
     """
     rows = transaction.over(
-        (
-            (dfid, f.tenant, f.event.digest, f.version, f.seq, f.status, f.reason, f.decided_by)
-            for dfid, f in moved.items()
-        ),
+        map(_state_of, moved.values()),
         "dfid tenant digest turn:int seq:int status reason decided_by",
         f"""
         INSERT INTO flows (dfid, tenant, digest, seen_at, turn, seq, status, reason, decided_by, at)
@@ -125,11 +122,7 @@ def advance(transaction: Transaction, moved: Mapping[str, Flow], now: datetime) 
 def overwrite(transaction: Transaction, later: Iterable[tuple[Flow, datetime]]) -> None:
     """Store each flow as it was at that time, with no compare-and-set. Only for a store that has been restored."""
     transaction.over(
-        (
-            (f.dfid, f.tenant, f.event.digest, f.version, f.seq, f.status, f.reason, f.decided_by, to_micros(at))
-            + (f.job_name, f.job_row)
-            for f, at in later
-        ),
+        ((*_state_of(flow), to_micros(at), flow.job_name, flow.job_row) for flow, at in later),
         "dfid tenant digest turn:int seq:int status reason decided_by at:int job job_row:int",
         """
         INSERT INTO flows (dfid, tenant, digest, seen_at, turn, seq, status, reason, decided_by, at, job, job_row)
@@ -143,6 +136,10 @@ def overwrite(transaction: Transaction, later: Iterable[tuple[Flow, datetime]]) 
             at = CASE WHEN excluded.seq > flows.seq THEN excluded.at ELSE flows.at END
         """,
     )
+
+
+def _state_of(f: Flow) -> tuple[object, ...]:
+    return f.dfid, f.tenant, f.event.digest, f.version, f.seq, f.status, f.reason, f.decided_by
 
 
 def set_times(transaction: Transaction, records: Iterable[Record]) -> None:

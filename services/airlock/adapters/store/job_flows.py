@@ -32,7 +32,7 @@ def not_queueing(transaction: Transaction, job: Job, calling_agents: Collection[
 
 
 def returning(transaction: Transaction, job: Job, tally: Tally) -> int:
-    """The flows that a person's answer or a reset has sent on, and that keep their old status until they get another."""
+    """The flows that an answer or a reset has sent on. They keep their old status until they get another."""
     in_review = _number(transaction, _count(job, Queue.REVIEW))
     stopped = _count(job, Queue.BREAKER, Queue.ACTION, Queue.CLAIM).where(_ROW.reason == Reason.BREAKER_OPEN)
     # One that has a claim waits in the queue of its action, which tries it again from time to time.

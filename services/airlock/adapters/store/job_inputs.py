@@ -54,6 +54,11 @@ def part_of(rows: Sequence[Row]) -> dict[str, object]:
     return {"first": rows[0].number, "count": len(rows), "digest": _hex(total), "columns": names, "body": _packed(rows)}
 
 
+def lock(transaction: Transaction, tenant: str, *, alone: bool) -> None:
+    """Parts may be added side by side, but not while a job starts on them."""
+    transaction.lock({f"uploads {tenant}": alone})
+
+
 def put(transaction: Transaction, tenant: str, upload: str, part: dict[str, object], now: datetime) -> None:
     """Sending a part again replaces it."""
     transaction.connection.execute(delete(job_inputs).filter_by(tenant=tenant, upload=upload, first=part["first"]))
@@ -87,6 +92,12 @@ def rows_from(transaction: Transaction, tenant: str, upload: str, first: int, mo
         if len(rows) == most or (size := size + len(row.event)) >= most_bytes:
             break
     return rows
+
+
+def parts_of(transaction: Transaction, tenant: str) -> list[tuple[str, int]]:
+    """The upload and the first row of each."""
+    parts = transaction.connection.execute(select(_PART.upload, _PART.first).filter_by(tenant=tenant))
+    return [(upload, first) for upload, first in parts]
 
 
 def parts_from(transaction: Transaction, tenant: str, upload: str, number: int) -> Iterator[list[Row]]:

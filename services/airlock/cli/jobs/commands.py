@@ -63,7 +63,7 @@ async def start(
             file = open_events(readable, await list_event_types(api, tenant), event_type, id_column)
             await check_embedded(api, tenant)
             with progress("Storing the rows", file.count) as advance:
-                await from_a_file.start_from(api, tenant, file, request, repeats and repeats.value, advance)
+                await from_a_file.start_from(api, tenant, file, request, repeats, advance)
             await _go_on(api, tenant, name, wait=wait, as_json=as_json)
 
 
@@ -77,7 +77,8 @@ async def list_(settings: Settings, limit: Most = 50, as_json: AsJson = False) -
         while before is not None and not 0 < limit < len(found):
             page = await viewing.list_jobs(api, tenant, before)
             found, before = found + page.jobs, page.next
-    show(as_json, shown := found[: limit or None], *listed(shown))
+    shown = found[: limit or None]
+    show(as_json, shown, *listed(shown))
     if len(shown) < len(found):
         notice(f"These are the newest {limit:,}. `--limit 0` shows all.")
 

@@ -4,7 +4,6 @@ import asyncio
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
-from typing import Literal
 from uuid import uuid4
 
 import msgspec
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from airlock.domain.errors import Conflict, NotFound, UsageError
 from airlock.domain.job import MAX_ROWS, job_name
+from airlock.domain.repeats import OnRepeats
 from airlock.operations.api import Api
 from airlock.operations.jobs.starting import Part, Start, start_job, upload_rows
 from airlock.operations.jobs.steering import limits_of
@@ -19,8 +19,6 @@ from airlock.operations.jobs.viewing import JobView, job
 from airlock.operations.repeated_rows import repeated_rows
 from airlock.pipeline.intake.batches import batches
 from airlock.pipeline.intake.files import EventFile
-
-OnRepeats = Literal["skip", "new"] | None
 
 
 def check(start: Start) -> None:
@@ -34,7 +32,7 @@ async def start_from(
     tenant: str,
     file: EventFile,
     start: Start,
-    repeats: OnRepeats = None,
+    repeats: OnRepeats | None = None,
     advance: Callable[[int], None] = lambda _: None,
 ) -> JobView:
     """`advance` is told how many more rows have been uploaded."""
@@ -43,7 +41,7 @@ async def start_from(
     upload, sent, skipped = uuid4().hex, 0, iter(list[int]())
     async with AsyncExitStack() as stack:
         # Rows that have ids are told apart from other jobs' by the job's name. For the others only the data can tell.
-        is_in_doubt = repeats == "skip" or (file.without_id and not (repeats or start.again))
+        is_in_doubt = repeats is OnRepeats.SKIP or (file.without_id and not (repeats or start.again))
         if is_in_doubt and not await _exists(api, tenant, start.name):
             found = await stack.enter_async_context(repeated_rows(api, tenant, file, start.name))
             if found.number and not repeats:

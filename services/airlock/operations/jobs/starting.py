@@ -81,7 +81,7 @@ def _store(api: LocalApi, tenant: str, upload: str, part: Part) -> None:
     if rows := [Row(n, _bytes_of(event, n), n in repeats) for n, event in enumerate(part.events, part.first)]:
         stored = job_inputs.part_of(rows)
         with api.store.transaction() as transaction:
-            transaction.lock({_lock_of(tenant): False})
+            job_inputs.lock(transaction, tenant, alone=False)
             if jobs.listing(transaction, tenant=tenant, input=upload):
                 raise UsageError("a job has started on this upload, so it cannot change")
             job_inputs.put(transaction, tenant, upload, stored, api.clock())
@@ -98,7 +98,7 @@ def _bytes_of(written: msgspec.Raw, number: int) -> bytes:
 
 
 def _start(api: LocalApi, transaction: Transaction, tenant: str, upload: str, body: Start) -> None:
-    transaction.lock({_lock_of(tenant): True})
+    job_inputs.lock(transaction, tenant, alone=True)
     given, by = job_inputs.summary(transaction, tenant, upload), api.author(body.by or api.caller.name)
     if body.total not in (None, given.total):
         raise UsageError(f"the upload has {given.total:,} rows, and not {body.total:,}")
@@ -151,7 +151,7 @@ def _fits_its_flows(api: LocalApi, transaction: Transaction, lost: Job, upload: 
 def _discard(api: LocalApi, tenant: str, upload: str) -> None:
     """Unless a job has started on it."""
     with api.store.transaction() as transaction:
-        transaction.lock({_lock_of(tenant): True})
+        job_inputs.lock(transaction, tenant, alone=True)
         job_inputs.discard(transaction, tenant, upload)
 
 
@@ -159,7 +159,3 @@ def _upload_id(written: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{32}", written):
         raise UsageError("an upload is named by 32 random hexadecimal digits")
     return written
-
-
-def _lock_of(tenant: str) -> str:
-    return f"uploads {tenant}"

@@ -110,7 +110,7 @@ def _view(api: LocalApi, transaction: Transaction, found: Job, tally: Tally) -> 
         cost_usd=tally.cost_usd,
         rows_per_second=pace if state == "running" else _overall_pace(found),
         seconds_left=round(pending / pace, 1) if pace else None,
-        rate=found.rate and str(found.rate),
+        rate=str(found.rate) if found.rate else None,
         max_failed=found.max_failed,
         started_at=found.started_at,
         started_by=found.started_by,

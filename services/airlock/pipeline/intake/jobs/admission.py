@@ -20,7 +20,6 @@ from airlock.pipeline.intake.stage import Arrival, arrive
 
 _INSTANT = timedelta(microseconds=1)
 _SEEN_BEFORE = Refusal(Reason.ALREADY_DONE, "Its data was decided before, and the job was told to skip such rows.")
-_ERASED = Refusal(Reason.CANCELLED, "It was erased on request before it was decided.")
 
 
 class AdmittedRows(NamedTuple):
@@ -35,9 +34,7 @@ def arrivals_of(tenant: Tenant, job: str, rows: Sequence[Row], now: datetime) ->
     for ago, row in enumerate(rows, 1 - len(rows)):
         message = Message(Channel.EVENTS, tenant.name, "", row.event)
         arrival = arrive(tenant, message, now + ago * _INSTANT, job=InJob(job, row.number))
-        if row.is_repeat or not row.event:
-            arrival = replace(arrival, refusal=_SEEN_BEFORE if row.event else _ERASED)
-        found[row.number] = arrival
+        found[row.number] = replace(arrival, refusal=_SEEN_BEFORE) if row.is_repeat else arrival
     return found
 
 
@@ -47,7 +44,7 @@ def admit_rows(
     """The caller has locked the job. `redriven` has, for a row that was a dead letter, that letter's DFID."""
     known = flows.of_rows(transaction, job.tenant, job.name, min(arrivals), max(arrivals))
     # These were admitted before, and may have been lost on the way. If one no longer fits, the router says so.
-    again = [a for number, a in arrivals.items() if number in known and not known[number].status and a.raw]
+    again = [a for number, a in arrivals.items() if number in known and not known[number].status]
     fresh = {number: arrival for number, arrival in arrivals.items() if number not in known}
     cancelled = jobs.cancellation(job) if job.state == "cancelled" else None
     first = {a.flow.dfid: a.flow for a in reversed(fresh.values()) if not (a.refusal or cancelled)}

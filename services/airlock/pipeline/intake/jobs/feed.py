@@ -39,13 +39,13 @@ class _Plan:
 
 
 class Feed:
-    def __init__(self, intake: Intake, runner: Runner, job: Job, fair_rate: Callable[[], float]) -> None:
-        self.window = Window()
+    def __init__(self, intake: Intake, runner: Runner, job: Job, siblings: Callable[[], list[Window]]) -> None:
+        self.window = Window(siblings)
         self.is_wanted = True
         """Once this is false, it stops after the batch in hand."""
         self._intake, self._runner, self._store = intake, runner, intake.store
         self._ending = Ending(intake.store, intake.journal, intake.contract_cache)
-        self._tenant, self._name, self._fair_rate = job.tenant, job.name, fair_rate
+        self._tenant, self._name = job.tenant, job.name
         self._settled = deque[tuple[float, int]]()
 
     async def run(self) -> None:
@@ -103,7 +103,7 @@ class Feed:
         if in_flight:
             calling = [n for n, a in tenant.agents.items() if any(isinstance(m, LanguageModel) for m in a.models)]
             queueing = max(0, in_flight - job_flows.not_queueing(transaction, job, calling))
-        self.window.note_queueing(queueing, time.monotonic(), self._fair_rate())
+        self.window.note_queueing(queueing, time.monotonic())
         room = self.window.room(queueing, min(job.last_to_admit - job.admitted, MAX_BATCH))
         return min(room, _unchecked_allowed(transaction, tenant, job, tally)) if room else 0
 

@@ -14,6 +14,7 @@ from airlock.domain.errors import AirlockError, without_data
 from airlock.domain.job import Job, Move, next_move
 from airlock.pipeline.intake.jobs.ending import Ending
 from airlock.pipeline.intake.jobs.feed import Feed
+from airlock.pipeline.intake.jobs.window import Window
 from airlock.pipeline.intake.stage import Intake
 from airlock.runtime.runner import Runner
 from airlock.runtime.service import PeriodicTask
@@ -43,7 +44,7 @@ class Feeder:
         for key, (feed, _) in self._feeds.items():
             feed.is_wanted = key in leased
         for key in leased.keys() - self._feeds.keys() if not self._is_closed else ():
-            feed = Feed(self._intake, self._runner, leased[key], partial(self._fair_rate, key[0]))
+            feed = Feed(self._intake, self._runner, leased[key], partial(self._windows, key[0]))
             self._feeds[key] = feed, asyncio.create_task(feed.run())
         if errors := [error for task in ended if (error := task.exception())]:
             raise errors[0]
@@ -101,6 +102,5 @@ class Feeder:
         with self._store.transaction() as transaction:
             jobs.end_leases(transaction, owner=self._owner)
 
-    def _fair_rate(self, tenant: str) -> float:
-        rates = [feed.window.rate for key, (feed, _) in list(self._feeds.items()) if key[0] == tenant]
-        return sum(rates) / len(rates) if any(rates) else 0
+    def _windows(self, tenant: str) -> list[Window]:
+        return [feed.window for key, (feed, task) in list(self._feeds.items()) if key[0] == tenant and not task.done()]
