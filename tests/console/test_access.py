@@ -1,17 +1,27 @@
 """Every route and every page, with no key, a weaker role and another tenant's key."""
 
+from dataclasses import replace
+
 import pytest
+from msgspec import Raw, structs
 
 from airlock.adapters.store import tables
 from airlock.console.routes import routes
 from airlock.console.site import PAGES
+from airlock.operations.access import LOCAL
+from airlock.operations.jobs.starting import Start, start_job
+from airlock.operations.jobs.steering import Steering, pause_job
 from airlock.operations.keys import KeyRequest, Revocation, create_key, list_keys, revoke_key
-from tests.support.shop import claim, event
+from tests.support.shop import as_bytes, claim, event
 
-PUBLISHER = {"POST /v1/events", "POST /v1/events/precedents"}
+PUBLISHER = {
+    *("POST /v1/events", "POST /v1/events/precedents", "POST /v1/jobs", "POST /v1/job-uploads/{upload}"),
+    *("POST /v1/jobs/{name}/pause", "POST /v1/jobs/{name}/resume", "POST /v1/jobs/{name}/cancel"),
+}
 ANYONE = {
     *("GET /v1/setup", "GET /v1/event-types", "GET /v1/openapi.json", "GET /v1/decisions/{dfid}"),
     *("GET /v1/decisions/{dfid}/history", "POST /v1/decisions/records", "POST /v1/decisions/progress"),
+    *("GET /v1/jobs", "GET /v1/jobs/{name}", "GET /v1/jobs/{name}/results"),
 }
 REVIEWER = {
     "GET /v1/dead",
@@ -46,6 +56,11 @@ class Walk:
         self.console, self.pipeline = console, console.pipeline
         self.executed, self.escalated = self.pipeline.decide(claim(text=SECRET), event(text=SECRET))
         self.key = self.pipeline.ask(create_key, "acme", KeyRequest("acme's own", "publisher"))
+        publisher = replace(self.pipeline.app.operations, caller=structs.replace(LOCAL, name="publisher of acme"))
+        for name in ("march", "doomed"):
+            rows = [Raw(as_bytes(claim(text=SECRET))) for _ in range(2)]
+            self.pipeline.call(start_job, publisher, "acme", Start(name=name, events=rows))
+            self.pipeline.call(pause_job, publisher, "acme", name, Steering())
 
     def ask(self, client, line, tenant="acme", named=True, form=None):
         method, path = line.split()
@@ -57,6 +72,8 @@ class Walk:
             "agent": "support",
             "change": "trip",
             "move": "retire",
+            "name": "doomed" if path.endswith("/cancel") else "march",
+            "upload": "a" * 32,
         }
         url = path.format(dfid=dfid, tenant=tenant, number=1, **parts)
         body = {
@@ -67,6 +84,8 @@ class Walk:
             "/v1/decisions/cancel": {"selection": {"dfids": [self.escalated.dfid]}, "by": "x", "note": "x"},
             "/v1/decisions/reverse": {"selection": {"dfids": [dfid]}, "by": "x"},
             "/v1/revisions": [],
+            "/v1/jobs": {"name": "new", "events": []},
+            f"/v1/job-uploads/{parts['upload']}": {"first": 1, "events": []},
             "/v1/dead/redrive": {},
             "/v1/rules/support/mine": {},
             "/v1/rules/support/candidates": {"rules": [], "decisions": 0, "covered": 0, "precision": None},
@@ -74,7 +93,7 @@ class Walk:
             "/v1/keys": {"name": "new", "role": "operator"},
             "/v1/keys/revoke": {"key": self.key.id},
             "/v1/erasures": {"field": "customer", "value": "c1", "by": "x", "reason": "x"},
-        }.get(url, {"by": "x"} if dfid in url else {"by": "x", "reason": "x"})
+        }.get(url, {"by": "x"} if dfid in url or "/jobs/" in url else {"by": "x", "reason": "x"})
         if form is not None:
             return client.request(method, url, data=form | {"reason": "x"} if method == "POST" else None)
         query = {"since": "2020-01-01T00:00:00Z"} | ({"agent": "support"} if method == "GET" else {})
@@ -127,6 +146,18 @@ def test_a_weaker_role_gets_its_own_routes_and_no_others(walk, role, allowed):
     assert {walk.ask(client, line).status_code for line in API if line not in allowed} == {403}
     assert walk.acmes() == before
     assert all(walk.ask(client, line).is_success for line in allowed)
+
+
+def test_a_publisher_sees_only_its_own_jobs_and_cannot_end_an_operators_pause(walk):
+    own, operator = (walk.console.client(walk.console.key(role)) for role in ("publisher", "operator"))
+    stranger = walk.console.client(walk.key.key)
+    about_a_job = [line for line in API if "/jobs/{name}" in line and line in ANYONE | PUBLISHER]
+
+    assert {walk.ask(stranger, line).status_code for line in about_a_job} == {404}
+    assert [len(walk.ask(each, "GET /v1/jobs").json()["jobs"]) for each in (stranger, own)] == [0, 2]
+    for client in (operator, own):
+        assert walk.ask(client, "POST /v1/jobs/{name}/pause").is_success
+    assert walk.ask(own, "POST /v1/jobs/{name}/resume").status_code == 403
 
 
 def test_a_publisher_cannot_sign_in_and_a_reviewer_cannot_do_an_operators_work_on_a_page(walk):

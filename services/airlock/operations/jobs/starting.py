@@ -36,6 +36,11 @@ class Part(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The numbers of the rows to skip as ALREADY_DONE."""
 
 
+class Uploaded(Struct, frozen=True):
+    next: int
+    """The `first` of the next part."""
+
+
 class Start(Limits, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Its rows are an upload's or, for a small job, `events`."""
 
@@ -49,10 +54,11 @@ class Start(Limits, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 @operation("POST /job-uploads/{upload}", PUBLISHERS)
-def upload_rows(api: LocalApi, tenant: str, upload: str, body: Part) -> None:
+def upload_rows(api: LocalApi, tenant: str, upload: str, body: Part) -> Uploaded:
     """Store a part of a job's input. `upload` is 32 random hexadecimal digits, the same for all its parts."""
     api.contract_cache.tenant(tenant)
     _store(api, tenant, _upload_id(upload), body)
+    return Uploaded(body.first + len(body.events))
 
 
 @operation("POST /jobs", PUBLISHERS)
