@@ -5,18 +5,22 @@ With PYTHONPATH set to another checkout's services folder, it measures that one.
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from datetime import UTC, datetime
 from tempfile import TemporaryFile
+from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import Engine, event, text
+from sqlalchemy import Engine, event
 
 from airlock.actions import sql
 from airlock.adapters.facts.databases import Databases
+from airlock.adapters.facts.queries import Queries
 from airlock.adapters.store import flows
 from airlock.adapters.store.database import Store
+from airlock.contract.agent_keys.facts import Sql
+from airlock.contract.secrets import Address
 from airlock.contract.tenant_keys.databases import database_url
 from airlock.domain.claim import Statement
 from benchmarks.cpu import cpu_seconds
@@ -29,13 +33,15 @@ _SECONDS = 3
 
 
 def calls(store: Store, readable: Databases, writable: Databases, crm: Crm) -> dict[str, Callable[[], None]]:
-    url, fact = database_url(crm.url), text(shop.CUSTOMER["sql"])
+    url, query = database_url(crm.url), Sql("crm", shop.CUSTOMER["sql"], {})
+    tenant: Any = SimpleNamespace(name="acme", readable={"crm": Address(crm.url)})
+    fact: Any = SimpleNamespace(many=None, prohibited_columns=frozenset())
     insert = Statement("crm", "INSERT INTO refunds (order_id, cents) VALUES (:o, :cents)", {"o": "o", "cents": 1})
 
-    def read_facts() -> None:
-        with readable.connect("crm", url) as connection:
-            for number in range(_BATCH):
-                connection.execute(fact, {"id": f"c{number % 3}"}).all()
+    def read_facts(count: int) -> None:
+        with closing(Queries(readable)) as queries, getattr(queries, "in_a_row", nullcontext)():
+            for number in range(count):
+                queries.ask(tenant, fact, query, {"id": f"c{number % 3 + 1}"})
 
     def act() -> None:
         with writable.connect("crm", url) as connection:
@@ -47,7 +53,8 @@ def calls(store: Store, readable: Databases, writable: Databases, crm: Crm) -> d
             flows.look_up(transaction, ["none"])
 
     return {
-        f"{_BATCH} facts": read_facts,
+        f"{_BATCH} facts": lambda: read_facts(_BATCH),
+        "one fact": lambda: read_facts(1),
         f"{_BATCH} actions": act,
         "a read of the store": lambda: look_up(store.reading),
         "a transaction of the store": lambda: look_up(store.transaction),

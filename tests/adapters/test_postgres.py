@@ -3,16 +3,21 @@
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 from sqlalchemy import create_engine
 from sqlalchemy.exc import DBAPIError
 
+from airlock.adapters.facts import queries
 from airlock.adapters.facts.databases import Databases
 from airlock.adapters.store.database import Store
 from airlock.adapters.store.migrate import migrate
-from airlock.contract.cel.scope import Unreachable
+from airlock.contract.agent_keys.facts import Sql
+from airlock.contract.cel.scope import Unknown, Unreachable
+from airlock.contract.secrets import Address
 from airlock.contract.tenant_keys.databases import database_url
 from airlock.domain.errors import Unavailable, UsageError
 from airlock.domain.status import Stage
@@ -32,6 +37,7 @@ SESSION = """
         (SELECT count(*) FROM pg_listening_channels()), pg_my_temp_schema(),
         (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())
 """
+IN_THIS_DATABASE = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 SETTINGS = """
     SELECT current_setting('transaction_read_only'), current_setting('statement_timeout'),
         current_setting('lock_timeout'), current_setting('TimeZone')
@@ -100,6 +106,26 @@ def test_each_transaction_has_its_limits_whatever_another_client_did_to_the_sess
         alone = ours.exec_driver_sql(SETTINGS).one()
         ours.exec_driver_sql("BEGIN")
         assert alone == ours.exec_driver_sql(SETTINGS).one() == ("off" if writable else "on", "5s", "100ms", "UTC")
+
+
+def test_queries_in_a_row_see_new_rows_survive_an_error_and_give_the_session_back(postgres_server, pooler, monkeypatch):
+    monkeypatch.setattr(queries, "_SHARED_FOR", 600)
+    crm = Crm(postgres_server.new_database())
+    tenant = SimpleNamespace(name="acme", readable={"crm": Address(url := pooler.url(crm.url))})
+    fact, sql = SimpleNamespace(many=None, prohibited_columns=()), "SELECT count(*) / :n AS n, now() AS at FROM refunds"
+
+    with closing(Databases(writable=False)) as pools, closing(queries.Queries(pools)) as batch:
+        ask = partial(batch.ask, tenant, fact, Sql("crm", sql, {}))
+        with batch.in_a_row():
+            before = [ask({"n": 1}) for _ in range(6)][-1]
+            crm.run("INSERT INTO refunds (cents) VALUES (1)")
+            assert ask({"n": 1}) == before | {"n": 1}  # the same time, so the same transaction
+            with pytest.raises(Unknown, match="division by zero"):
+                ask({"n": 0})
+            assert [ask({"n": 1})["n"] for _ in range(6)] == [1] * 6
+
+        assert crm.run("SELECT 1 FROM pg_locks WHERE relation = 'refunds'::regclass AND " + IN_THIS_DATABASE) == []
+        assert session_of(url)
 
 
 def test_a_fact_cannot_write_and_gives_times_in_utc(postgres_server):

@@ -1,13 +1,15 @@
 """One batch's queries, over one connection to each database."""
 
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from time import monotonic
 
 from sqlalchemy import URL, Connection, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from airlock.adapters.facts import rows
-from airlock.adapters.facts.databases import Databases, cause_of, set_wary, start_time_limit, url_of
+from airlock.adapters.facts.databases import Databases, cause_of, is_wary, set_wary, start_time_limit, url_of
 from airlock.adapters.facts.money import numbers_in, with_money_casts
 from airlock.adapters.facts.parameters import for_driver
 from airlock.adapters.failures import is_locked, is_passing, is_time_out
@@ -20,10 +22,45 @@ from airlock.domain.flow import Json
 
 TIME_OUTS_PER_BATCH = 2
 """Up to this many time-outs are blamed on their flows. With more the source counts as down, so the batch moves on."""
+_ALONE = 4
+_SHARED_FOR = 0.1
 
 _Source = tuple[str, str]
 """Tenant and database."""
 _Query = tuple[_Source, str]
+
+
+class _SharedTransaction:
+    """Lets queries that come in a row share a transaction on PostgreSQL, which saves sending settings with each.
+
+    Each query still sees all that was committed before it. The transaction holds locks on tables, and a pooler's
+    session, so it lasts only a moment. The first few queries go alone, since it costs two round trips.
+    """
+
+    def __init__(self) -> None:
+        self.is_allowed = False
+        self._connection: Connection | None = None
+        self._queries = 0
+        self._ends_at: float | None = None
+
+    def before_query(self, connection: Connection, *, wary: bool) -> None:
+        """Raises SQLAlchemyError."""
+        if connection is not self._connection or wary != is_wary(connection):
+            self.end()
+        elif self._ends_at and monotonic() > self._ends_at:
+            self._ends_at = None
+            connection.rollback()
+        set_wary(connection, wary)
+        self._connection, self._queries = connection, self._queries + 1
+        if self.is_allowed and self._queries > _ALONE and not self._ends_at and connection.dialect.name != "sqlite":
+            self._ends_at = monotonic() + _SHARED_FOR
+            connection.exec_driver_sql("BEGIN")
+
+    def end(self) -> None:
+        if self._connection and self._ends_at:
+            with suppress(SQLAlchemyError):  # the connection is then replaced
+                self._connection.rollback()
+        self._queries, self._ends_at = 0, None
 
 
 class Queries:
@@ -35,6 +72,20 @@ class Queries:
         """Tenants with the same URL share a pool, which would be exhausted if each kept a connection for the batch."""
         self._down: dict[_Source | _Query, Unreachable] = {}
         self._time_outs: Counter[_Query] = Counter()
+        self._shared = _SharedTransaction()
+
+    @contextmanager
+    def in_a_row(self) -> Iterator[None]:
+        """For a block that waits for nothing but its queries, or calls `pause` before it does."""
+        self._shared.is_allowed = True
+        try:
+            yield
+        finally:
+            self._shared.is_allowed = False
+            self.pause()
+
+    def pause(self) -> None:
+        self._shared.end()
 
     def ask(self, tenant: Tenant, fact: Fact, sql: Sql, values: Json) -> Rows:
         """Raises Unknown or Unreachable."""
@@ -49,12 +100,13 @@ class Queries:
             raise
         has_stalled = query in stalls
         try:
-            set_wary(connection, has_stalled)
+            self._shared.before_query(connection, wary=has_stalled)
             start_time_limit(connection)
             statement = text(with_money_casts(connection, sql.text, numbers_in(values)))
             with connection.execute(statement, for_driver(connection, sql.text, values)) as result:
                 columns, found = list(result.keys()), result.fetchmany((fact.many or 1) + 1)
         except (SQLAlchemyError, OverflowError) as error:
+            self.pause()  # an error spoils the transaction
             self._time_outs[query] += is_time_out(error)
             down = Unreachable(f"database {sql.database} failed: {cause_of(error)}")
             if is_locked(error) or self._time_outs[query] > (0 if has_stalled else TIME_OUTS_PER_BATCH):
@@ -76,6 +128,7 @@ class Queries:
         if source not in self._urls:
             self._urls[source] = url_of(database, address)
         if (url := self._urls[source]) not in self._connections:
+            self.pause()
             self._connections[url] = self._open.enter_context(self._databases.connect(database, url))
         return self._connections[url]
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
@@ -97,7 +98,12 @@ class FactReader:
     def map(self, read: Callable[[_Context], _Result], contexts: Sequence[_Context]) -> list[_Result]:
         """Apply a function that reads facts through this reader. It is called more than once, so it must be pure."""
         self.look_ahead(read, contexts)
-        return [read(context) for context in contexts]
+        with self.in_a_row():
+            return [read(context) for context in contexts]
+
+    def in_a_row(self) -> AbstractContextManager[None]:
+        """Makes many queries cheaper. The block must wait for nothing but the facts that it reads."""
+        return self._queries.in_a_row()
 
     def look_ahead(self, read: Callable[[_Context], object], contexts: Sequence[_Context]) -> None:
         """Call `read` without sending anything, to learn which HTTP requests it needs. Then make them concurrently."""
@@ -173,6 +179,7 @@ class FactReader:
             except Unknown as unknown:
                 return unknown
 
+        self._queries.pause()
         started = monotonic()
         for first in range(0, len(wanted), _REQUESTS_IN_FLIGHT):
             some = wanted[first : first + _REQUESTS_IN_FLIGHT]

@@ -23,8 +23,6 @@ from airlock.runtime.contract_cache import ContractCache
 
 log = structlog.get_logger()
 
-EVERY = 5
-"""Seconds between two runs."""
 _SECONDS_PER_RUN = 0.5
 _PAGE = 2_000
 _SHORTEST_REST, _LONGEST_REST = timedelta(minutes=10), timedelta(days=1)

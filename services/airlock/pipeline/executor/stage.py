@@ -115,7 +115,8 @@ class Executor:
             with FactReader(self.sources) as facts:
                 look = partial(prepare, facts=facts, now=self.clock(), contended=contended)
                 facts.look_ahead(look, waves.waiting)
-                prepared = waves.next_wave(look)
+                with facts.in_a_row():
+                    prepared = waves.next_wave(look)
             steps += (each for each in prepared if not isinstance(each, Flow))
             if wanted := [each for each in prepared if isinstance(each, Flow)]:
                 ended = {step.flow.dfid for step in steps if _has_ended(step)}
