@@ -59,11 +59,9 @@ def test_a_value_that_was_not_sent_is_dead_if_an_agent_further_on_declares_it(re
     assert "text was not sent" in arrival.refusal.detail
 
 
-@pytest.mark.parametrize(
-    "when", ["has(event.text)", "!('text' in event)", "event.text != 'x'", "has(event.before.text)"]
-)
-def test_a_filter_neither_takes_nor_drops_a_record_by_a_value_that_was_not_sent(read, when):
-    assert "when cannot be evaluated" in read(DEBEZIUM | {"when": when}, change())[0].refusal.detail
+def test_a_filter_neither_takes_nor_drops_a_record_by_a_value_that_was_not_sent(read):
+    for when in ["has(event.text)", "!('text' in event)", "event.text != 'x'", "has(event.before.text)"]:
+        assert "when cannot be evaluated" in read(DEBEZIUM | {"when": when}, change())[0].refusal.detail
 
 
 def test_a_record_that_is_not_wanted_is_no_dead_letter_for_what_it_lacks(read):
@@ -98,9 +96,8 @@ def test_a_column_that_cannot_be_read_is_unknown(read):
     assert "day is no valid Date" in read(DEBEZIUM, record, event={"day": {"type": "string"}})[0].refusal.detail
 
 
-@pytest.mark.parametrize(
-    ("sent", "value"),
-    [
+def test_a_mongodb_document_is_read_from_its_extended_json(read):
+    cases = [
         ({"$oid": "6b34d01ecb485863d3e98641"}, "6b34d01ecb485863d3e98641"),
         ([{"n": {"$numberLong": "9007199254740993"}}], [{"n": 9007199254740993}]),
         ({"$date": 1777541401250}, "2026-04-30T09:30:01.250000+00:00"),
@@ -109,12 +106,13 @@ def test_a_column_that_cannot_be_read_is_unknown(read):
         ({"$binary": "oO68mZwLTvi7bWu5vTgKEQ==", "$type": "04"}, "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"),
         ({"$binary": {"base64": "AP8=", "subType": "00"}}, "AP8="),
         ({"$numberDecimal": "NaN"}, None),
-    ],
-)
-def test_a_mongodb_document_is_read_from_its_extended_json(read, sent, value):
-    event = read(DEBEZIUM, document("c", {"amount": {"$numberDecimal": "149.90"}, "x": sent}))[0].flow.event
+    ]
+    records = (document("c", {"amount": {"$numberDecimal": "149.90"}, "x": sent}) for sent, _ in cases)
 
-    assert (event.type, event.data["amount"], event.data.get("x")) == ("orders.created", 149.9, value)
+    arrivals = read(DEBEZIUM, *records)
+
+    assert {(each.flow.event.type, each.flow.event.data["amount"]) for each in arrivals} == {("orders.created", 149.9)}
+    assert [each.flow.event.data.get("x") for each in arrivals] == [value for _, value in cases]
 
 
 def test_a_mongodb_update_is_one_event_whatever_document_the_connector_finds_later(read):
