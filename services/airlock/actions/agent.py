@@ -6,21 +6,19 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from airlock.actions.base import InlineKind
-from airlock.contract.agent_keys.runs import CompiledRun, HandOver, RunKeys
+from airlock.contract.agent_keys.runs import MAX_CHILDREN, CompiledRun, HandOver, RunKeys
 from airlock.contract.cel.scope import Scope, Unknown
 from airlock.contract.files.document import Place
 from airlock.contract.keys import Cel
 from airlock.contract.symbols import Params, Symbols
 from airlock.contract.tenant import Tenant
-from airlock.domain.claim import Children, Claim, Inherited
+from airlock.domain.claim import Acted, Children, Claim, Inherited
 from airlock.domain.codec import canonical
 from airlock.domain.flow import FORMAT, Entry, Flow, Json
 from airlock.domain.identity import child_dfid_of, event_digest
 from airlock.domain.status import Stage
-from airlock.domain.steps import Done, Step
+from airlock.domain.steps import Done, Queue, Step, Wait
 from airlock.runtime.contract_cache import FlowContext
-
-MAX_CHILDREN = 1_000
 
 ITEM = "item"
 _MAX_BYTES = 16 * 1024 * 1024
@@ -29,16 +27,19 @@ _MAX_BYTES = 16 * 1024 * 1024
 class HandOverKeys(RunKeys):
     agent: str
     for_each: Cel | None = None
+    wait: bool = False
 
-    can_be_verified = False
+    @property
+    def can_be_verified(self) -> bool:
+        return self.wait
 
     def compile(self, symbols: Symbols, place: Place, params: Params) -> CompiledRun:
         if self.for_each is None:
-            return HandOver(self.agent, None)
+            return HandOver(self.agent, None, self.wait)
         items = symbols.expression((*place, "for_each"), self.for_each, params, "array")
         if (items.shape.max_items or 0) > MAX_CHILDREN:
             symbols.refuse((*place, "for_each"), f"a flow may have up to {MAX_CHILDREN:,} children; lower maxItems")
-        return HandOver(self.agent, items)
+        return HandOver(self.agent, items, self.wait)
 
 
 class AgentAction(InlineKind):
@@ -59,7 +60,7 @@ def _plan_children(context: FlowContext, run: HandOver, scope: Scope) -> Childre
     """Raises Unknown."""
     data = context.agent.event.with_defaults(context.flow.event.data)
     if run.for_each is None:
-        return Children(run.agent, data, [{}])
+        return Children(run.agent, data, [{}], run.waits)
     items = run.for_each.value(scope)
     if not isinstance(items, list) or len(items) > MAX_CHILDREN:
         raise Unknown(f"for_each `{run.for_each.text}` is not a list of up to {MAX_CHILDREN:,} items")
@@ -80,10 +81,10 @@ def _plan_children(context: FlowContext, run: HandOver, scope: Scope) -> Childre
 
     if len(items) * len(canonical(shared)) > _MAX_BYTES:
         raise Unknown(f"its {len(items):,} children would come to more than {_MAX_BYTES // 2**20} MiB")
-    return Children(run.agent, shared, list(map(own, items)))
+    return Children(run.agent, shared, list(map(own, items)), run.waits)
 
 
-def _hand_over(parent: Flow, tenant: Tenant, now: datetime) -> Done:
+def _hand_over(parent: Flow, tenant: Tenant, now: datetime) -> Done | Wait:
     assert parent.claim
     assert parent.claim.children
     children, flows = parent.claim.children, []
@@ -114,7 +115,12 @@ def _hand_over(parent: Flow, tenant: Tenant, now: datetime) -> Done:
                 order=order,
                 inherited=inherited,
                 job=parent.job,
+                is_awaited=children.waits,
             )
         )
     detail = f"Handed over to {children.agent}, as {len(flows):,} child flow{'' if len(flows) == 1 else 's'}."
-    return Done(parent, detail, {"children": [child.dfid for child in flows]}, children=tuple(flows))
+    result = {"children": [child.dfid for child in flows]}
+    if not children.waits:
+        return Done(parent, detail, result, children=tuple(flows))
+    claim = replace(parent.claim, children=replace(children, shared={}, own=[]), acted=Acted(detail, result))
+    return Wait(replace(parent, claim=claim), Queue.STEP, None, tuple(flows))

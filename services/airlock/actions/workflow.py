@@ -17,7 +17,9 @@ from airlock.runtime.contract_cache import FlowContext
 class WorkflowKeys(RunKeys):
     workflow: str
 
-    can_be_verified = False
+    @property
+    def can_be_verified(self) -> bool:
+        return False
 
     def compile(self, symbols: Symbols, place: Place, params: Params) -> CompiledRun:
         symbols.known((*place, "workflow"), "workflow", self.workflow, symbols.workflows)

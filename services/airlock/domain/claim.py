@@ -31,11 +31,13 @@ class Target(Struct, frozen=True, omit_defaults=True, gc=False):
     tls: TlsFiles | None = None
 
 
-class Children(Struct, frozen=True, gc=False):
+class Children(Struct, frozen=True, omit_defaults=True, gc=False):
     agent: str
     shared: dict[str, Any]
     own: list[dict[str, Any]]
     """For each child, the fields that it has beside the shared ones."""
+    waits: bool = False
+    """The parent ends only when they have."""
 
 
 class Charge(Struct, frozen=True, omit_defaults=True, gc=False):

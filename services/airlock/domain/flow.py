@@ -225,6 +225,15 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False, rename=_STORED_AS)
     job: InJob | None = None
     recorded_usd: float = 0
     """For a job's flow, the cost that its last record gave, which the job has counted."""
+    is_awaited: bool = False
+    """Its parent has handed over to it with `wait`."""
+
+    @property
+    def awaited_children(self) -> list[str] | None:
+        """Their DFIDs, once it has handed over with `wait`."""
+        if (claim := self.claim) and claim.children and claim.children.waits and claim.acted and claim.acted.result:
+            return list(claim.acted.result["children"])
+        return None
 
     @property
     def job_name(self) -> str | None:

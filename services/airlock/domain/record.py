@@ -131,7 +131,7 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
         samples=flow.deliberation.samples,
         reviews=flow.reviews,
         parent=flow.parent,
-        children=_children(flow, children) if children or flow.steps else (),
+        children=_children(flow, children) if children or flow.steps or (claim and claim.children) else (),
         steps=flow.steps,
         model=flow.model,
         reverses=flow.reverses,
@@ -148,7 +148,8 @@ def record_of(flow: Flow, at: Moment, detail: str, result: Json | None = None, c
 
 
 def _children(flow: Flow, born: Iterable[Flow]) -> tuple[str, ...]:
-    return (*(each.child for each in flow.steps if each.child), *(child.dfid for child in born))
+    steps = (each.child for each in flow.steps if each.child)
+    return (*steps, *(child.dfid for child in born), *(flow.awaited_children or ()))
 
 
 def waiting_record(flow: Flow, at: Moment) -> Record:

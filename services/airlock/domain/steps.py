@@ -24,7 +24,7 @@ class Queue(StrEnum):
     TURN = "turn"
     """Granted flows with an inline action, which wait for their order key, a lock, a rate or credit."""
     STEP = "step"
-    """Workflows that wait for the child flow of their current step."""
+    """Workflows that wait for the child flow of their current step, and hand-overs that wait for their children."""
     OUTBOX = "outbox"
     ALERT = "alert"
     """Alerts to deliver to a webhook or to Slack."""

@@ -1,4 +1,7 @@
-"""A job's counts, sums and cost. They change in the transaction that gives one of its flows a status."""
+"""The counts, sums and cost of a job, or the counts and results of the children that a flow waits for.
+
+They change in the transaction that gives one of those flows a status.
+"""
 
 from collections import Counter
 from collections.abc import Collection
@@ -6,12 +9,16 @@ from decimal import MAX_PREC, Context, Decimal
 
 from msgspec import Struct, field
 
-from airlock.domain.flow import Flow
+from airlock.domain.codec import encode
+from airlock.domain.flow import Flow, Json
 from airlock.domain.numbers import as_decimal, is_number
 from airlock.domain.status import Reason, Status
 
 PENDING = ""
 """The outcome of a child flow that has no status yet."""
+
+MAX_RESULTS_BYTES = 256 * 1024
+"""They go into the parent's record, which must fit its topic."""
 
 _NANO = 10**9
 _EXACT = Context(prec=MAX_PREC)
@@ -22,7 +29,7 @@ def outcome(status: str | None, reason: str | None) -> str:
     return f"{status} {reason}" if reason else str(status or PENDING)
 
 
-class Tally(Struct):
+class Tally(Struct, omit_defaults=True):
     """It also serves as a change to another tally, and may then hold negative numbers."""
 
     rows: dict[str, int] = field(default_factory=dict)
@@ -32,6 +39,9 @@ class Tally(Struct):
     sums: dict[str, Decimal] = field(default_factory=dict)
     """AGENT.ACTION.PARAMETER -> its total over the executed flows."""
     nano_usd: int = 0
+    results: dict[str, Json] | None = field(default_factory=dict)
+    """For a parent that waits: what each child that has ended did, by DFID. None once they are too large to keep."""
+    is_parent_held: bool = False
 
     @property
     def cost_usd(self) -> float:
@@ -55,6 +65,9 @@ class Tally(Struct):
     def add(self, change: "Tally") -> None:
         self.rows, self.children = _added(self.rows, change.rows), _added(self.children, change.children)
         self.nano_usd += change.nano_usd
+        if change.results and self.results is not None:
+            self.results |= change.results
+            self.results = self.results if len(encode(self.results)) <= MAX_RESULTS_BYTES else None
         for key, amount in change.sums.items():
             self._add_to_sum(key, amount)
 

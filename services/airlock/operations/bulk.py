@@ -165,6 +165,8 @@ def _was_held_during(period: TripPeriod, flow: Flow) -> bool:
 
 def _obstacle(bulk_action: BulkAction, row: WaitingRow) -> str | None:
     if row.queue is Queue.STEP:
+        if row.flow.claim:
+            return f"waiting for its children; {bulk_action} those instead"
         return f"waiting for a step of its workflow; {bulk_action} the last of its children instead"
     if bulk_action == "cancel" and is_partly_done(row.flow):
         return "part of the way through a workflow"

@@ -42,7 +42,7 @@ from airlock.domain.rebuilding import snapshot_of
 from airlock.domain.record import Record, waiting_record
 from airlock.domain.snapshot import Snapshot, Snapshots
 from airlock.domain.status import FINAL, TO_SETTLE, Reason, Refusal, Stage, Status
-from airlock.domain.steps import Defer, Queue, Step, Stop
+from airlock.domain.steps import Defer, Queue, Step, Stop, Wait
 from airlock.domain.workflow_runs import has_workflow_history
 from airlock.operations.reopening import reopen
 from airlock.pipeline.executor.binding import claim_for
@@ -256,7 +256,7 @@ class Recovery:
             return self._journal.write(transaction, stage, steps)
 
     def _escalate_unknown(self) -> Iterator[Dispatch]:
-        after = 0
+        after, recounted = 0, set[str]()
         while True:
             with self._store.transaction() as transaction:
                 queues = Queue.ACTION, Queue.TURN, Queue.HELD, Queue.BREAKER, Queue.STEP
@@ -268,6 +268,10 @@ class Recovery:
                 # copies.
                 unsent = [row for row in rows if row.queue is Queue.ACTION and not row.flow.claim]
                 steps += (Defer(row.flow, at_once=True) for row in waiting.take_all(transaction, unsent))
+                # A parent that begins to wait again has its children counted again.
+                parents = [r for r in rows if r.queue is Queue.STEP and r.flow.claim and r.flow.dfid not in recounted]
+                recounted.update(row.flow.dfid for row in parents)
+                steps += (Wait(row.flow, Queue.STEP, None) for row in waiting.take_all(transaction, parents))
                 dispatch, after = self._journal.write(transaction, Stage.EXECUTOR, steps), rows[-1].id
             yield dispatch
 

@@ -252,4 +252,4 @@ class Checkpointer:
 
 
 def _makes_work(steps: Sequence[Step]) -> bool:
-    return any(type(s) in (Wait, Defer) or s.flow.is_a_workflow_step or (type(s) is Done and s.children) for s in steps)
+    return any(type(s) in (Wait, Defer) or s.flow.parent or (type(s) is Done and s.children) for s in steps)

@@ -32,13 +32,15 @@ def not_queueing(transaction: Transaction, job: Job, calling_agents: Collection[
 
 
 def returning(transaction: Transaction, job: Job, tally: Tally) -> int:
-    """The flows that an answer or a reset has sent on. They keep their old status until they get another."""
+    """The flows that an answer, a reset or a child has sent on. They keep their old status until they get another."""
     in_review = _number(transaction, _count(job, Queue.REVIEW))
     stopped = _count(job, Queue.BREAKER, Queue.ACTION, Queue.CLAIM).where(_ROW.reason == Reason.BREAKER_OPEN)
     # One that has a claim waits in the queue of its action, which tries it again from time to time.
     stopped = stopped.where(_ROW.due_at.is_(None) | (_ROW.behind.is_(None) & (_ROW.queue != Queue.BREAKER)))
     were_reset = tally.with_reason([Reason.BREAKER_OPEN]) - _number(transaction, stopped)
-    return max(0, tally.with_status(Status.ESCALATED) - in_review) + max(0, were_reset)
+    parents = _count(job, Queue.STEP).where(_ROW.reason == Reason.STEP_WAITING)
+    need_not_wait = tally.with_reason([Reason.STEP_WAITING]) - _number(transaction, parents)
+    return sum(max(0, each) for each in (tally.with_status(Status.ESCALATED) - in_review, were_reset, need_not_wait))
 
 
 def unchecked_effects(transaction: Transaction, job: Job) -> int:

@@ -64,3 +64,7 @@ def save(transaction: Transaction, tallies: Mapping[JobKey, Tally]) -> None:
         ON CONFLICT (tenant, name) DO UPDATE SET tally = excluded.tally
     """
     transaction.over(((*key, encode(tally).decode()) for key, tally in tallies.items()), f"{_KEY} tally", sql)
+
+
+def remove(transaction: Transaction, keys: Iterable[JobKey]) -> None:
+    transaction.over(keys, _KEY, "DELETE FROM job_tallies WHERE (tenant, name) IN (SELECT * FROM batch)")

@@ -12,6 +12,7 @@ from airlock.adapters.store import (
     breaker_holds,
     breakers,
     credit,
+    fan_in,
     flows,
     holds,
     job_tallies,
@@ -256,7 +257,12 @@ def _apply(
     family += filter(
         None, (_notify_parent(transaction, c.record) for _, c in changes if c.record and c.flow.is_a_workflow_step)
     )
-    return made + _apply(transaction, stage, family, now, stakes, counted) if family else made
+    made += _apply(transaction, stage, family, now, stakes, counted) if family else []
+    parents = [c.flow for step, c in changes if c.queue is Queue.STEP and type(step) is Wait and c.flow.claim]
+    children = [(step.flow, c.flow, c.record) for step, c in changes if c.record and c.flow.is_awaited]
+    if (parents or children) and (moved := fan_in.note(transaction, fan_in.begin(transaction, parents), children, now)):
+        made += _apply(transaction, Stage.EXECUTOR, moved, now, stakes, counted)
+    return made
 
 
 def _leaves_credit_unused(before: Flow, change: Transition) -> bool:
@@ -264,7 +270,8 @@ def _leaves_credit_unused(before: Flow, change: Transition) -> bool:
     claim = before.held_claim
     if not (claim and claim.allowance) or (change.record and change.record.is_an_effect):
         return False
-    if change.flow.is_running_a_workflow:  # one that is held may wait for days, and its steps need credit anyway
+    # One that is held may wait for days, and its steps or its children need credit anyway.
+    if change.flow.is_running_a_workflow or change.queue is Queue.STEP:
         return change.record is not None
     return not (change.flow.claim and change.queue in (Queue.CLAIM, Queue.ACTION))
 

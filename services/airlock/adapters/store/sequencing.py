@@ -48,6 +48,8 @@ def _can_follow(earlier: Flow, later: Flow) -> bool:
     one, other = earlier.claim, later.claim
     if not (one and other and earlier.order) or earlier.order.waits_for_review:
         return False
+    if one.children and one.children.waits:
+        return False
     if one.target or other.target or one.workflow or other.workflow or bool(one.children) != bool(other.children):
         return False
     return (one.effect and one.effect.database) == (other.effect and other.effect.database)

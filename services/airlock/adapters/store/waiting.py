@@ -267,6 +267,13 @@ def take(transaction: Transaction, queue: Queue, dfid: str) -> WaitingRow | None
     return max(map(parked, transaction.connection.execute(rows)), default=None)
 
 
+def take_from(transaction: Transaction, queue: Queue, dfids: Collection[str]) -> list[Flow]:
+    """Delete these flows' rows in this queue, and return the flows."""
+    sql = "DELETE FROM waiting WHERE dfid IN (SELECT d FROM batch) AND queue || '' = :queue RETURNING body"
+    rows = transaction.over(((dfid,) for dfid in dfids), "d", sql, queue=queue.value)
+    return [unpack(body)[0].flow() for (body,) in rows]
+
+
 def take_all(transaction: Transaction, rows: Sequence[WaitingRow]) -> list[WaitingRow]:
     """Delete those that are still there, and return them. A worker who has leased one finds that it has lost it."""
     free = select(waiting.c.id).where(waiting.c.id.in_(row.id for row in rows)).with_for_update(skip_locked=True)

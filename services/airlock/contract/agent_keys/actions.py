@@ -51,7 +51,7 @@ class ActionSpec(Keys):
     def _keys_fit(self) -> Self:
         self.only_with("once_per", "within")
         if self.verify is not None and (self.run is None or not self.run.chosen.can_be_verified):
-            raise ValueError("verify needs a run that acts on something outside Airlock")
+            raise ValueError("verify needs a run that acts on something outside Airlock, or waits for its children")
         return self
 
 
@@ -123,7 +123,7 @@ class ActionCompiler:
             symbols.refuse(place, f"every agent already has {UNROUTED}; choose another name")
         computed, private = self._computed((*place, "params"), params, symbols.asked(name))
         run = spec.run.chosen.compile(symbols, (*place, "run"), params) if spec.run else None
-        after_acting = symbols.with_names(result=Field(type="object"))
+        after_acting = symbols.with_names(result=run.result_shape() if run else Field(type="object"))
         return Action(
             name=name,
             description=spec.description,

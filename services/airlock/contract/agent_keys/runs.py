@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, WithJsonSchema, create_model, model_validator
 
 from airlock.contract.cel.expression import Expression
+from airlock.contract.fields import Field, object_of
 from airlock.contract.files.document import Place
 from airlock.contract.keys import Keys
 from airlock.contract.secrets import Address
@@ -17,7 +18,9 @@ from airlock.contract.tenant_keys.connections import Connection
 from airlock.contract.tls import tls_addresses
 from airlock.domain.claim import Target
 from airlock.domain.rate import RATE_PATTERN, Rate
-from airlock.domain.status import Reason
+from airlock.domain.status import Reason, Status
+
+MAX_CHILDREN = 1_000
 
 
 class CompiledRun:
@@ -45,6 +48,10 @@ class CompiledRun:
     def addresses(self, writable: Mapping[str, Address], connections: Mapping[str, Connection]) -> list[Address]:
         """The addresses and secrets that the executor must be able to resolve."""
         return []
+
+    def result_shape(self) -> Field:
+        """What `verify` and `undo` know of its `result`."""
+        return Field(type="object")
 
     def may_change(self, query: str | None) -> bool:
         """Whether it could change a fact, given the fact's SQL if it has any."""
@@ -79,12 +86,27 @@ class HandOver(CompiledRun):
 
     agent: str
     for_each: Expression | None
+    waits: bool = False
 
     kind = "agent"
     has_effect = False
 
     def summary(self) -> str:
-        return f"agent {self.agent}" + (f", for each of {self.for_each.text}" if self.for_each else "")
+        each = f", for each of {self.for_each.text}" if self.for_each else ""
+        return f"agent {self.agent}{each}" + ", and waits" * self.waits
+
+    def result_shape(self) -> Field:
+        if not self.waits:
+            return super().result_shape()
+        most, number = (self.for_each.shape.max_items or MAX_CHILDREN) if self.for_each else 1, Field(type="integer")
+        return object_of(
+            {
+                "total": number,
+                "counts": object_of({status.value: number for status in Status}),
+                "children": Field.model_construct(type="array", items=Field(type="string"), max_items=most),
+                "results": Field.model_construct(type="array", items=Field(type="object"), max_items=most),
+            }
+        )
 
     def expressions(self) -> list[Expression]:
         return [self.for_each] if self.for_each else []
@@ -112,9 +134,12 @@ class RunWorkflow(CompiledRun):
 class RunKeys(Keys):
     """The keys of one kind of `run`. One of them has the kind's name, and selects it."""
 
-    can_be_verified: ClassVar[bool] = True
     read_environment: ClassVar[tuple[str, ...]] = ()
     """The keys in which ${NAME} is allowed."""
+
+    @property
+    def can_be_verified(self) -> bool:
+        return True
 
     def check(self) -> None:
         """Raise ValueError for what is wrong with these keys alone."""
