@@ -87,6 +87,8 @@ class Walk:
             "/v1/jobs": {"name": "new", "events": []},
             f"/v1/job-uploads/{parts['upload']}": {"first": 1, "events": []},
             "/v1/dead/redrive": {},
+            "/v1/spending/prepayments": {"call": "a" * 32, "nano_usd": 2},
+            "/v1/spending/refunds": {"call": "a" * 32, "nano_usd": 1},
             "/v1/rules/support/mine": {},
             "/v1/rules/support/candidates": {"rules": [], "decisions": 0, "covered": 0, "precision": None},
             "/v1/rules/support/retire": {"all": True, "by": "x"},
