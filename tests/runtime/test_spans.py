@@ -15,6 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from airlock.domain.errors import UsageError
 from tests.support import shop
 from tests.support.actions import hook, running
+from tests.support.scripted import act, error
 from tests.support.server import Api, Reply
 from tests.support.shop import claim, event
 from tests.testbed.ports import free_port
@@ -89,6 +90,20 @@ def test_a_failed_webhook_shows_as_failed_without_its_answer(collector, embedded
 
     assert names(spans := collector.spans()) == RULE_PATH
     assert (spans[4].status.code, attributes(spans[4])["error.type"]) == (spans[4].status.STATUS_CODE_ERROR, "Failed")
+    assert not [each for each in collector.requests if PRIVATE.encode() in each.content]
+
+
+def test_each_call_to_a_model_has_a_span_with_its_cost_and_none_of_its_words(collector, embedded, llm):
+    llm.answers(error(500, PRIVATE), *[act("thank", reason=PRIVATE)] * 3)
+    embedded.apply_models({"small": llm.model()})
+
+    (record,) = embedded.decide(event(text=PRIVATE) | TRACED)
+    embedded.stop()
+
+    calls = [span for span in collector.spans() if span.name == "model small"]
+    assert sorted(attributes(span)["airlock.outcome"] for span in calls) == ["answer"] * 3 + ["failed"]
+    assert sum(attributes(span)["airlock.tokens"] for span in calls) == record.tokens > 0
+    assert (names(collector.spans()).count("proposer"), {span.trace_id.hex() for span in calls}) == (1, {TRACE_ID})
     assert not [each for each in collector.requests if PRIVATE.encode() in each.content]
 
 

@@ -5,7 +5,8 @@ A span holds names from contracts and the DFID, and never anything from an event
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from airlock.domain.flow import Flow
@@ -49,6 +50,19 @@ def emit(name: str, about: Flow | Record, began: int, attributes: Attributes, en
         parent = about.event.traceparent if isinstance(about, Flow) else about.traceparent
         flow = {"airlock.tenant": about.tenant, "airlock.agent": about.agent or None, "airlock.parent": about.parent}
         _exporter.emit(name, about.dfid, parent, began, ended or now(), {**flow, **attributes})
+
+
+@contextmanager
+def around(name: str, about: Flow) -> Iterator[dict[str, str | int | float | None]]:
+    """A span for the block, with the attributes that the block adds. Of an error it shows only the kind."""
+    began, attributes = now(), dict[str, str | int | float | None]()
+    try:
+        yield attributes
+    except BaseException as error:
+        attributes["error.type"] = type(error).__name__
+        raise
+    finally:
+        emit(name, about, began, attributes)
 
 
 def _is_asked_for(environment: Mapping[str, str]) -> bool:

@@ -83,7 +83,7 @@ class Apis:
             document = None
         # An HTML "not found" page comes from a proxy or a wrong base_url, so it does not prove absence.
         if status in (404, 410) and (document is not None or not body.strip()):
-            return Page(None, {}, access, path)
+            return Page(None, {}, access, path, document)
         if status != 200 or document is None:
             raise Unknown(f"connection {connection.name} answered {status}{', with no JSON' * (document is None)}")
         return Page(document, headers, access, path)

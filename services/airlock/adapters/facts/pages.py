@@ -52,6 +52,8 @@ class Page(NamedTuple):
     headers: Mapping[str, str]
     access: RequestAuth
     path: str
+    error: Any = None
+    """The JSON with which the server said that there is no such thing."""
 
 
 class _Marks(NamedTuple):

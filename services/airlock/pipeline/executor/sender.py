@@ -182,10 +182,9 @@ class Sender:
     async def _send(self, flow: Flow) -> SendResult:
         assert flow.claim
         assert flow.claim.target
-        began = spans.now()
-        result = await self._kinds[flow.claim.target.kind].send(flow, flow.claim.target)
-        error = None if isinstance(result, Succeeded) else type(result).__name__
-        spans.emit(f"act {action_name(flow)}", flow, began, {"error.type": error})
+        with spans.around(f"act {action_name(flow)}", flow) as span:
+            result = await self._kinds[flow.claim.target.kind].send(flow, flow.claim.target)
+            span["error.type"] = None if isinstance(result, Succeeded) else type(result).__name__
         return result
 
     def _drain(self) -> None:

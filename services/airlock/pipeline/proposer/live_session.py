@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from airlock.adapters import spans
 from airlock.adapters.facts.reader import Facts
 from airlock.adapters.models.chat import NoReply, Reply
 from airlock.adapters.models.endpoint import Endpoint
@@ -80,7 +81,8 @@ class LiveSession(ModelSession):
 
     async def opinion(self, name: str, classifier: MeaningClassifier | WordingClassifier) -> Opinion:
         refit = None if self.deliberation.inquiry else self._refits.get(name)
-        opinion = await _locally(name, self._pool.local.opinion(self.user(name), classifier, self.text, refit))
+        with spans.around(f"model {name}", self.flow):
+            opinion = await _locally(name, self._pool.local.opinion(self.user(name), classifier, self.text, refit))
         if isinstance(classifier, WordingClassifier):
             return opinion
         self.flow = replace(self.flow, usage=replace(self.flow.usage, model_calls=self.flow.usage.model_calls + 1))
@@ -90,7 +92,8 @@ class LiveSession(ModelSession):
         tenant = self.flow.tenant
         function = await self._pool.function(tenant, model)
         try:
-            result, seconds = await function.ask(self.flow.dfid, event_of(self.flow, self.agent)["event"])
+            with spans.around(f"model {model.name}", self.flow):
+                result, seconds = await function.ask(self.flow.dfid, event_of(self.flow, self.agent)["event"])
         except FunctionFailed as failure:
             unavailable = f"Model {model.name} is unavailable"
             self._pool.metrics.count_call(tenant, replace(call, outcome=CallOutcome.FAILED))
@@ -102,9 +105,8 @@ class LiveSession(ModelSession):
         return sample
 
     async def similarity(self, verifier: Reconstructor, text: str) -> float:
-        return await _locally(
-            verifier.embedder.written, self._pool.local.similarity(verifier.embedder, text, self.text)
-        )
+        with spans.around(f"model {(name := verifier.embedder.written)}", self.flow):
+            return await _locally(name, self._pool.local.similarity(verifier.embedder, text, self.text))
 
     async def ask(self, model: LanguageModel, prompt: Prompt, worst_case: Sample, count: int) -> list[Sample]:
         """Samples that this round already has, from before a hold or a crash, are not paid for again."""
@@ -164,10 +166,19 @@ class LiveSession(ModelSession):
             self.update(calls=number + 1)
             await self._book(Reservation(dfid, number, tenant, self.agent.name, self._owner, worst_case))
             with self._pool.breaker_watch.watching((tenant, self.agent.name)) as has_tripped:
+                began = spans.now()
                 reply, seconds, is_timed_out = await call(prompt, allowed, has_tripped)
         sample = replace(calls.settled(worst_case, reply, model, prompt), seconds=round(seconds, 3))
         if calls.is_worth_more_room(reply, endpoint, most):
             sample = replace(sample, outcome=CallOutcome.LOST)
+        spent = {"airlock.tokens": sample.tokens, "airlock.cost_usd": sample.nano_usd / NANO}
+        error = None if isinstance(reply, Reply) else sample.outcome.value
+        spans.emit(
+            f"model {model.name}",
+            self.flow,
+            began,
+            {"airlock.outcome": sample.outcome.value, "error.type": error, **spent},
+        )
         await self._book(Settlement(dfid, number, tenant, sample))
         self._pool.metrics.count_call(tenant, sample)
         self.flow = with_calls(self.flow, [(number, sample)])

@@ -7,22 +7,18 @@ from urllib.parse import quote
 
 from cachetools import LRUCache
 
-from airlock.adapters import http
 from airlock.adapters.facts.apis import Apis
-from airlock.adapters.facts.databases import TIME_LIMIT
-from airlock.adapters.facts.pages import Page
 from airlock.contract.cel.scope import Unknown
 from airlock.contract.tenant_keys.connections import Connection
 from airlock.domain.errors import Unavailable
 from airlock.domain.flow import Json
-from airlock.domain.values import MAX_DEPTH, UnsafeValue, read_json, value_at
+from airlock.domain.values import MAX_DEPTH, UnsafeValue, value_at
 from airlock.pipeline.intake.envelope import parse
 from airlock.pipeline.intake.formats.avro import Avro
 
 _FRAME = 5
 _SCHEMAS_KEPT = 1_000
 _MOST_REFERENCES = 200
-_LONGEST_ERROR = 64 * 1024
 _NO_SUCH_SCHEMA = (40403,)
 _NO_SUCH_VERSION = (40401, 40402)
 
@@ -103,17 +99,7 @@ class Registries:
             raise Unavailable(f"the schema registry failed: {failure}") from None
         if isinstance(page.document, dict) and isinstance(page.document.get("schema"), str):
             return page.document
-        if page.document is None and _error_code(page) in absent:
+        if page.document is None and value_at(page.error, ["error_code"]) in absent:
             return None
         what = "404, and not a registry's own error" if page.document is None else "with no schema"
         raise Unavailable(f"connection {registry.name} answered {what}; is its base_url that of a schema registry?")
-
-
-def _error_code(page: Page) -> Any:
-    """A page that was not found has no body, so this asks again."""
-    url, headers = page.access.url(page.path), {"Accept": "application/json"} | page.access.headers
-    request = http.HttpRequest("GET", url, headers, None, TIME_LIMIT, _LONGEST_ERROR, tls=page.access.tls)
-    try:
-        return value_at(read_json(http.send_blocking(request).body.decode()), ["error_code"])
-    except Exception:  # whatever went wrong, the registry has not said that the schema is missing
-        return None
