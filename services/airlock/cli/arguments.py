@@ -14,6 +14,13 @@ from airlock.domain.repeats import OnRepeats
 SINCE_HELP = "From then: 2h ago is 2h, or 2026-01-31T09:30Z."
 
 
+def _job(written: str) -> str:
+    """One that is given empty, as an unset variable would leave it, must not select everything."""
+    if not written:
+        raise typer.BadParameter("it is empty")
+    return written
+
+
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to standard output.")]
 Folder = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The contracts, in place of --contracts.")]
 File = Annotated[Path, typer.Argument(metavar="FILE", help="Events, as JSON Lines, JSON or CSV.")]
@@ -34,6 +41,7 @@ Seq = Annotated[int | None, typer.Option(metavar="N", help="Answer only if this 
 By = Annotated[str, typer.Option("--as", metavar="NAME", help="Who does this, for the audit trail.")]
 Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why, for the audit trail.")]
 OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
+OfJob = Annotated[str | None, typer.Option("--job", metavar="NAME", parser=_job, help="Only this job's.")]
 Since = Annotated[str | None, typer.Option(metavar="TIME", help=SINCE_HELP)]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")]
 Release = Annotated[bool, typer.Option("--release", help="Let a once_per key act again unapproved.")]

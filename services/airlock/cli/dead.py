@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from airlock.cli.arguments import AsJson, By, DryRun, Most, SomeDfids, read_id
+from airlock.cli.arguments import AsJson, By, DryRun, Most, OfJob, SomeDfids, read_id
 from airlock.cli.connection import connect, tenant_of
-from airlock.cli.output import counted, json_lines, notice, say, show, table, time_of
+from airlock.cli.output import counted, json_lines, notice, place_in_job, say, show, table, time_of
 from airlock.contract.problems import unknown
 from airlock.domain.errors import UsageError
 from airlock.domain.record import Record
@@ -29,18 +29,25 @@ def _reason(written: str | None) -> Reason | None:
 
 
 @commands.command("list")
-async def list_(settings: Settings, reason: OfReason = None, limit: Most = 50, as_json: AsJson = False) -> None:
+async def list_(
+    settings: Settings, reason: OfReason = None, job: OfJob = None, limit: Most = 50, as_json: AsJson = False
+) -> None:
     """Show dead letters, the oldest first."""
     records: list[Record] = []
     after: int | None = 0
     async with connect(settings) as api:
         tenant = await tenant_of(api, settings)
         while after is not None and not 0 < limit < len(records):
-            page = await dead.list_dead(api, tenant, _reason(reason), after)
+            page = await dead.list_dead(api, tenant, _reason(reason), after, job)
             records, after = records + page.records, page.next
     shown = records[: limit or None]
-    rows = [(r.dfid, time_of(r.at), r.reason, f"{r.event_id or '':.40}", r.detail) for r in shown]
-    show(as_json, shown, *table(("DFID", "AT", "REASON", "EVENT", "WHY"), rows, "There are no dead letters."))
+    has_jobs = any(each.job for each in shown)
+    heading = ("DFID", "AT", "REASON", *["JOB"] * has_jobs, "EVENT", "WHY")
+    rows = [
+        (r.dfid, time_of(r.at), r.reason, *[place_in_job(r)] * has_jobs, f"{r.event_id or '':.40}", r.detail)
+        for r in shown
+    ]
+    show(as_json, shown, *table(heading, rows, "There are no dead letters."))
     if len(shown) < len(records):
         notice(f"These are the oldest {limit:,}. `--limit 0` shows all.")
 
@@ -50,13 +57,14 @@ async def redrive(
     settings: Settings,
     dfids: SomeDfids = None,
     reason: OfReason = None,
+    job: OfJob = None,
     by: By = "",
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Decide those that fit the applied contracts. The others stay. After mending one, run `airlock apply` first."""
     named = [read_id("a DFID", each) for each in dfids or ()]
-    body = Redrive(reason=_reason(reason), dfids=named, by=by and signed("name", by), dry_run=dry_run)
+    body = Redrive(reason=_reason(reason), job=job, dfids=named, by=by and signed("name", by), dry_run=dry_run)
     async with connect(settings) as api:
         result = await dead.redrive(api, await tenant_of(api, settings), body)
         if not dry_run:

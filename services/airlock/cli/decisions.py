@@ -8,7 +8,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from airlock.cli.arguments import AsJson, By, DryRun, Most, OfAgent, Release, Since, SomeDfids, moment, read_id
+from airlock.cli.arguments import AsJson, By, DryRun, Most, OfAgent, OfJob, Release, Since, SomeDfids, moment, read_id
 from airlock.cli.connection import connect, tenant_of
 from airlock.cli.output import columns, counted, json_lines, notice, say, status_of, table, time_of
 from airlock.cli.reversing import BulkReversal
@@ -34,6 +34,7 @@ _Note = Annotated[str, typer.Option("--note", metavar="TEXT", help="Why, for the
 _SELECTING = {
     "dfids": SomeDfids,
     "agent": OfAgent,
+    "job": OfJob,
     "status": Annotated[str | None, typer.Option("--status", metavar="STATUS", help="Such as held or escalated.")],
     "reason": Annotated[str | None, typer.Option("--reason", metavar="REASON", help="Such as BREAKER_OPEN.")],
     "action": _Name,
@@ -78,6 +79,7 @@ def selection_of(dfids: list[str] | None, **flags: str | None) -> Selection:
         raise UsageError(f"name up to {MAX_EVENTS:,} DFIDs at once")
     return Selection(
         agent=given.get("agent"),
+        job=given.get("job"),
         status=Status(status.lower()) if status else None,
         reason=Reason[reason.upper()] if reason else None,
         action=given.get("action"),

@@ -56,6 +56,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def place_in_job(record: "Record") -> str | None:
+    """A child flow has its parent's job, but no row."""
+    return f"{record.job}, row {record.row}" if record.job and record.row else record.job
+
+
 def status_of(record: "Record") -> str:
     return f"{record.status} {record.reason}" if record.reason else str(record.status)
 

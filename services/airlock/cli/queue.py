@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from airlock.cli.arguments import SINCE_HELP, AsJson, OfAgent
+from airlock.cli.arguments import SINCE_HELP, AsJson, OfAgent, OfJob
 from airlock.cli.connection import connect
 from airlock.cli.derived import derived
 from airlock.cli.output import counted, json_lines, notice, percent, say, table, time_of
@@ -25,6 +25,7 @@ _WIDTH = 110
 async def list_queue(
     settings: Settings,
     agent: OfAgent = None,
+    job: OfJob = None,
     owner: Annotated[str | None, typer.Option(metavar="TEAM", help="Only this owner's queue.")] = None,
     backlog: Annotated[bool, typer.Option("--backlog", help="What today's budget does not reach.")] = False,
     spot_checks: Annotated[bool, typer.Option("--spot-checks", help="Automatic decisions, drawn at random.")] = False,
@@ -35,12 +36,12 @@ async def list_queue(
         raise UsageError("spot checks have no backlog; give one of --backlog and --spot-checks")
     agent, owner = agent or None, owner or None
     if spot_checks:
-        await _list_spot_checks(settings, agent, owner, as_json)
+        await _list_spot_checks(settings, agent, owner, job, as_json)
         return
     count, after = 0, None
     async with connect(settings) as api:
         while True:
-            page = await list_reviews(api, settings.tenant, agent, owner, backlog, after)
+            page = await list_reviews(api, settings.tenant, agent, owner, backlog, after, job=job)
             count += len(page.records)
             _show(page.records, as_json)
             if (after := page.next) is None:
@@ -59,9 +60,11 @@ async def list_queue(
             notice(f"{each.tenant} has {counted(each.spot_checks, 'spot check')} to answer: see --spot-checks.")
 
 
-async def _list_spot_checks(settings: Settings, agent: str | None, owner: str | None, as_json: bool) -> None:
+async def _list_spot_checks(
+    settings: Settings, agent: str | None, owner: str | None, job: str | None, as_json: bool
+) -> None:
     async with connect(settings) as api:
-        records = await list_spot_checks(api, settings.tenant, agent, owner)
+        records = await list_spot_checks(api, settings.tenant, agent, owner, job)
     _show(records, as_json)
     if not as_json:
         hint = "Answer with `airlock review right` or `wrong`."

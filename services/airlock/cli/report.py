@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from datetime import datetime
 from typing import TypeVar
 
-from airlock.cli.arguments import AsJson, OfAgent, Since, moment
-from airlock.cli.connection import connect, tenant_of
+from airlock.cli.arguments import AsJson, OfAgent, OfJob, Since, moment
+from airlock.cli.connection import ask, connect, tenant_of
 from airlock.cli.output import columns, counted, dollars, percent, show, time_of, wrapped
+from airlock.domain.clock import from_micros
 from airlock.learning.ledger import Ledger
 from airlock.learning.report import Figures, Report
 from airlock.operations.api import Api
@@ -31,10 +32,17 @@ async def _for_tenants(
         return [each for tenant in tenants for each in await operation(api, tenant, since, agent)]
 
 
-async def report(settings: Settings, agent: OfAgent = None, since: Since = "84d", as_json: AsJson = False) -> None:
-    """Show the judgment surface, escalations and cost, by week. Cascades are compared too."""
-    found = await _for_tenants(settings, agent, moment("--since", since or "84d"), list_report)
-    show(as_json, found, *(line for each in found for line in (*_report_lines(each), "")))
+async def report(
+    settings: Settings, agent: OfAgent = None, job: OfJob = None, since: Since = None, as_json: AsJson = False
+) -> None:
+    """Show the judgment surface, escalations and cost, by week: the last 12, or all of a job's."""
+    start = moment("--since", since or "84d")
+    if job is None:
+        found = await _for_tenants(settings, agent, start, list_report)
+    else:
+        found = await ask(settings, list_report, start if since else from_micros(0), agent, job)
+    lines = [line for each in found for line in (*_report_lines(each), "")]
+    show(as_json, found, *lines or ["Nothing has been decided."])
 
 
 def _report_lines(report: Report) -> Iterator[str]:

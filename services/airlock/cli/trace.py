@@ -6,7 +6,7 @@ from contextlib import suppress
 from airlock.adapters.store.verdicts import VerdictRow
 from airlock.cli.arguments import AsJson, Dfid
 from airlock.cli.connection import connect
-from airlock.cli.output import columns, counted, show, status_of, time_of
+from airlock.cli.output import columns, counted, place_in_job, show, status_of, time_of
 from airlock.domain.codec import encode
 from airlock.domain.deliberation import Lookup, Sample
 from airlock.domain.errors import NotFound
@@ -74,6 +74,8 @@ def story(record: Record) -> list[str]:
     ]
     if record.erased:
         return columns([heading[0], heading[-1], ("action", record.action), ("data", record.detail)])
+    if record.job:
+        heading.insert(2, ("job", place_in_job(record) or ""))
     if record.action:
         people = [each.by for each in record.reviews if each.verdict in ("approve", "change", "reject")]
         by = " ".join(filter(None, (record.decided_by, people[-1] if people else record.rule)))

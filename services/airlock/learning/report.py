@@ -60,7 +60,8 @@ class Report(Figures, frozen=True, kw_only=True):
 
 def report(usage: UsageQueries, tenant: Tenant) -> list[Report]:
     slices, counts = grouped(usage.slices(), lambda each: each.agent), usage.model_outcomes()
-    names = [usage.agent] if usage.agent else sorted({*tenant.agents, *slices} - {""})
+    idle = () if usage.job else tenant.agents
+    names = [usage.agent] if usage.agent else sorted({*idle, *slices} - {""})
     return [
         _agent_report(tenant, name, slices.get(name, []), versions_in([h for h in counts if h.agent == name]))
         for name in names

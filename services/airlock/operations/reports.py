@@ -15,14 +15,22 @@ from airlock.learning.report import Report, report
 from airlock.operations.api import LocalApi
 from airlock.operations.operation import operation
 from airlock.operations.roles import REVIEWERS
+from airlock.operations.selecting import require_known_job
 
 _GROUPS = 3
 
 
 @operation("GET /report", REVIEWERS)
-def list_report(api: LocalApi, tenant: str, since: AwareDatetime, agent: str | None = None) -> list[Report]:
+def list_report(
+    api: LocalApi, tenant: str, since: AwareDatetime, agent: str | None = None, job: str | None = None
+) -> list[Report]:
     """For each agent: judgment surface, escalations and total cost, by week and by cascade."""
-    contracts, outlooks = api.contract_cache.tenant(tenant), _outlooks(api, tenant)
+    require_known_job(api, tenant, job)
+    contracts = api.contract_cache.tenant(tenant)
+    reports = report(_usage(api, tenant, agent, since, job), contracts)
+    if job:  # the rest is about all of an agent's traffic
+        return reports
+    outlooks = _outlooks(api, tenant)
     groups = {
         name: groups_of(api.store, api.log, tenant, each, api.clock(), _GROUPS)
         for name, each in contracts.agents.items()
@@ -30,7 +38,7 @@ def list_report(api: LocalApi, tenant: str, since: AwareDatetime, agent: str | N
     }
     return [
         replace(each, classifiers=outlooks.get(each.agent, []), escalation_groups=groups.get(each.agent, []))
-        for each in report(_usage(api, tenant, agent, since), contracts)
+        for each in reports
     ]
 
 
@@ -57,5 +65,5 @@ def _outlooks(api: LocalApi, tenant: str) -> dict[str, list[Outlook]]:
     }
 
 
-def _usage(api: LocalApi, tenant: str, agent: str | None, since: datetime) -> UsageQueries:
-    return UsageQueries(api.log, tenant, agent and api.lifecycle.agent(tenant, agent).name, since)
+def _usage(api: LocalApi, tenant: str, agent: str | None, since: datetime, job: str | None = None) -> UsageQueries:
+    return UsageQueries(api.log, tenant, agent and api.lifecycle.agent(tenant, agent).name, since, job)

@@ -3,6 +3,7 @@
 from airlock.adapters.store import alerts, breakers, jobs
 from airlock.contract.cel.scope import Unknown
 from airlock.contract.problems import unknown
+from airlock.contract.tenant import Tenant
 from airlock.contract.where import Where
 from airlock.domain.errors import UsageError
 from airlock.domain.job import job_name
@@ -48,9 +49,18 @@ def require_a_filter(selection: Selection, verb: str) -> None:
 
 
 def require_known_job(api: LocalApi, tenant: str, job: str | None) -> None:
-    with api.reading(tenant) as transaction:
-        if job is not None and not jobs.find(transaction, tenant, job_name(job)):
-            raise UsageError(unknown("job", job, [each.name for each in jobs.listing(transaction, 50, tenant=tenant)]))
+    contracts = api.contract_cache.tenant(tenant)
+    if job is not None:
+        having_job(api, [contracts], job)
+
+
+def having_job(api: LocalApi, tenants: list[Tenant], job: str) -> list[Tenant]:
+    """Those that have a job of this name. Refuses a name that none has, which would just select nothing."""
+    with api.store.reading() as transaction:
+        if found := [each for each in tenants if jobs.find(transaction, each.name, job_name(job))]:
+            return found
+        known = [own.name for each in tenants for own in jobs.listing(transaction, 50, tenant=each.name)]
+    raise UsageError(unknown("job", job, known))
 
 
 def trip_period(api: LocalApi, tenant: str, selection: Selection) -> TripPeriod | None:

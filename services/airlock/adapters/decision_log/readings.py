@@ -15,7 +15,7 @@ from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from airlock.adapters.decision_log.connection import outages
-from airlock.adapters.decision_log.current import RECENT
+from airlock.adapters.decision_log.current import RECENT, WAS_PASSED_OVER
 from airlock.adapters.decision_log.decisions import DecisionLog, with_short_lists
 from airlock.adapters.decision_log.measures import DECIDER, decisions_in, exact_total, own_query
 from airlock.adapters.decision_log.rows import LogRow
@@ -94,9 +94,9 @@ class Readings:
 
     def has_run_since(self, window: Window) -> bool:
         """Whether the agent was deciding before the window began."""
-        sql = """
-            SELECT 1 FROM decisions WHERE tenant = {tenant:String} AND agent = {agent:String}
-            AND at <= fromUnixTimestamp64Micro({start:Int64}) LIMIT 1
+        sql = f"""
+            SELECT 1 FROM decisions WHERE tenant = {{tenant:String}} AND agent = {{agent:String}}
+            AND at <= fromUnixTimestamp64Micro({{start:Int64}}) AND NOT {WAS_PASSED_OVER} LIMIT 1
         """
         return bool(self._ask(window, sql))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any, NamedTuple
 
-from airlock.adapters.decision_log.current import BY_PARTITION, CURRENT, RECENT
+from airlock.adapters.decision_log.current import BY_PARTITION, CURRENT, RECENT, WAS_PASSED_OVER
 from airlock.adapters.decision_log.decisions import DecisionLog
 from airlock.domain.clock import from_micros, to_micros
 from airlock.domain.status import Reason
@@ -17,6 +17,7 @@ _DOUBTS = (
     *(Reason.UNROUTED, Reason.DISAGREEMENT, Reason.MODEL_REFUSED, Reason.REASONING_EXHAUSTION),
     *(Reason.EVIDENCE_CONFLICT, Reason.COMPRESSION_DRIFT),
 )
+_OF_THE_JOB = "({job:String} IN ('', job))"
 _SAMPLES = "Array(Tuple(model String, question String, check String, nano_usd UInt64))"
 _STEPS = "Array(Tuple(`by` String, outcome String))"
 _TRAIL = "Array(Tuple(checks Map(String, String), model Tuple(name String)))"
@@ -71,22 +72,23 @@ class UsageQueries:
     tenant: str
     agent: str | None
     since: datetime
+    job: str | None = None
+    """Narrows `slices` and `model_outcomes`, of which a report is made."""
 
     def slices(self) -> list[Slice]:
         keys = "agent, toMonday(at), status, decided_by, doubt, review, sided, cascade"
-        return [
-            Slice(*row) for row in self._query(f"SELECT {keys}, count(), sum(cost_usd) FROM {CURRENT} GROUP BY ALL")
-        ]
+        sql = f"SELECT {keys}, count(), sum(cost_usd) FROM {CURRENT} AND {_OF_THE_JOB} GROUP BY ALL"
+        return [Slice(*row) for row in self._query(sql, job=self.job or "")]
 
     def model_outcomes(self) -> list[ModelOutcomes]:
-        rows = self._query(f"""
+        sql = f"""
             SELECT agent, model, model_version, if(doubt = '', action, 'escalated'),
                 count(), toUnixTimestamp64Micro(min(at))
-            FROM {CURRENT} AND model_version != '' AND status != 'held' GROUP BY ALL
-        """)
+            FROM {CURRENT} AND {_OF_THE_JOB} AND model_version != '' AND status != 'held' GROUP BY ALL
+        """
         return [
             ModelOutcomes(agent, model, version, outcome, n, from_micros(at))
-            for agent, model, version, outcome, n, at in rows
+            for agent, model, version, outcome, n, at in self._query(sql, job=self.job or "")
         ]
 
     def fired(self) -> dict[tuple[str, str], int]:
@@ -95,9 +97,9 @@ class UsageQueries:
         return {(agent, rule): number for agent, rule, number in rows}
 
     def has_records(self, at_least: int) -> bool:
-        """It reads only the log's index, so it is cheap to ask of an idle agent."""
-        some = f"SELECT 1 FROM decisions WHERE {RECENT} AND agent = {{agent:String}} LIMIT {at_least}"
-        return len(self._query(some)) == at_least
+        """It stops at that many, so it is cheap to ask of an idle agent."""
+        some = f"SELECT 1 FROM decisions WHERE {RECENT} AND agent = {{agent:String}} AND NOT {WAS_PASSED_OVER}"
+        return len(self._query(f"{some} LIMIT {at_least}")) == at_least
 
     def runs(self, action: str, latest: int) -> tuple[int, int]:
         """How many of a workflow's latest runs there are, and how many needed no fallback, model or person's help."""
@@ -107,6 +109,7 @@ class UsageQueries:
                 FROM (
                     SELECT dfid, at, status, JSONExtract(record, 'steps', '{_STEPS}') AS steps FROM decisions
                     WHERE {RECENT} AND agent = {{agent:String}} AND action = {{action:String}} AND status != 'held'
+                        AND NOT {WAS_PASSED_OVER}
                 )
                 WHERE notEmpty(steps) GROUP BY dfid ORDER BY min(at) DESC LIMIT {latest}
             )

@@ -53,9 +53,11 @@ def listing(
     start: Place | None,
     end: Place | None,
     limit: int,
+    job: str | None = None,
 ) -> list[tuple[Place, WaitingRow]]:
     """From `start`, up to but not including `end`."""
     query = select(waiting).where(*_of(tenant), within(waiting, shares)).order_by(*_PLACE).limit(limit)
+    query = query.where(_ROW.job == job) if job else query
     query = query.where(tuple_(*start) <= _ORDER) if start else query
     query = query.where(tuple_(*end) > _ORDER) if end else query
     return [

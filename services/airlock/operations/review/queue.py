@@ -20,6 +20,7 @@ from airlock.operations.operation import PAGE, Limit, operation
 from airlock.operations.review.answers import after_spot_checks
 from airlock.operations.review.budget import Allowance, allowances
 from airlock.operations.roles import REVIEWERS
+from airlock.operations.selecting import having_job
 
 _GROUPS = 5
 
@@ -40,9 +41,10 @@ def list_reviews(
     backlog: bool = False,
     after: str | None = None,
     limit: Limit = PAGE,
+    job: str | None = None,
 ) -> Page:
     """The escalated flows that today's budget reaches or, with `backlog`, the rest. The highest stakes are first."""
-    tenants, (from_tenant, from_place) = _tenants(api, tenant, agent, owner), _cursor(after)
+    tenants, (from_tenant, from_place) = _tenants(api, tenant, agent, owner, job), _cursor(after)
     records: list[Record] = []
     with api.store.reading() as transaction:
         allowed = allowances(transaction, tenants, api.clock())
@@ -53,7 +55,7 @@ def list_reviews(
             starts = filter(None, (from_place if each.name == from_tenant else None, cutoff if backlog else None))
             span = max(starts, default=None), None if backlog else cutoff
             for place, row in escalations.listing(
-                transaction, each.name, _shares(each, agent, owner), *span, limit - len(records) + 1
+                transaction, each.name, _shares(each, agent, owner), *span, limit - len(records) + 1, job
             ):
                 if len(records) == limit:
                     return Page(records, "~".join([each.name, *map(repr, place)]), allowed)
@@ -71,20 +73,20 @@ def escalated(api: LocalApi, tenant: str | None, dfid: str) -> Record | None:
 
 @operation("GET /reviews/spot-checks", REVIEWERS)
 async def list_spot_checks(
-    api: LocalApi, tenant: str | None, agent: str | None = None, owner: str | None = None
+    api: LocalApi, tenant: str | None, agent: str | None = None, owner: str | None = None, job: str | None = None
 ) -> list[Record]:
     """Automatic decisions that were drawn at random, to be marked right or wrong."""
-    records, has_counted = await asyncio.to_thread(_offer_spot_checks, api, tenant, agent, owner)
+    records, has_counted = await asyncio.to_thread(_offer_spot_checks, api, tenant, agent, owner, job)
     if has_counted:
         await after_spot_checks(api)
-    return records
+    return [each for each in records if job in (None, each.job)]
 
 
 def _offer_spot_checks(
-    api: LocalApi, tenant: str | None, agent: str | None, owner: str | None
+    api: LocalApi, tenant: str | None, agent: str | None, owner: str | None, job: str | None
 ) -> tuple[list[Record], bool]:
     """Also returns whether one came up that someone had judged already."""
-    tenants, now = _tenants(api, tenant, agent, owner), api.clock()
+    tenants, now = _tenants(api, tenant, agent, owner, job), api.clock()
     records, has_counted = list[Record](), False
     with api.store.reading() as transaction:
         numbers = [min(each.spot_checks, PAGE) for each in allowances(transaction, tenants, now)]
@@ -123,7 +125,7 @@ def alert_on_overruns(api: LocalApi) -> None:
                 )
 
 
-def _tenants(api: LocalApi, tenant: str | None, agent: str | None, owner: str | None) -> list[Tenant]:
+def _tenants(api: LocalApi, tenant: str | None, agent: str | None, owner: str | None, job: str | None) -> list[Tenant]:
     """Refuses a misspelt name, which would otherwise look like an empty queue."""
     tenants = (
         [api.contract_cache.tenant(tenant)] if tenant else sorted(api.contract_cache.tenants(), key=lambda t: t.name)
@@ -132,7 +134,7 @@ def _tenants(api: LocalApi, tenant: str | None, agent: str | None, owner: str | 
     for kind, name, known in (("agent", agent, agents), ("owner", owner, owners)):
         if name and name not in known:
             raise UsageError(unknown(kind, name, known))
-    return tenants
+    return tenants if job is None else having_job(api, tenants, job)
 
 
 def _shares(tenant: Tenant, name: str | None, owner: str | None) -> dict[str, QueueShare] | None:
