@@ -240,7 +240,7 @@ def topics_seen(url):
 
 
 @pytest.mark.long
-def test_oauthbearer_goes_on_when_the_broker_ends_a_session_with_its_token(broker, api):
+def test_a_connection_is_replaced_before_the_broker_ends_its_session_with_the_token(broker, api, caplog):
     api.answers(lambda _: broker.issuer.answer("airlock", 3_600 if api.requests[1:] else 10))
     url = broker.url("client", mechanism="OAUTHBEARER", token_url=api.url, scope="kafka", extension_logicalCluster="c")
     topics.create(broker.bootstrap, ["airlock.tokens.events"], 1)
@@ -257,6 +257,7 @@ def test_oauthbearer_goes_on_when_the_broker_ends_a_session_with_its_token(broke
     asyncio.run(send_across_the_expiry())
 
     assert [each.content for each in api.requests] == [b"grant_type=client_credentials&scope=kafka"] * 2
+    assert "KafkaConnectionError" not in caplog.text
     assert api.requests[0].headers["authorization"] == basic("client", PASSWORD)
     assert len(topics.consume(broker.bootstrap, "airlock.tokens.events", lambda read: read[1:])) == 2
 

@@ -1,20 +1,21 @@
 """SASL OAUTHBEARER: tokens from an OAuth server or from AWS's signer, shared by all of a bus's connections.
 
-A token is needed only to open a connection. A broker may close one whose token has expired, and the client then opens
-another.
+A token is needed only to open a connection. A broker may end its session when the token expires (KIP-368), and aiokafka
+cannot sign in again, so such a connection is replaced shortly before.
 """
 
 import asyncio
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import aiokafka.conn
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
+from aiokafka.protocol.admin import SaslAuthenticateRequest
 
 from airlock.adapters.oauth import Token
 from airlock.adapters.threads import on_own_thread
@@ -24,6 +25,7 @@ FETCH_WITHIN = 10
 
 _WAIT_WITH_A_SPARE = 1
 _PAUSE_AFTER_FAILURE = 2
+_SESSION_USED = 0.8
 
 
 class NoToken(KafkaConnectionError):  # type: ignore[misc]
@@ -41,7 +43,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         self, fetch: Callable[[], Token], extensions: Mapping[str, str], clock: Callable[[], float] = time.monotonic
     ) -> None:
         """`fetch` may block, and raises UsageError."""
-        aiokafka.conn.OAuthAuthenticator = _Authenticator
+        aiokafka.conn.AIOKafkaConnection = _Connection
         self._fetch, self._extensions, self._clock = fetch, extensions, clock
         self._kept = _Kept()
         self._fetching: Future[None] | None = None
@@ -76,6 +78,30 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         except Exception as error:  # a library's text may quote a secret
             self._failure = str(error) if isinstance(error, UsageError) else f"it raised {type(error).__name__}"
             self._kept = self._kept._replace(renew_at=self._clock() + _PAUSE_AFTER_FAILURE)
+
+
+class _Connection(aiokafka.conn.AIOKafkaConnection):  # type: ignore[misc]
+    _replace_at: float | None = None
+
+    def authenticator_oauth(self) -> "_Authenticator":
+        return _Authenticator(sasl_oauth_token_provider=self._sasl_oauth_token_provider)
+
+    def send(self, request: Any, expect_response: bool = True) -> Any:
+        response = super().send(request, expect_response)
+        return self._note_session(response) if isinstance(request, SaslAuthenticateRequest) else response
+
+    def connected(self) -> bool:
+        """The client asks before each request, and opens another connection if this one is closed."""
+        if self._replace_at and not self._requests and time.monotonic() >= self._replace_at:
+            self._replace_at = None
+            self.close(aiokafka.conn.CloseReason.IDLE_DROP)
+        return bool(super().connected())
+
+    async def _note_session(self, pending: Awaitable[Any]) -> Any:
+        response = await pending
+        if millis := getattr(response, "session_lifetime_ms", 0):
+            self._replace_at = time.monotonic() + max(1, _SESSION_USED * millis / 1_000)
+        return response
 
 
 class _Authenticator(aiokafka.conn.OAuthAuthenticator):  # type: ignore[misc]
