@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 _CONNECT_TIMEOUT = 5
 _LONGEST_HEADER = 64 * 1024
 _VERDICT_WITHIN = 1
+_SILENT_FOR = 300
+"""A server that gave no verdict may only have been slow, so it is waited for again after this many seconds."""
 _REFUSED = "its server refused the client certificate, or asks for one (cert_file)"
 _NGINX_REFUSAL = re.compile(
     rb"\A<html>\s*<head><title>400 (No required SSL certificate was sent|(?P<given>The SSL certificate error))</title>"
@@ -108,8 +110,8 @@ class HttpClient:
     def __init__(self, keep_alive: float = 1) -> None:
         # Short, because a request's outcome is unknown if the server closes an idle connection just as it is reused.
         self._keep_alive = keep_alive
-        self._silent: set[object] = set()
-        """The servers that accept a client certificate without a sign, so that waiting for one is no use."""
+        self._silent: dict[object, float] = {}
+        """The servers that accept a client certificate without a sign, and until when none is waited for."""
 
     async def send(self, request: HttpRequest) -> HttpResponse:
         """Raises RequestFailed."""
@@ -224,7 +226,10 @@ def environment_proxy(url: str) -> str | None:
 
 
 async def _send_once(
-    tls: TlsFiles | None, silent: set[object], request: "aiohttp.ClientRequest", send: "aiohttp.ClientHandlerType"
+    tls: TlsFiles | None,
+    silent: dict[object, float],
+    request: "aiohttp.ClientRequest",
+    send: "aiohttp.ClientHandlerType",
 ) -> "aiohttp.ClientResponse":
     """aiohttp repeats a GET, PUT or DELETE when it sees one of its own errors, so they are replaced before it does."""
     import aiohttp
@@ -238,7 +243,7 @@ async def _send_once(
     except aiohttp.ClientResponseError:
         raise UnreadableResponse("the response is not valid HTTP") from None
     except aiohttp.ClientError as error:
-        silent.discard(request.connection_key)
+        silent.pop(request.connection_key, None)
         if refused := refusal(error, tls):  # TLS 1.3 refuses a client certificate only once the client may write
             raise RequestNotSent(refused) from None
         raise ConnectionLost from None
@@ -281,7 +286,7 @@ async def _context_for(request: HttpRequest) -> ssl.SSLContext | bool:
         raise RequestNotSent(str(error)) from None
 
 
-def _connector(keep_alive: float, silent: set[object]) -> "aiohttp.TCPConnector":
+def _connector(keep_alive: float, silent: dict[object, float]) -> "aiohttp.TCPConnector":
     """Writes no request while a server may still refuse the client certificate.
 
     A refusal that came later would often look like any lost connection, which leaves an action's outcome unknown.
@@ -295,12 +300,12 @@ def _connector(keep_alive: float, silent: set[object]) -> "aiohttp.TCPConnector"
                 connection.close()
                 raise RequestNotSent("its server hung up before any request" + "; check cert_file" * req.is_ssl())
             secured = connection.transport.get_extra_info("ssl_object")
-            if awaits_verdict(secured) and req.connection_key not in silent:
+            if awaits_verdict(secured) and time.monotonic() >= silent.get(req.connection_key, 0):
                 try:
                     if not await _has_verdict(
                         connection, secured, min(_VERDICT_WITHIN, keywords["timeout"].connect / 2)
                     ):
-                        silent.add(req.connection_key)
+                        silent[req.connection_key] = time.monotonic() + _SILENT_FOR
                 except BaseException:
                     connection.close()
                     raise
