@@ -55,5 +55,5 @@ schemas: install  ## Write the published formats again
 UNUSED := --no-emit-package pandas --no-emit-package pyarrow
 
 pins:  ## Pin versions again after a change to pyproject.toml; needs uv
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(UNUSED) --extra classifier pyproject.toml -o requirements.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(UNUSED) --all-extras pyproject.toml -o requirements.txt
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev -c requirements.txt -o requirements-dev.txt

@@ -106,7 +106,8 @@ def store_url(settings: Settings) -> URL | None:
 def _destinations(settings: Settings) -> list[Destination]:
     if bool(settings.alert_webhook) != bool(secret := settings.alert_secret or ""):
         raise UsageError("alerts to a webhook are signed; set both AIRLOCK_ALERT_WEBHOOK and AIRLOCK_ALERT_SECRET")
-    webhooks = [Destination("webhook", Address(url), Address(secret)) for url in filter(None, [settings.alert_webhook])]
+    urls = filter(None, [settings.alert_webhook])
+    webhooks = [Destination("webhook", Address(url), Address(secret), tls=settings.tls) for url in urls]
     return webhooks + [Destination("slack", Address(url), Address("")) for url in filter(None, [settings.alert_slack])]
 
 

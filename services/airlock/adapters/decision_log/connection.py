@@ -4,14 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import clickhouse_connect
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
+from clickhouse_connect.driver.httputil import check_env_proxy, get_pool_manager
+from urllib3 import PoolManager
 
 from airlock.adapters.failures import is_passing
+from airlock.adapters.tls import tls_context
 from airlock.domain.errors import InternalError, Unavailable, UsageError, first_line
+
+_TLS_OPTIONS = {"ca_cert", "client_cert", "verify", "server_host_name", "https_proxy"}
 
 
 @contextmanager
@@ -45,4 +50,15 @@ def server(url: str) -> Client:
             autogenerate_session_id=False,
             compress=False,
             send_receive_timeout=60,
+            pool_mgr=_pool(url),
         )
+
+
+def _pool(url: str) -> PoolManager | None:
+    """Trusts the same authorities as Airlock's other clients, unless the URL has TLS options of its own."""
+    parts = urlsplit(url)
+    if parts.scheme != "https" or _TLS_OPTIONS & parse_qs(parts.query).keys():
+        return None
+    proxy = check_env_proxy("https", parts.hostname or "", parts.port or 8443)
+    pool: PoolManager = get_pool_manager(https_proxy=proxy, ssl_context=tls_context().result())
+    return pool
