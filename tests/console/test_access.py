@@ -86,6 +86,7 @@ class Walk:
             "/v1/revisions": [],
             "/v1/jobs": {"name": "new", "events": []},
             f"/v1/job-uploads/{parts['upload']}": {"first": 1, "events": []},
+            "/v1/job-queries": {"name": "rows", "database": "crm", "sql": "SELECT 'a' AS text, 'c1' AS customer"},
             "/v1/dead/redrive": {},
             "/v1/spending/prepayments": {"call": "a" * 32, "nano_usd": 2},
             "/v1/spending/refunds": {"call": "a" * 32, "nano_usd": 1},

@@ -124,6 +124,7 @@ spec:
             - secretRef: {name: cluster}
             - secretRef: {name: log}
             - secretRef: {name: console}
+            - secretRef: {name: facts, optional: true} # for a job's query
           env:
             # Believe the proxy when it says that a request came over TLS, so that the session cookie is marked Secure.
             - {name: FORWARDED_ALLOW_IPS, value: "*"}

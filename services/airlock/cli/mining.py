@@ -73,7 +73,7 @@ async def _from_a_file(api: Api, tenant: str, name: str, file: Path, mining: Min
     (lately,) = await list_report(api, tenant, system_clock() - LOOKING_BACK, name)
     judged = lately.decisions * (lately.judgment_surface or 0)
     rows = partial(training_examples.from_csv, file, agent, lately.total_usd / judged if judged else 0)
-    pages = pages_of(api, tenant, Selection(agent=name, since=mining.since), _RECENT_MESSAGES)
+    pages = pages_of(api, tenant, Selection(agent=name, since=mining.since), _RECENT_MESSAGES, only_decided=True)
     traffic = [each async for page in pages for each in training_examples.traffic_in(page.records, agent)]
     return await rules.propose(api, tenant, name, await asyncio.to_thread(mine, rows, agent, mining, known, traffic))
 

@@ -123,7 +123,7 @@ async def _impact(api: Api, old: Tenant, new: Tenant, window: Window, cache: Pat
     async with models(cache, max_calls=0) as old_models, models(cache, max_calls=0) as new_models:
         comparison = Comparison(Side(old, old_models), Side(new, new_models))
         with closing(FactSources.patient()) as sources:
-            async for found in pages_of(api, new.name, Selection(since=window.since), limit):
+            async for found in pages_of(api, new.name, Selection(since=window.since), limit, only_decided=True):
                 steps = await _steps_of(api, new.name, found.records)
                 with FactReader(sources) as live:
                     await comparison.add(found.records, steps, live if window.reads_facts else None)

@@ -26,9 +26,9 @@ async def without_repeats(api: Api, tenant: str, file: EventFile, choice: OnRepe
     async with repeated_rows(api, tenant, file) as repeats:
         # A row that holds its own id is surely the same one.
         if repeats.number and not (choice or file.id_column or repeats.adds_nothing):
-            raise Conflict(repeats.unclear(str(file.path)))
+            raise Conflict(repeats.unclear(file.name))
         if repeats.number:
-            notice(f"{repeats.said(str(file.path))}; skipped.")
+            notice(f"{repeats.said(file.name)}; skipped.")
         yield Sendable(_except(file, repeats.positions), file.count - repeats.number)
 
 

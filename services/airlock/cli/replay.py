@@ -39,7 +39,7 @@ async def replay_decisions(
         tallies, shown = {name: Replayed(name) for name in tenants}, {name: list[Difference]() for name in tenants}
         tenant = next(iter(tenants.values())).name
         with closing(FactSources.patient()) as sources:
-            async for found in pages_of(api, tenant, selection, limit):
+            async for found in pages_of(api, tenant, selection, limit, only_decided=True):
                 for name, contracts in tenants.items():
                     with FactReader(sources) as fresh:
                         differences = await replay(

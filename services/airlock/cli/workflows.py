@@ -234,5 +234,5 @@ async def _learned(api: Api, tenant: str, agent: str | None) -> list[TrackRecord
 
 async def _history(api: Api, tenant: Tenant, agent: Agent, since: datetime) -> list[Record]:
     """The newest first."""
-    pages = pages_of(api, tenant.name, Selection(agent=agent.name, since=since), _HISTORY)
+    pages = pages_of(api, tenant.name, Selection(agent=agent.name, since=since), _HISTORY, only_decided=True)
     return [record async for found in pages for record in found.records]

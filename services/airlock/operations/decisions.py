@@ -82,9 +82,16 @@ def list_progress(api: LocalApi, tenant: str, body: Dfids) -> list[Progress]:
 
 
 @operation("GET /decisions", REVIEWERS)
-def search(api: LocalApi, tenant: str, selection: Selection, after: str | None = None, limit: Limit = PAGE) -> Found:
-    """Current records, the newest first."""
-    return find(api, tenant, selection, after, min(limit, PAGE))
+def search(
+    api: LocalApi,
+    tenant: str,
+    selection: Selection,
+    after: str | None = None,
+    limit: Limit = PAGE,
+    only_decided: bool = False,
+) -> Found:
+    """Current records, the newest first. `only_decided` leaves out jobs' rows that were cancelled or are repeats."""
+    return find(api, tenant, selection, after, min(limit, PAGE), only_decided=only_decided)
 
 
 @operation("GET /summary", REVIEWERS)
@@ -95,7 +102,14 @@ def summary(api: LocalApi, tenant: str, agent: str | None = None) -> Summary:
 
 
 def find(
-    api: LocalApi, tenant: str, selection: Selection, after: str | None, limit: int, *, with_reversals: bool = True
+    api: LocalApi,
+    tenant: str,
+    selection: Selection,
+    after: str | None,
+    limit: int,
+    *,
+    with_reversals: bool = True,
+    only_decided: bool = False,
 ) -> Found:
     """One page of a search."""
     period, content = trip_period(api, tenant, selection), ContentFilter(api, tenant, selection)
@@ -103,15 +117,18 @@ def find(
     def accepts(record: Record) -> bool:
         return (with_reversals or not (record.reverses or record.is_of_a_reversal)) and content.accepts(record)
 
-    found = search_log(api.log, tenant, selection, period, after, limit, accepts)
+    found = search_log(api.log, tenant, selection, period, after, limit, accepts, only_decided=only_decided)
     return replace(found, unknown=content.unknown)
 
 
-async def pages_of(api: Api, tenant: str, selection: Selection, limit: int = 0) -> AsyncIterator[Found]:
+async def pages_of(
+    api: Api, tenant: str, selection: Selection, limit: int = 0, *, only_decided: bool = False
+) -> AsyncIterator[Found]:
     """The pages of a search, up to `limit` records or, with 0, to its end. There is always a first page."""
     count, after = 0, None
     while True:
-        yield (found := await search(api, tenant, selection, after, min(limit - count, PAGE) if limit else PAGE))
+        size = min(limit - count, PAGE) if limit else PAGE
+        yield (found := await search(api, tenant, selection, after, size, only_decided))
         count, after = count + len(found.records), found.next
         if after is None or 0 < limit <= count:
             return

@@ -1,5 +1,6 @@
 """Finds the rows of a file that were decided under other ids, as in an export that has grown."""
 
+import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing
@@ -21,6 +22,7 @@ _REPEATS = """
     ) WHERE NOT is_accepted AND (nth <= copies - own OR (:has_ids AND copies > own))
 """
 _FRESH = "SELECT count(*) FROM rows WHERE NOT is_accepted AND NOT is_dead AND position NOT IN repeats"
+_COUNTS = f"SELECT (SELECT count(*) FROM repeats), ({_FRESH}), (SELECT max(is_accepted) FROM rows)"
 
 
 class RepeatedRows(NamedTuple):
@@ -44,11 +46,11 @@ class RepeatedRows(NamedTuple):
 
 @asynccontextmanager
 async def repeated_rows(api: Api, tenant: str, file: EventFile, job: str | None = None) -> AsyncIterator[RepeatedRows]:
-    with closing(sqlite3.connect("")) as scratch:  # a temporary file, so that memory does not grow with the rows
+    """What takes time runs in threads, since a server calls this too."""
+    # A temporary file, so that memory does not grow with the rows.
+    with closing(sqlite3.connect("", check_same_thread=False)) as scratch:
         await _compare(api, tenant, file, job, scratch)
-        (repeats,) = scratch.execute("SELECT count(*) FROM repeats").fetchone()
-        (fresh,) = scratch.execute(_FRESH).fetchone()
-        (was_sent,) = scratch.execute("SELECT max(is_accepted) FROM rows").fetchone()
+        repeats, fresh, was_sent = (await asyncio.to_thread(scratch.execute, _COUNTS)).fetchone()
         positions = (position for (position,) in scratch.execute("SELECT position FROM repeats ORDER BY position"))
         yield RepeatedRows(repeats, positions, bool(was_sent and not fresh))
 
@@ -59,7 +61,7 @@ async def _compare(api: Api, tenant: str, file: EventFile, job: str | None, scra
         (position, Fingerprint(dfid_of(tenant, event.type, job or event.source, event.id), event.type, event.digest))
         for position, event in file.given_ids()
     )
-    while some := dict(islice(rows, MAX_FINGERPRINTS)):
+    while some := await asyncio.to_thread(lambda: dict(islice(rows, MAX_FINGERPRINTS))):
         precedents = await list_precedents(api, tenant, Fingerprints(list(some.values())))
         scratch.executemany(
             "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)",
@@ -68,4 +70,4 @@ async def _compare(api: Api, tenant: str, file: EventFile, job: str | None, scra
                 for (position, row), found in zip(some.items(), precedents, strict=True)
             ),
         )
-    scratch.execute(_REPEATS, {"has_ids": bool(file.id_column)})
+    await asyncio.to_thread(scratch.execute, _REPEATS, {"has_ids": bool(file.id_column)})

@@ -20,7 +20,7 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/volumeMounts/-
         value: {name: sources-tls, mountPath: /tls/sources, readOnly: true}
-  - target: {kind: Deployment, name: router|proposer|gate|executor}
+  - target: {kind: Deployment, name: router|proposer|gate|executor|console}
     patch: |
       - op: add
         path: /spec/template/spec/volumes/-

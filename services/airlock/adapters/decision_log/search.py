@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from airlock.adapters.decision_log.current import WAS_PASSED_OVER
 from airlock.adapters.decision_log.decisions import DecisionLog
 from airlock.domain.clock import to_micros
 from airlock.domain.codec import decode, encode
@@ -37,13 +38,15 @@ def search(
     after: str | None,
     limit: int,
     accepts: Callable[[Record], bool] = lambda _: True,
+    *,
+    only_decided: bool = False,
 ) -> Found:
     """The log narrows the search, and `accepts` decides. A page ends early once much has been read for it."""
     records: list[Record] = []
     size, read, deadline = limit, 0, time.monotonic() + _MOST_SECONDS
     while True:
         # One row more than is needed tells whether there are more.
-        rows = _candidates(log, tenant, selection, trip, after, size + 1)
+        rows = _candidates(log, tenant, selection, trip, after, size + 1, only_decided)
         for row in rows:
             if (place := _place_of(record := decode(row, Record))) == after:  # it was delivered twice
                 continue
@@ -60,13 +63,21 @@ def search(
 
 
 def _candidates(
-    log: DecisionLog, tenant: str, selection: Selection, trip: TripPeriod | None, after: str | None, limit: int
+    log: DecisionLog,
+    tenant: str,
+    selection: Selection,
+    trip: TripPeriod | None,
+    after: str | None,
+    limit: int,
+    only_decided: bool,
 ) -> list[str]:
     """Records as JSON. They fit all of the selection but `where`, and hold its `text` somewhere."""
     values: dict[str, Any] = selection.equalities | ({"agent": trip.agent} if trip else {})
     conditions = [f"{name} = {{{name}:String}}" for name in values]
     # Keep only each flow's latest record. A later one may name another agent, so filter those by tenant alone.
     conditions.append(f"(dfid, seq + 1) NOT IN ({_later_records('at >= ' + _time('since'))})")
+    if only_decided:
+        conditions.append(f"NOT {WAS_PASSED_OVER}")
     if selection.dfids:
         conditions.append("dfid IN {dfids:Array(String)}")
     if text := (selection.text or "").strip():

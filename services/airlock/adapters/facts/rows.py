@@ -28,7 +28,7 @@ def of_query(fact: Fact, rows: Sequence[Mapping[Any, Any]]) -> Rows:
     """The caller fetches one row more than the fact allows, so that an excess shows."""
     if not fact.many and len(rows) > 1:
         raise FactTooLarge("its query gave more than one row")
-    listed = [{column: _as_json(value) for column, value in row.items()} for row in rows]
+    listed = [{column: as_json(value) for column, value in row.items()} for row in rows]
     return _checked(fact, listed if fact.many else listed[0] if listed else None)
 
 
@@ -98,12 +98,12 @@ def _checked(fact: Fact, rows: Rows) -> Rows:
     return rows
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     match value:
         case None | bool() | int() | str() | dict():
             return value
         case list():
-            items = list(map(_as_json, value))
+            items = list(map(as_json, value))
             return UNREADABLE if UNREADABLE in items else items
         case float() | Decimal():
             number = number_of(value) if type(value) is Decimal else value

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from airlock.cli.arguments import AsJson, By, IdColumn, Most, Note, Repeats, Type
 from airlock.cli.connection import connect, tenant_of
@@ -20,6 +21,7 @@ from airlock.domain.job import MAX_ROWS
 from airlock.operations.api import Api
 from airlock.operations.events import list_event_types
 from airlock.operations.jobs import from_a_file, steering, viewing
+from airlock.operations.jobs.from_a_query import Query, start_job_from_query
 from airlock.operations.jobs.results import result_pages
 from airlock.operations.jobs.starting import Start
 from airlock.operations.jobs.steering import Limits, Steering
@@ -42,6 +44,8 @@ async def start(
     settings: Settings,
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="It is its events' source.")],
     path: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="JSON Lines, JSON or CSV; - for stdin.")] = None,
+    sql: Annotated[str | None, typer.Option(metavar="QUERY", help="One SELECT, in place of a file.")] = None,
+    database: Annotated[str | None, typer.Option(metavar="NAME", help="The tenant's database to run it on.")] = None,
     event_type: Type = None,
     id_column: IdColumn = None,
     repeats: Repeats = None,
@@ -53,14 +57,29 @@ async def start(
     by: By = "",
     as_json: AsJson = False,
 ) -> None:
-    """Decide each row of a file. The same name and input again resume the job."""
+    """Decide each row of a file or a query. The same name and input again resume the job."""
     request = Start(name=name, first=first, rate=rate, max_failed=max_failed, again=again, by=by)
     from_a_file.check(request)
+    if (path is None) == (sql is None):
+        raise UsageError("name one input: a file, - for standard input, or --sql QUERY --database NAME")
+    if (sql is None) != (database is None):
+        raise UsageError("--sql and --database go together; the name is one of the `databases` in tenant.yaml")
     if path is None:
-        raise UsageError("name the input: a file, or - for standard input")
-    with as_a_file(path) as readable:  # first, since what writes to it may need the state folder
+        given = {key: value for key, value in asdict(request).items() if key in Query.__struct_fields__}
+        query = Query(
+            sql=sql or "", database=database or "", type=event_type, id_column=id_column, repeats=repeats, **given
+        )
         async with ready_to_decide(settings) as (api, tenant):
-            file = open_events(readable, await list_event_types(api, tenant), event_type, id_column)
+            await check_embedded(api, tenant)
+            with progress("Reading the rows"):
+                started = await start_job_from_query(api, tenant, query)
+            for warning in started.warnings:
+                notice(warning)
+            await _go_on(api, tenant, name, wait=wait, as_json=as_json)
+        return
+    with as_a_file(path) as (readable, called):  # first, since what writes to it may need the state folder
+        async with ready_to_decide(settings) as (api, tenant):
+            file = open_events(readable, await list_event_types(api, tenant), event_type, id_column, called)
             await check_embedded(api, tenant)
             with progress("Storing the rows", file.count) as advance:
                 await from_a_file.start_from(api, tenant, file, request, repeats, advance)

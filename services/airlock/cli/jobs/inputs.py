@@ -14,10 +14,10 @@ _NAME = "standard input"
 
 
 @contextmanager
-def as_a_file(path: Path) -> Iterator[Path]:
-    """Standard input is JSON if it starts with { or [, and otherwise CSV."""
+def as_a_file(path: Path) -> Iterator[tuple[Path, str]]:
+    """The file, and what to call it. Standard input is JSON if it starts with { or [, and otherwise CSV."""
     if str(path) != "-":
-        yield path
+        yield path, str(path)
         return
     with TemporaryDirectory(prefix="airlock-") as folder:
         copy = Path(folder, _NAME)
@@ -30,8 +30,4 @@ def as_a_file(path: Path) -> Iterator[Path]:
             raise UsageError(f"{_NAME} cannot be copied into {folder}: {error.strerror}") from None
         if not start:  # as when the command before it in a pipe has failed
             raise UsageError(f"{_NAME} is empty")
-        copy = copy.rename(copy.with_suffix(".json" if start[:1] in b"{[" else ".csv"))
-        try:
-            yield copy
-        except UsageError as error:
-            raise UsageError(str(error).replace(str(copy), _NAME)) from None
+        yield copy.rename(copy.with_suffix(".json" if start[:1] in b"{[" else ".csv")), _NAME

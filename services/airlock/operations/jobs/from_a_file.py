@@ -37,7 +37,7 @@ async def start_from(
 ) -> JobView:
     """`advance` is told how many more rows have been uploaded."""
     if file.count > MAX_ROWS:
-        raise UsageError(f"{file.path} has {file.count:,} rows, and a job may have up to {MAX_ROWS:,}; split it")
+        raise UsageError(f"{file.name} has {file.count:,} rows, and a job may have up to {MAX_ROWS:,}; split it")
     upload, sent, skipped = uuid4().hex, 0, iter(list[int]())
     async with AsyncExitStack() as stack:
         # Rows that have ids are told apart from other jobs' by the job's name. For the others only the data can tell.
@@ -45,7 +45,7 @@ async def start_from(
         if is_in_doubt and not await _exists(api, tenant, start.name):
             found = await stack.enter_async_context(repeated_rows(api, tenant, file, start.name))
             if found.number and not repeats:
-                raise Conflict(f"{found.unclear(str(file.path))}. To decide a whole input again, add --again")
+                raise Conflict(f"{found.unclear(file.name)}. To decide a whole input again, add --again")
             skipped = found.positions
         parts, next_skipped = _encoded(file), next(skipped, None)
         while events := await asyncio.to_thread(next, parts, None):
@@ -57,7 +57,7 @@ async def start_from(
             sent += len(events)
             advance(len(events))
     if sent != file.count:
-        raise UsageError(f"{file.path} changed while it was read. Nothing was started")
+        raise UsageError(f"{file.name} changed while it was read. Nothing was started")
     return await start_job(api, tenant, replace(start, upload=upload, total=sent))
 
 

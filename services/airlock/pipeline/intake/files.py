@@ -54,12 +54,15 @@ _TIME = Column("string", optional=True, format="date-time")
 
 class EventFile:
     def __init__(
-        self, path: Path, types: EventTypes | None, event_type: str | None, id_column: str | None = None
+        self, path: Path, types: EventTypes | None, event_type: str | None, id_column: str | None = None, name: str = ""
     ) -> None:
-        """`types` is what the tenant handles, where that is known. `event_type` is for records that name none."""
+        """`types` is what the tenant handles, where that is known. `event_type` is for records that name none.
+
+        `name` is what errors call a temporary copy.
+        """
         if types and event_type and event_type not in types:
             raise UsageError(f"--type: {unknown('type', event_type, types)}")
-        self.path = path
+        self.path, self.name = path, name or str(path)
         self.id_column = None if id_column is None or normalised(id_column) == "id" else id_column
         self._needs_ids = id_column is not None
         self._has_id_column = False
@@ -81,7 +84,7 @@ class EventFile:
             and not self._has_id_column
             and (self.id_column or self._given == self.count)
         ):
-            raise UsageError(f"--id: no record of {path} has a value for {id_column}")
+            raise UsageError(f"--id: no record of {self.name} has a value for {id_column}")
 
     def given_ids(self) -> Iterator[tuple[int, Event]]:
         """Each readable event whose id was made for it or comes from `id_column`, with its position."""
@@ -102,7 +105,7 @@ class EventFile:
         suffix = self.path.suffix.lower()
         with opened(self.path) as file:
             if b"\0" in file.read(4):
-                raise UsageError(f"{self.path} is {NOT_UTF8}")
+                raise UsageError(f"{self.name} is {NOT_UTF8}")
             if suffix in (".csv", ".tsv"):
                 yield from self._rows(file)
             elif suffix in (".jsonl", ".ndjson"):
@@ -110,17 +113,17 @@ class EventFile:
             elif suffix == ".json":
                 yield from self._document(file)
             else:
-                raise UsageError(f"{self.path}: its name must end in .jsonl, .ndjson, .json, .csv or .tsv")
+                raise UsageError(f"{self.name}: its name must end in .jsonl, .ndjson, .json, .csv or .tsv")
 
     def _lines(self, file: BinaryIO) -> Iterator[bytes]:
         for number, line in enumerate(self._filled_lines(file), 1):
             if number == 1 and line in (b"[", b"{"):
-                raise UsageError(f"{self.path} needs one event a line; for an array, name the file .json")
+                raise UsageError(f"{self.name} needs one event a line; for an array, name the file .json")
             yield self._completed(line, number)
 
     def _filled_lines(self, file: BinaryIO) -> Iterator[bytes]:
         # Files that were joined have a byte-order mark where each began.
-        return filter(None, (line.removeprefix(codecs.BOM_UTF8).strip() for line in lines_of(str(self.path), file)))
+        return filter(None, (line.removeprefix(codecs.BOM_UTF8).strip() for line in lines_of(self.name, file)))
 
     def _completed(self, written: bytes, number: int) -> bytes:
         """As it was written, unless it lacks a part of an event that the file can supply."""
@@ -140,19 +143,19 @@ class EventFile:
             if not is_array and _are_records(list(islice(self._filled_lines(file), 2))):
                 yield from self._lines(file)  # JSON Lines often goes by this suffix
                 return
-            for number, item in enumerate(items_of(str(self.path), file) if is_array else self._sole_item(file), 1):
+            for number, item in enumerate(items_of(self.name, file) if is_array else self._sole_item(file), 1):
                 completed = self._completed(item, number)
                 yield fitted(item) if completed is item else completed
         except json.JSONDecodeError as error:
-            raise FileError(str(self.path), error.lineno, f"not JSON: {error.msg}") from None
+            raise FileError(self.name, error.lineno, f"not JSON: {error.msg}") from None
         except (RecursionError, ValueError):
-            raise UsageError(f"{self.path} is nested too deeply to be read, or has an endless number") from None
+            raise UsageError(f"{self.name} is nested too deeply to be read, or has an endless number") from None
 
     def _sole_item(self, file: BinaryIO) -> Iterator[bytes]:
         skip_bom(file)
-        content = whole(str(self.path), file, MAX_RECORD_BYTES, "the file's one record")
+        content = whole(self.name, file, MAX_RECORD_BYTES, "the file's one record")
         if item := content.strip():
-            read_json(decoded(str(self.path), 1, content))  # to refuse what is not JSON
+            read_json(decoded(self.name, 1, content))  # to refuse what is not JSON
             yield item
 
     def _envelope(self, record: Any, number: int) -> Any:
@@ -172,9 +175,9 @@ class EventFile:
     def _rows(self, file: BinaryIO) -> Iterator[bytes]:
         columns = self._types.get(event_type := self._flat_type())
         if columns is None:
-            raise UsageError(f"{self.path}: reading CSV takes the contract's field types; name --contracts")
+            raise UsageError(f"{self.name}: reading CSV takes the contract's field types; name --contracts")
         needed = [name for name, column in columns.items() if not column.optional]
-        from_the_top = partial(Table, str(self.path), file, {"id", *columns}, needed)
+        from_the_top = partial(Table, self.name, file, {"id", *columns}, needed)
         if not self._readers:
             self._readers = {name: ColumnReader(name, column) for name, column in ({"id": _TEXT} | columns).items()}
             if self._note_cells(from_the_top()):
@@ -252,14 +255,14 @@ class EventFile:
             and "type" not in self._types[self._flat_type()]
         ):
             raise UsageError(
-                f"{self.path} has a flat record whose type is {written!r:.80}. "
+                f"{self.name} has a flat record whose type is {written!r:.80}. "
                 f"If that is only data, and all are of type {self._type}, say so with --type"
             )
 
     def _flat_type(self) -> str:
         if self._type is None:
             choices = f" (one of {', '.join(self._types)})" if self._types else ""
-            raise UsageError(f"{self.path} has records that name no type; give it with --type{choices}")
+            raise UsageError(f"{self.name} has records that name no type; give it with --type{choices}")
         return self._type
 
     def _id_heading(self, headings: Collection[str]) -> str | None:
@@ -281,6 +284,12 @@ class EventFile:
     def _digest(self) -> str:
         with self.path.open("rb") as file:
             return file_digest(file, "sha256").hexdigest()[:16]
+
+
+def misnamed(name: str, absent: list[str], unread: list[str]) -> list[str]:
+    """A warning, if an input lacks optional fields and also has columns that are no field."""
+    lacks = f"{name} has no column for {', '.join(absent)}, and no rule reads its {', '.join(unread)}."
+    return [f"{lacks} Is one misnamed?"] if absent and unread else []
 
 
 def _is_time(heading: str) -> bool:
