@@ -17,6 +17,7 @@ from airlock.adapters.store import (
     alerts,
     audit,
     breakers,
+    fan_in,
     flows,
     holds,
     job_recovery,
@@ -100,11 +101,12 @@ class Recovery:
     def _catch_up(self, read: Callable[[Channel], Iterator[list[Message]]]) -> Iterator[Dispatch]:
         self._split_claims()
         unpublished, parents = self._restore_snapshots(read(Channel.RECOVERY)), []
-        undone: list[Record] = []
+        undone, redriven = list[Record](), job_recovery.RedrivenRows()
         for messages in read(Channel.DECISIONS):
             self._restore_records(records := published_in(messages).records, unpublished)
             parents += [record for record in records if record.children]
             undone += filter(reversals.is_executed_reversal, records)
+            redriven.note(records)
         # Last, since a reversal's record may be read before that of the decision which it reverses.
         with self._store.transaction() as transaction:
             reversals.give_back(transaction, undone)
@@ -124,7 +126,9 @@ class Recovery:
             self.tally.breakers += reopen(transaction, raised, self._clock())
             for alert in {each.id: each for each in alerts.unknown(transaction, raised)}.values():
                 audit.note(transaction, alert.tenant, alert.kind, alert.at, alert)
-            self.tally.jobs = job_recovery.recount_and_pause(transaction, self._clock())
+            redriven.forget(transaction)
+            fan_in.forget_ended(transaction)
+            self.tally.jobs = job_recovery.recount_and_pause(transaction, raised, self._clock())
             order.assume_overtaking(transaction)
             transaction.skip_ids("waiting")
             audit.note(transaction, "", "store.recovered", self._clock(), self.tally)
@@ -160,6 +164,7 @@ class Recovery:
         with self._store.transaction() as transaction:
             self._overwrite(transaction, [known or each for known, each in zip(claimed, rebuilt, strict=True)])
             flows.set_times(transaction, records)
+            fan_in.restore_results(transaction, records)
             for each in (each for known, each in zip(claimed, rebuilt, strict=True) if known is None):
                 self._stop_agent(transaction, each.flow)
             if any(each.queue for each in rebuilt):  # it waits, so it had a snapshot if any were being taken
@@ -278,6 +283,8 @@ class Recovery:
     def _may_have_acted(self, row: waiting.WaitingRow) -> bool:
         """Snapshots show each claim of a slow action. Without them, any flow that was near one may have been sent."""
         flow = row.flow
+        if flow.awaited_children is not None:  # it has handed over, and only its `verify` is left
+            return False
         if flow.claim and flow.claim.target:
             return not flow.claim.target.idempotent and not flow.claim.acted
         has_met_the_executor = row.queue is Queue.ACTION or flow.claim or flow.reason in _AFTER_A_CLAIM

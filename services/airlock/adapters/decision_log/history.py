@@ -1,8 +1,8 @@
 """The embedded set-up has no topics, so the log keeps what shows a restore of the store and recovers from it.
 
-Beside the decision records, the table `published` has each trip and reset, each call to a model that has a price, and
-snapshots of the waiting flows that have no record yet. In a log that several stores may share, it also says which
-records are this store's.
+Beside the decision records, the table `published` has each trip and reset, each job's end, each call to a model that
+has a price, and snapshots of the waiting flows that no record describes. In a log that several stores may share, it
+also says which records are this store's.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -55,9 +55,11 @@ class LogHistory:
                 yield each.flow.tenant, each.at, each.flow.dfid, encode(Snapshots(FORMAT, (each,)))
             for call in copies.calls:
                 yield call.tenant, call.at, call.dfid, encode(Snapshots(FORMAT, calls=(call,)))
-        elif message.channel is Channel.ALERTS and (alert := message.decoded_as(Alert)).changes_a_breaker:
-            # A monitor's group may name a person, and erasure does not look for it here.
-            yield alert.tenant, alert.at, "", encode(replace(alert, group=None))
+        elif message.channel is Channel.ALERTS:
+            alert = message.decoded_as(Alert)
+            if alert.changes_a_breaker or alert.kind == "job.done":
+                # A monitor's group may name a person, and erasure does not look for it here.
+                yield alert.tenant, alert.at, "", encode(replace(alert, group=None))
 
     def newest(self, since: datetime) -> Generator[list[Message]]:
         for channel in HISTORY_CHANNELS:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
+from sqlalchemy import delete, exists, func
 
-from airlock.adapters.store import flows, job_tallies, waiting
+from airlock.adapters.store import flows, job_tallies, tables, waiting
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.jobs import JobKey
 from airlock.domain.claim import Acted
@@ -26,9 +27,12 @@ def begin(transaction: Transaction, parents: Sequence[Flow]) -> list[JobKey]:
         (parent.tenant, _PREFIX + parent.dfid): Tally(is_parent_held=parent.reason is Reason.STEP_WAITING)
         for parent in parents
     }
-    for parent, tally in zip(parents, tallies.values(), strict=True):
+    kept = job_tallies.read(transaction, tallies)
+    for parent, (key, tally) in zip(parents, tallies.items(), strict=True):
+        results = tally.results = kept[key].results
         for row in filter(None, map(rows.get, parent.awaited_children or ())):
-            ended = {row.dfid: {"status": row.status, "reason": row.reason}} if row.status in FINAL else {}
+            is_news = row.status in FINAL and row.dfid not in (results or ())
+            ended = {row.dfid: {"status": row.status, "reason": row.reason}} if is_news else {}
             tally.add(Tally(children={outcome(row.status, row.reason): 1}, results=ended))
     job_tallies.save(transaction, tallies)
     return list(tallies)
@@ -60,6 +64,23 @@ def note(
         key = parent.tenant, _PREFIX + parent.dfid
         steps.append(_with_results(parent, ended[key], now) if key in ended else _held(parent))
     return steps
+
+
+def restore_results(transaction: Transaction, records: Sequence[Record]) -> None:
+    """After a restore: keep the results of those that are awaited, for when their parents begin to wait again."""
+    ended = [record for record in records if record.parent and record.status in FINAL]
+    parents = waiting.flows_of(transaction, {record.parent or "" for record in ended}) if ended else []
+    awaited, changes = {dfid for parent in parents for dfid in parent.awaited_children or ()}, job_tallies.Changes()
+    for record in (each for each in ended if each.dfid in awaited):
+        changes[record.tenant, f"{_PREFIX}{record.parent}"].add(Tally(results={record.dfid: _result_of(record)}))
+    job_tallies.add(transaction, changes)
+
+
+def forget_ended(transaction: Transaction) -> None:
+    """After a restore: delete the tallies of parents that no longer wait."""
+    name, row = tables.job_tallies.c.name, tables.waiting.c
+    waits = exists().where(row.dfid == func.substr(name, len(_PREFIX) + 1), row.queue == Queue.STEP)
+    transaction.connection.execute(delete(tables.job_tallies).where(name.startswith(_PREFIX), ~waits))
 
 
 def _is_stuck(tally: Tally) -> bool:

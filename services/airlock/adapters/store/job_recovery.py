@@ -1,68 +1,148 @@
 """Brings jobs in line with their flows, once a restored store has caught up."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import func, select
+from msgspec.structs import asdict, replace
+from sqlalchemy import exists, func, select
 
-from airlock.adapters.store import job_tallies, jobs
+from airlock.adapters.store import flows, forgetting, job_tallies, jobs, tables
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.jobs import JobKey
-from airlock.adapters.store.tables import flows
-from airlock.domain.job import Job
+from airlock.domain.alert import Alert
+from airlock.domain.job import Job, Move, next_move
+from airlock.domain.record import Record
+from airlock.domain.status import REVIEW, Reason, Status
 from airlock.domain.tally import Tally, outcome
 
 _RESTORED = "The store was restored. Whether someone has paused or cancelled it since the backup is not known."
-_LOST = "The store was restored, and has lost its rows. Start it again with the same name and input, or cancel it."
+_LOST = (
+    "The store was restored, and has lost its rows. "
+    "Start it again with the same name, and the same rows in the same order, or cancel it."
+)
+_CANCELLED = "Cancelled after the backup from which the store was restored."
+_AT_ONCE = 500
+_FLOW = tables.flows.c
 
 
-def recount_and_pause(transaction: Transaction, now: datetime) -> list[str]:
-    """Returns the jobs that it paused, as TENANT/NAME."""
-    counted, last_rows = _counts(transaction)
-    known, paused = {(job.tenant, job.name): job for job in jobs.listing(transaction)}, []
-    for key in sorted({*counted, *known}):
-        job, last = known.get(key), last_rows.get(key, 0)
-        if job and job.ended_at and not job.input:  # its flows are being forgotten
+@dataclass
+class _Flows:
+    """What the table of flows says of one job."""
+
+    tally: Tally = field(default_factory=Tally)
+    rows: int = 0
+    """How many of its rows have a flow."""
+    last_row: int = 0
+
+
+class RedrivenRows:
+    """Finds jobs' dead letters that were redriven. A restore brings them back, and with no job they would act again."""
+
+    def __init__(self) -> None:
+        self._jobs = set[JobKey]()
+        self._closed: dict[str, JobKey] = {}
+
+    def note(self, records: Iterable[Record]) -> None:
+        for record in (each for each in records if each.status is Status.DEAD):
+            if record.job:
+                self._jobs.add((record.tenant, record.job))
+            elif record.source and record.trail and record.trail[-1].stage == REVIEW:
+                # The record that closes a letter has left the job, but its source is still the job's name.
+                self._closed[record.dfid] = record.tenant, record.source
+
+    def forget(self, transaction: Transaction) -> None:
+        known = self._jobs | {(job.tenant, job.name) for job in jobs.listing(transaction)}
+        letters = [dfid for dfid, key in self._closed.items() if key in known] + _superseded(transaction)
+        for start in range(0, len(letters), _AT_ONCE):
+            forgetting.dead_letters(transaction, some := letters[start : start + _AT_ONCE])
+            flows.remove(transaction, some)
+
+
+def recount_and_pause(transaction: Transaction, raised: Sequence[Alert], now: datetime) -> list[str]:
+    """`raised` has the alerts since the backup. Returns the jobs that it paused, as TENANT/NAME."""
+    ends = {(alert.tenant, alert.job): alert.at for alert in raised if alert.kind == "job.done"}
+    found, paused = _flows_by_job(transaction), []
+    known = {(job.tenant, job.name): job for job in jobs.listing(transaction)}
+    for key in sorted({*found, *known}):
+        if not (stored := known.get(key)):
+            jobs.add(transaction, stored := _without_input(key, now))
+        elif stored.ended_at and not stored.input:  # its flows are being forgotten
             continue
-        tally = job_tallies.of(transaction, *key)
-        tally.rows, tally.children = counted[key].rows, counted[key].children
+        counted = found[key].tally
+        tally = replace(job_tallies.of(transaction, *key), rows=counted.rows, children=counted.children)
         job_tallies.save(transaction, {key: tally})
-        if job is None:
-            jobs.add(transaction, _without_input(key, last, now))
-        elif job.state == "running":
-            changes = {"detail": _RESTORED, "changed_by": None, "changed_key": None}
-            jobs.change(transaction, job, state="paused", admitted=max(job.admitted, last), **changes)
-        else:
-            jobs.change(transaction, job, admitted=max(job.admitted, last))
-            continue
-        paused.append("/".join(key))
+        job = _with_state(_with_cursor(transaction, stored, found[key]), tally, ends.get(key))
+        if job.state == "paused" and (stored.state != "paused" or job.admitted > stored.admitted):
+            job = replace(job, detail=_RESTORED if job.input else _LOST)
+            paused.append("/".join(key))
+        jobs.change(transaction, stored, **asdict(job))
     return paused
 
 
-def _counts(transaction: Transaction) -> tuple[defaultdict[JobKey, Tally], dict[JobKey, int]]:
-    keys = flows.c.tenant, flows.c.job, flows.c.job_row.is_(None), flows.c.status, flows.c.reason
-    rows = select(*keys, func.count(), func.max(flows.c.job_row)).where(flows.c.job.is_not(None)).group_by(*keys)
-    counted, last_rows = defaultdict[JobKey, Tally](Tally), dict[JobKey, int]()
-    for tenant, name, is_child, status, reason, number, last in transaction.connection.execute(rows):
-        tally = counted[tenant, name]
-        last_rows[tenant, name] = max(last_rows.get((tenant, name), 0), last or 0)
+def _with_cursor(transaction: Transaction, job: Job, found: _Flows) -> Job:
+    if not job.input:  # until it is started again, it has only the rows that left a trace
+        return replace(job, total=found.rows, admitted=found.rows, sent=found.rows)
+    admitted = max(job.admitted, found.last_row)
+    if found.rows < admitted:
+        return replace(job, admitted=admitted, sent=min(job.sent, _rows_before_a_gap(transaction, job)))
+    return replace(job, admitted=admitted, sent=admitted if sum(found.tally.rows.values()) == admitted else job.sent)
+
+
+def _with_state(job: Job, tally: Tally, announced_at: datetime | None) -> Job:
+    """A cancellation shows in the rows that it skipped, and the end in its alert. A pause leaves no trace."""
+    job = replace(job, has_announced=job.has_announced or bool(announced_at))
+    if job.state == "cancelled":
+        return job
+    if tally.with_reason([Reason.CANCELLED]):
+        return replace(job, state="cancelled", detail=_CANCELLED, changed_by="Someone", ended_at=None)
+    ended_at = job.ended_at or announced_at
+    if ended_at and next_move(job, tally, is_backlog_half_full=False).move is Move.END:
+        return replace(job, state="done", detail=None, ended_at=ended_at)
+    if job.state == "paused":
+        return job
+    return replace(job, state="paused", changed_by=None, changed_key=None, ended_at=None)
+
+
+def _flows_by_job(transaction: Transaction) -> defaultdict[JobKey, _Flows]:
+    keys = _FLOW.tenant, _FLOW.job, _FLOW.job_row.is_(None), _FLOW.status, _FLOW.reason
+    groups = select(*keys, func.count(), func.max(_FLOW.job_row)).where(_FLOW.job.is_not(None)).group_by(*keys)
+    found = defaultdict[JobKey, _Flows](_Flows)
+    for tenant, name, is_child, status, reason, number, last in transaction.connection.execute(groups):
+        own = found[tenant, name]
+        if not is_child:
+            own.rows, own.last_row = own.rows + number, max(own.last_row, last)
         if is_child or status:
-            (tally.children if is_child else tally.rows)[outcome(status, reason)] = number
-    return counted, last_rows
+            (own.tally.children if is_child else own.tally.rows)[outcome(status, reason)] = number
+    return found
 
 
-def _without_input(key: JobKey, rows: int, now: datetime) -> Job:
+def _rows_before_a_gap(transaction: Transaction, job: Job) -> int:
+    """How many rows have a flow, from the first on, before one that has none."""
+    place = func.row_number().over(order_by=_FLOW.job_row).label("place")
+    rows = select(_FLOW.job_row, place).filter_by(tenant=job.tenant, job=job.name).where(_FLOW.job_row > 0).subquery()
+    return transaction.connection.scalar(select(func.count()).where(rows.c.job_row == rows.c.place)) or 0
+
+
+def _superseded(transaction: Transaction) -> list[str]:
+    """The dead letters whose rows have a later flow. Their redrives were cut short before all was published."""
+    other = tables.flows.alias().c
+    same_row = other.tenant == _FLOW.tenant, other.job == _FLOW.job, other.job_row == _FLOW.job_row
+    is_later = other.status.is_distinct_from(Status.DEAD) | (other.at > _FLOW.at)
+    letters = select(_FLOW.dfid).where(_FLOW.job.is_not(None), _FLOW.status == Status.DEAD)
+    return list(transaction.connection.scalars(letters.where(exists().where(*same_row, is_later))))
+
+
+def _without_input(key: JobKey, now: datetime) -> Job:
     """For one that was started after the backup."""
     return Job(
         tenant=key[0],
         name=key[1],
-        state="paused",
-        detail=_LOST,
+        state="running",
         input=None,
         digest=None,
-        total=rows,
-        admitted=rows,
-        sent=rows,
+        total=0,
         started_at=now,
         started_by="recover",
         key="",

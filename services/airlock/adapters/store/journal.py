@@ -133,7 +133,9 @@ class Journal:
             return []
         if self._history.has_snapshots:
             return snapshot_messages(snapshots, retries)
-        return snapshot_messages(each for each in snapshots if not each.flow.seq and each.queue is not Queue.CLAIM)
+        return snapshot_messages(
+            each for each in snapshots if _is_beyond_records(each.flow) and each.queue is not Queue.CLAIM
+        )
 
     def send_later(self, transaction: Transaction, messages: list[Message]) -> Dispatch:
         now = self.clock()
@@ -203,6 +205,11 @@ class Journal:
 
 def messages_of(records: Sequence[Record]) -> list[Message]:
     return [Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r), None, r.traceparent, decoded=r) for r in records]
+
+
+def _is_beyond_records(flow: Flow) -> bool:
+    """Whether it has no record yet, or waits for its children or is waited for, which no record tells."""
+    return not flow.seq or flow.is_awaited or flow.awaited_children is not None
 
 
 def _forwards(steps: Sequence[Step]) -> list[Message]:

@@ -3,7 +3,6 @@
 import binascii
 import re
 from base64 import b64decode
-from itertools import takewhile
 from typing import Annotated
 from uuid import uuid4
 
@@ -15,6 +14,8 @@ from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.job_inputs import Input, Row
 from airlock.contract.files.reading import MAX_RECORD_BYTES
 from airlock.domain.errors import Conflict, UsageError
+from airlock.domain.flow import Flow
+from airlock.domain.identity import event_digest
 from airlock.domain.job import MAX_ROWS, Job, job_name
 from airlock.domain.status import Status
 from airlock.operations.api import LocalApi
@@ -109,9 +110,11 @@ def _start(api: LocalApi, transaction: Transaction, tenant: str, upload: str, bo
     if body.total not in (None, given.total):
         raise UsageError(f"the upload has {given.total:,} rows, and not {body.total:,}")
     if known := jobs.find(transaction, tenant, body.name, lock=True):
-        if known.digest is None and _fits_its_flows(api, transaction, known, upload, given):
-            lost = {"input": upload, "digest": given.digest, "total": given.total, "sent": 0, "key": by.key}
-            known = jobs.change(transaction, known, **lost)
+        if known.digest is None and (last := _last_fitting_row(api, transaction, known, upload, given)):
+            cursor = {"admitted": last, "sent": last if last == known.total else 0}
+            known = jobs.change(
+                transaction, known, input=upload, digest=given.digest, total=given.total, key=by.key, **cursor
+            )
         if known.digest != given.digest or not is_visible(api, known):
             raise Conflict(
                 f"the job {body.name} exists, with other input. Nothing was started. "
@@ -120,6 +123,8 @@ def _start(api: LocalApi, transaction: Transaction, tenant: str, upload: str, bo
         resumed(api, transaction, known, body, pause_at=body.first)
         return
     twins = jobs.listing(transaction, 1, tenant=tenant, digest=given.digest) if given.total else []
+    lost = jobs.listing(transaction, tenant=tenant, digest=None) if not (twins or body.again) else []
+    twins += (job for job in lost if _last_fitting_row(api, transaction, job, upload, given))
     if twins and not body.again:
         raise Conflict(
             f"the job {twins[0].name} had this very input. Nothing was started. To decide it again, add --again"
@@ -142,16 +147,25 @@ def _start(api: LocalApi, transaction: Transaction, tenant: str, upload: str, bo
     audit.note(transaction, tenant, "job.started", new.started_at, entry)
 
 
-def _fits_its_flows(api: LocalApi, transaction: Transaction, lost: Job, upload: str, given: Input) -> bool:
-    """For a job whose input a restore has lost: whether each row that has a flow is the same in this input."""
-    contracts = api.contract_cache.tenant(lost.tenant)
-    parts = job_inputs.parts_from(transaction, lost.tenant, upload, 1)
-    for rows in takewhile(lambda part: part[0].number <= lost.admitted, parts):
+def _last_fitting_row(api: LocalApi, transaction: Transaction, lost: Job, upload: str, given: Input) -> int:
+    """For a job whose input a restore has lost: if this input has each row that has a flow, the last one. Else 0."""
+    if lost.state == "done" and given.total != lost.total:
+        return 0
+    contracts, fitting = api.contract_cache.tenant(lost.tenant), 0
+    for rows in job_inputs.parts_from(transaction, lost.tenant, upload, 1):
         arrivals = arrivals_of(contracts, lost.name, rows, api.clock())
-        for number, flow in flows.of_rows(transaction, lost.tenant, lost.name, rows[0].number, rows[-1].number).items():
-            if flow.dfid != arrivals[number].flow.dfid and flow.status not in (Status.DEAD, Status.SKIPPED):
-                return False
-    return given.total >= lost.admitted
+        known = flows.of_rows(transaction, lost.tenant, lost.name, rows[0].number, rows[-1].number)
+        if not all(_is_of(arrivals[number].flow, stored) for number, stored in known.items()):
+            return 0
+        if (fitting := fitting + len(known)) == lost.total:
+            return max(known, default=0)
+    return 0
+
+
+def _is_of(row: Flow, stored: flows.FlowRow) -> bool:
+    """A dead or a skipped row may have a DFID of its own. A flow whose record was erased comes back with no data."""
+    has_its_id = stored.dfid == row.dfid or stored.status in (Status.DEAD, Status.SKIPPED)
+    return has_its_id and stored.digest in (row.event.digest, event_digest(row.event.data), event_digest({}))
 
 
 def _discard(api: LocalApi, tenant: str, upload: str) -> None:
