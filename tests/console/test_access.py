@@ -15,6 +15,7 @@ from airlock.operations.keys import KeyRequest, Revocation, create_key, list_key
 from tests.support.shop import as_bytes, claim, event
 
 PUBLISHER = {
+    "POST /v1/job-uploads/{upload}/start",
     *("POST /v1/events", "POST /v1/events/precedents", "POST /v1/jobs", "POST /v1/job-uploads/{upload}"),
     *("POST /v1/jobs/{name}/pause", "POST /v1/jobs/{name}/resume", "POST /v1/jobs/{name}/cancel"),
 }
@@ -87,6 +88,7 @@ class Walk:
             "/v1/jobs": {"name": "new", "events": []},
             f"/v1/job-uploads/{parts['upload']}": {"first": 1, "events": []},
             "/v1/job-queries": {"name": "rows", "database": "crm", "sql": "SELECT 'a' AS text, 'c1' AS customer"},
+            f"/v1/job-uploads/{parts['upload']}/start": {"name": "plain", "total": 0},
             "/v1/dead/redrive": {},
             "/v1/spending/prepayments": {"call": "a" * 32, "nano_usd": 2},
             "/v1/spending/refunds": {"call": "a" * 32, "nano_usd": 1},

@@ -34,7 +34,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 First = Annotated[int | None, typer.Option(metavar="N", min=1, max=MAX_ROWS, help="Decide N rows, and pause.")]
 Pace = Annotated[str | None, typer.Option("--rate", metavar="RATE", help="At most so many rows, as in 50/s.")]
 MaxFailed = Annotated[str | None, typer.Option(metavar="N|P%", help="Pause when more are dead or have failed.")]
-Wait = Annotated[bool, typer.Option("--wait", help="Return as `job wait` does.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Follow it, and exit 1 unless it ends as done.")]
 
 _SKIPPING_STALLS_AFTER = 10
 
@@ -42,7 +42,7 @@ _SKIPPING_STALLS_AFTER = 10
 @commands.command("start")
 async def start(
     settings: Settings,
-    name: Annotated[str, typer.Option("--name", metavar="NAME", help="It is its events' source.")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="A name for the job, such as march.")],
     path: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="JSON Lines, JSON or CSV; - for stdin.")] = None,
     sql: Annotated[str | None, typer.Option(metavar="QUERY", help="One SELECT, in place of a file.")] = None,
     database: Annotated[str | None, typer.Option(metavar="NAME", help="The tenant's database to run it on.")] = None,
@@ -52,7 +52,7 @@ async def start(
     first: First = None,
     rate: Pace = None,
     max_failed: MaxFailed = None,
-    again: Annotated[bool, typer.Option("--again", help="Even if another job had the same input.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Start even if another job had this input.")] = False,
     wait: Wait = False,
     by: By = "",
     as_json: AsJson = False,

@@ -14,6 +14,7 @@ _NEXT = {
     "held": ("airlock decisions list --job {} --status held", "what is held"),
     "dead": ("airlock dead list --job {}", "the rows that were refused"),
     "done": ("airlock job results {} --csv", "every row's outcome"),
+    "cancelled": ("airlock job results {} --csv", "which rows were decided first"),
 }
 
 

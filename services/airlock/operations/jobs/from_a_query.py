@@ -1,8 +1,8 @@
 """Starts a job on a query's rows. They are first copied to a file, so that the database is soon let go."""
 
 import asyncio
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Generator
+from functools import partial
 
 from msgspec import Struct
 from sqlalchemy import URL
@@ -11,36 +11,25 @@ from airlock.adapters.facts.exports import Export
 from airlock.contract.problems import unknown
 from airlock.contract.tenant import Tenant
 from airlock.contract.tenant_keys.databases import database_url
-from airlock.domain.errors import AirlockError, UsageError
+from airlock.domain.errors import UsageError
 from airlock.domain.job import MAX_ROWS
-from airlock.domain.repeats import OnRepeats
 from airlock.domain.values import UnsafeValue, guarded
 from airlock.operations.api import LocalApi
-from airlock.operations.jobs.from_a_file import check, start_from
-from airlock.operations.jobs.starting import Start
-from airlock.operations.jobs.steering import Limits
+from airlock.operations.jobs.from_records import Reading, start_on_a_copy
 from airlock.operations.jobs.viewing import JobView
 from airlock.operations.operation import operation
 from airlock.operations.roles import OPERATORS
 from airlock.pipeline.intake.cells import event_types
-from airlock.pipeline.intake.files import EventFile, misnamed
+from airlock.pipeline.intake.files import misnamed
 from airlock.pipeline.intake.query_rows import QueryRows
 
 _INPUT = "the query"
 
 
-class Query(Limits, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    name: str
-    """The job's."""
+class Query(Reading, frozen=True, kw_only=True, forbid_unknown_fields=True):
     sql: str
     database: str
     """One of the tenant's `databases`. Its `read` URL is used."""
-    type: str | None = None
-    """The type of the events, if the tenant handles more than one."""
-    id_column: str | None = None
-    repeats: OnRepeats | None = None
-    again: bool = False
-    """Start it even though a job of another name had the same input."""
 
 
 class Queried(Struct, frozen=True):
@@ -51,21 +40,14 @@ class Queried(Struct, frozen=True):
 @operation("POST /job-queries", OPERATORS)
 async def start_job_from_query(api: LocalApi, tenant: str, body: Query) -> Queried:
     """Run one SELECT and start a job on its rows. With the name and the rows of a job that exists, resume that."""
-    limits = {name: getattr(body, name) for name in Limits.__struct_fields__}
-    check(start := Start(name=body.name, again=body.again, **limits))
     contracts = await asyncio.to_thread(api.contract_cache.tenant, tenant)
-    types = event_types(contracts)
-    rows = QueryRows(types, body.type, body.id_column)
+    rows = QueryRows(event_types(contracts), body.type, body.id_column)
     export = Export(body.database, _read_url(contracts, body.database), _checked(body.sql))
-    with TemporaryDirectory(prefix="airlock-", ignore_cleanup_errors=True) as folder:
-        path = Path(folder, "rows.jsonl")
-        try:
-            await asyncio.to_thread(_copy, export, rows, path)
-        except asyncio.CancelledError:  # or the process could not end before the query has
-            await asyncio.to_thread(export.cancel)
-            raise
-        file = await asyncio.to_thread(EventFile, path, types, rows.type, body.id_column, _INPUT)
-        job = await start_from(api, tenant, file, start, body.repeats)
+    try:
+        job = await start_on_a_copy(api, tenant, body, _INPUT, partial(_events, export, rows))
+    except asyncio.CancelledError:  # or the process could not end before the query has
+        await asyncio.to_thread(export.cancel)
+        raise
     return Queried(job, misnamed(_INPUT, rows.absent, rows.unread))
 
 
@@ -92,13 +74,10 @@ def _read_url(tenant: Tenant, database: str) -> URL:
     return database_url(written, address.folder)
 
 
-def _copy(export: Export, rows: QueryRows, path: Path) -> None:
-    try:
-        with path.open("wb") as file, export.opened() as (columns, found):
-            rows.match(columns)
-            for number, row in enumerate(found, 1):
-                if number > MAX_ROWS:
-                    raise UsageError(f"{_INPUT} gives more than the {MAX_ROWS:,} rows that a job may have; split it")
-                file.write(rows.event(row) + b"\n")
-    except OSError as error:
-        raise AirlockError(f"the query's rows cannot be copied into {path.parent}: {error.strerror}") from None
+def _events(export: Export, rows: QueryRows) -> Generator[bytes]:
+    with export.opened() as (columns, found):
+        rows.match(columns)
+        for number, row in enumerate(found, 1):
+            if number > MAX_ROWS:
+                raise UsageError(f"{_INPUT} gives more than the {MAX_ROWS:,} rows that a job may have; split it")
+            yield rows.event(row)

@@ -58,7 +58,7 @@ class Start(Limits, frozen=True, kw_only=True, forbid_unknown_fields=True):
 def upload_rows(api: LocalApi, tenant: str, upload: str, body: Part) -> Uploaded:
     """Store a part of a job's input. `upload` is 32 random hexadecimal digits, the same for all its parts."""
     api.contract_cache.tenant(tenant)
-    _store(api, tenant, _upload_id(upload), body)
+    _store(api, tenant, upload_id(upload), body)
     return Uploaded(body.first + len(body.events))
 
 
@@ -69,7 +69,7 @@ def start_job(api: LocalApi, tenant: str, body: Start) -> JobView:
     job_name(body.name)
     if (body.upload is None) == (body.events is None) or (body.upload is None) != (body.total is None):
         raise UsageError("give either events, or an upload and its total")
-    upload = _upload_id(body.upload) if body.upload is not None else uuid4().hex
+    upload = upload_id(body.upload) if body.upload is not None else uuid4().hex
     try:
         _store(api, tenant, upload, Part(first=1, events=body.events or []))
         with api.store.transaction() as transaction:
@@ -175,7 +175,7 @@ def _discard(api: LocalApi, tenant: str, upload: str) -> None:
         job_inputs.discard(transaction, tenant, upload)
 
 
-def _upload_id(written: str) -> str:
+def upload_id(written: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{32}", written):
         raise UsageError("an upload is named by 32 random hexadecimal digits")
     return written

@@ -1,0 +1,38 @@
+"""What a job's rows count in."""
+
+from datetime import timedelta
+
+import pytest
+
+from airlock.adapters.decision_log.usage import UsageQueries
+from airlock.domain.errors import UsageError
+from airlock.domain.selection import Selection
+from airlock.operations.decisions import search
+from airlock.operations.reports import list_report
+from airlock.operations.review.queue import list_reviews
+from tests.support.shop import claim, event
+
+
+def test_rows_that_a_job_passed_over_count_in_no_report_and_are_not_learned_from(embedded, jobs):
+    embedded.apply()
+    since = embedded.now() - timedelta(days=1)
+    jobs.run("march", [claim() for _ in range(3)], first=1)
+    jobs.cancel("march")
+    assert jobs.follow("march").counts == {"executed": 1, "skipped": 2}
+    usage = UsageQueries(embedded.app.log, "acme", "support", since)
+
+    assert [each.decisions for each in embedded.ask(list_report, "acme", since, job="march")] == [1]
+    assert (usage.has_records(1), usage.has_records(2), len(list(usage.past(embedded.now())))) == (True, False, 1)
+    assert len(embedded.ask(search, "acme", Selection(job="march")).records) == 3
+    assert [each.row for each in embedded.ask(search, "acme", Selection(), limit=1, only_decided=True).records] == [1]
+
+
+def test_the_review_queue_of_all_tenants_is_narrowed_to_a_job_that_one_of_them_has(embedded, jobs):
+    embedded.apply()
+    embedded.apply("other")
+    embedded.decide(event())
+    jobs.run("march", [event("own")])
+
+    assert [each.event_id for each in embedded.ask(list_reviews, None, job="march").records] == ["own"]
+    with pytest.raises(UsageError, match="unknown job march"):
+        embedded.ask(list_reviews, "other", job="march")
