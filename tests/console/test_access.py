@@ -25,7 +25,7 @@ ANYONE = {
     *("GET /v1/jobs", "GET /v1/jobs/{name}", "GET /v1/jobs/{name}/results"),
 }
 REVIEWER = {
-    "GET /v1/dead",
+    *("GET /v1/dead", "GET /v1/jobs/{name}/failures", "GET /v1/jobs/{name}/failures/{reason}"),
     *("GET /v1/rules", "GET /v1/rules/unused", "GET /v1/report", "GET /v1/ledger", "GET /v1/reviews/verdicts"),
     *("GET /v1/decisions", "GET /v1/summary", "GET /v1/decisions/{dfid}/verdicts", "POST /v1/decisions/{dfid}/{look}"),
     *(
@@ -75,6 +75,9 @@ class Walk:
             "move": "retire",
             "name": "doomed" if path.endswith("/cancel") else "march",
             "upload": "a" * 32,
+            "reason": "UNROUTED",
+            "control": "pause",
+            "suffix": "csv",
         }
         url = path.format(dfid=dfid, tenant=tenant, number=1, **parts)
         body = {
@@ -178,6 +181,8 @@ def test_a_publisher_cannot_sign_in_and_a_reviewer_cannot_do_an_operators_work_o
     assert (refused.status_code, "set-cookie" in refused.headers) == (401, False)
     assert forbidden == {
         "POST /t/{tenant}/rules/{agent}/evidence",
+        *("GET /t/{tenant}/new-job", "POST /t/{tenant}/new-job"),
+        *("GET /t/{tenant}/jobs/{name}/{control}", "POST /t/{tenant}/jobs/{name}/{control}"),
         *("POST /t/{tenant}/breakers/{agent}", "GET /t/{tenant}/audit"),
         *("POST /t/{tenant}/rules/{agent}/mine", "POST /t/{tenant}/rules/{agent}/{move}"),
     }

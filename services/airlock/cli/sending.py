@@ -11,7 +11,7 @@ from airlock.operations.api import Api
 from airlock.operations.events import submit
 from airlock.pipeline.intake.batches import batches
 from airlock.pipeline.intake.cells import EventTypes
-from airlock.pipeline.intake.files import EventFile, misnamed
+from airlock.pipeline.intake.files import EventFile
 from airlock.pipeline.intake.stage import Receipt
 
 # Monitors see a batch only after it has run, so the first batches are small enough for them to stop a file early.
@@ -24,12 +24,7 @@ def open_events(
     path: Path, types: EventTypes | None, event_type: str | None, id_column: str | None = None, name: str = ""
 ) -> EventFile:
     events = EventFile(path, types, event_type, id_column, name)
-    if events.doubtful_line:
-        notice(
-            f"{events.name}:{events.doubtful_line}: a quoted cell runs over several lines, which are read as its text. "
-            "If they are rows, a quotation mark is astray."
-        )
-    for warning in misnamed(events.name, events.absent, events.unread):
+    for warning in events.warnings:
         notice(warning)
     return events
 

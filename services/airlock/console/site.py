@@ -3,14 +3,14 @@
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 
-from airlock.console.pages import decisions, learning, oversight, reviews, rules, sign_in
+from airlock.console.pages import decisions, jobs, learning, new_job, oversight, reviews, rules, sign_in
 from airlock.console.pages.visit import refusal_page
 from airlock.console.requests import refuse, usage_error
 from airlock.console.routes import routes
 from airlock.domain.errors import AirlockError
 from airlock.operations.api import LocalApi
 
-PAGES = (sign_in.router, oversight.router, reviews.router, decisions.router, rules.router, learning.router)
+PAGES = [each.router for each in (sign_in, oversight, reviews, decisions, jobs, new_job, rules, learning)]
 
 
 def add_console(app: FastAPI, api: LocalApi, default_tenant: str | None) -> None:

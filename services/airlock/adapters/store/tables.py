@@ -15,6 +15,7 @@ _IS_UNSPELT = text("is_spelt IS NULL")
 _IS_BEHIND = text("behind IS NOT NULL")
 _WAS_REVIEWED = text("state > 0")
 _HAS_DFID = text("dfid IS NOT NULL")
+_HAS_FAILED = text("failure IS NOT NULL")
 _HAS_JOB = text("job IS NOT NULL")
 _IS_UNENDED = text("ended_at IS NULL")
 
@@ -91,6 +92,13 @@ waiting = Table(
     Column("behind", _KEY),  # the order key, the lock or the credit that it waits for
     Column("position", BigInteger),  # among those that wait for the same; the lowest is woken first
     Column("job", Text),  # such a row has its flow's `reason` in every queue
+    Column("failure", Text),  # why a job's flow is dead or escalated; see domain/causes.py
+    Index(
+        "waiting_by_failure",
+        *("tenant", "job", "reason", "failure", "id"),
+        sqlite_where=_HAS_FAILED,
+        postgresql_where=_HAS_FAILED,
+    ),
     Index("waiting_by_job", "tenant", "job", "queue", "id", sqlite_where=_HAS_JOB, postgresql_where=_HAS_JOB),
     Index("waiting_behind", "behind", "position", sqlite_where=_IS_BEHIND, postgresql_where=_IS_BEHIND),
     Index(

@@ -15,6 +15,7 @@ from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.row_format import pack, pack_flow, unpack
 from airlock.adapters.store.tables import waiting
 from airlock.domain.backoff import HELD_WORK
+from airlock.domain.causes import cause_of, failed_check
 from airlock.domain.clock import from_micros, to_micros
 from airlock.domain.flow import Flow
 from airlock.domain.message import Channel, Message
@@ -77,6 +78,7 @@ def park(
             "position": _position(flow, behind[flow.dfid]) if flow.dfid in behind else None,
             **(_for_review(flow, stakes(flow), now) if queue is Queue.REVIEW else _NOT_FOR_REVIEW),
             **({"job": flow.job.name, "reason": flow.reason} if flow.job else {"job": None}),
+            "failure": cause_of(flow) if flow.job and queue in (Queue.REVIEW, Queue.DEAD) else None,
             **({"cause": flow.hold.group} if queue is Queue.BREAKER and flow.hold else {}),
         }
         for flow, queue, due in flows
@@ -89,12 +91,10 @@ def _position(flow: Flow, key: str) -> int:
 
 
 def _for_review(flow: Flow, stakes: float, now: datetime) -> dict[str, Any]:
-    checks = next((entry.checks for entry in reversed(flow.trail) if entry.checks), {})
-    cause = next((name for name, result in checks.items() if result == flow.reason), flow.deciding_rule)
     return {
         "reason": flow.reason,
         "action": flow.proposal and flow.proposal.action[:100],
-        "cause": cause,
+        "cause": failed_check(flow) or flow.deciding_rule,
         "rank": -stakes,
         "escalated_at": to_micros(min((r.at - timedelta(seconds=r.waited) for r in flow.reviews), default=now)),
     }

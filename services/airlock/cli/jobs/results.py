@@ -3,21 +3,15 @@
 import sys
 from collections.abc import AsyncIterator
 
-from msgspec.structs import asdict
-
-from airlock.cli.output import json_lines, say, status_of
+from airlock.cli.output import say, status_of
+from airlock.console.json_lines import results_as_json_lines
 from airlock.console.spreadsheet import results_as_csv
 from airlock.operations.jobs.results import ResultPage
 
 
 async def write_json(pages: AsyncIterator[ResultPage]) -> None:
-    """A row that is pending has no record yet, and a null status."""
-    async for page in pages:
-        json_lines(
-            (asdict(each.record) if each.record else {"event_id": each.id, "status": None, "reason": None})
-            | {"row": each.row, "input": each.input}
-            for each in page.rows
-        )
+    async for lines in results_as_json_lines(pages):
+        sys.stdout.buffer.write(lines)
 
 
 async def write_csv(pages: AsyncIterator[ResultPage]) -> None:

@@ -57,20 +57,20 @@ async def export(visit: ByReviewer) -> Response:
 
 
 @router.get("/dead")
-async def dead_letters(visit: ByReviewer, after: str | None = None) -> Response:
-    return visit.show(
-        "dead.html", found=await search(visit.api, visit.tenant, Selection(status=Status.DEAD), after, _ROWS)
-    )
+async def dead_letters(visit: ByReviewer, job: str = "", after: str | None = None) -> Response:
+    selection = Selection(status=Status.DEAD, job=job.strip() or None)
+    found = await search(visit.api, visit.tenant, selection, after, _ROWS)
+    return visit.show("dead.html", found=found, job=selection.job)
 
 
 @router.get("/decisions/{dfid}")
-async def decision_page(visit: ByReviewer, dfid: str, answered: int = 0, owner: str = "") -> Response:
+async def decision_page(visit: ByReviewer, dfid: str, answered: int = 0) -> Response:
     record, verdicts = await asyncio.gather(
         decision(visit.api, visit.tenant, dfid), list_verdicts(visit.api, visit.tenant, dfid)
     )
     later = [each for each in verdicts if each.occasion != "escalation"]
     agent = visit.agent_of(record)
-    return visit.show("decision.html", record=record, agent=agent, later=later, answered=answered, owner=owner)
+    return visit.show("decision.html", record=record, agent=agent, later=later, answered=answered)
 
 
 @router.post("/decisions/{dfid}/{look}")

@@ -1,8 +1,10 @@
-"""Forms made from an action's schema, and the answers that they send."""
+"""Forms made from an action's schema, and what forms send."""
 
 import math
+import re
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
 from airlock.contract.agent import Agent
 from airlock.contract.cel.arithmetic import double
@@ -10,6 +12,7 @@ from airlock.contract.fields import Field
 from airlock.domain.codec import encode
 from airlock.domain.errors import UsageError
 from airlock.domain.flow import Json
+from airlock.domain.job import MAX_ROWS
 from airlock.domain.values import read_json
 from airlock.operations.review.verdicts import Answer
 
@@ -44,6 +47,14 @@ def answer_in(form: Mapping[str, str], by: str, agent: Agent | None, now: dateti
         release="release" in form,
         seconds=min(max(seconds, 0), _LONGEST_SECONDS) if math.isfinite(seconds) else None,
     )
+
+
+def limits_in(form: Mapping[str, str]) -> dict[str, Any]:
+    """A job's limits. An empty input is one that is not given."""
+    first, rate, max_failed = (form.get(name, "").strip() or None for name in ("first", "rate", "max_failed"))
+    if first and not (re.fullmatch(r"[0-9]{1,9}", first) and 0 < int(first) <= MAX_ROWS):
+        raise UsageError(f"--first: {first!r:.80} is not a number of rows from 1 to {MAX_ROWS}")
+    return {"first": first and int(first), "rate": rate, "max_failed": max_failed}
 
 
 def _params(form: Mapping[str, str], fields: Mapping[str, Field]) -> Json:

@@ -46,7 +46,8 @@ def _templates() -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.globals |= {"style": Markup(_style()), "forms": forms}
-    templates.filters |= {"shown": _shown, "time": _time, "age": _age, "number": _number, "percent": _percent}
+    templates.filters |= {"shown": _shown, "number": _number, "percent": _percent}
+    templates.filters |= {"time": _time, "age": _age, "duration": _duration}
     return templates
 
 
@@ -59,7 +60,10 @@ def _time(moment: datetime) -> str:
 
 
 def _age(moment: datetime, now: datetime) -> str:
-    seconds = max(0, (now - moment).total_seconds())
+    return _duration((now - moment).total_seconds())
+
+
+def _duration(seconds: float) -> str:
     return next((f"{seconds // size:.0f} {unit}" for unit, size in _AGES if seconds >= size), "0 s")
 
 

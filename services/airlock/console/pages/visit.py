@@ -10,6 +10,7 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from airlock.console.pages.rendering import render
+from airlock.console.pages.uploads import Upload, upload_in
 from airlock.console.requests import body_of, refuse_nul, status_of
 from airlock.console.wire import Unauthorized
 from airlock.contract.agent import Agent
@@ -25,13 +26,17 @@ COOKIE = "airlock_session"
 _LARGEST_FORM = 2**20
 
 
-async def form_of(request: Request) -> dict[str, str]:
+async def form_of(request: Request, upload: Upload | None = None) -> dict[str, str]:
     """The fields of a form. It is refused if the browser says that another site sent it."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if (site != "same-origin") if site else (origin and urlsplit(origin).netloc != request.headers.get("host")):
         raise Forbidden("this form was sent from another site, so nothing was done")
     try:
-        fields = parse_qsl((await body_of(request, _LARGEST_FORM)).decode(), keep_blank_values=True, errors="strict")
+        if upload:
+            fields = list((await upload.fields()).items())
+        else:
+            body = await body_of(request, _LARGEST_FORM)
+            fields = parse_qsl(body.decode(), keep_blank_values=True, errors="strict")
     except ValueError:
         raise UsageError("the form is not UTF-8") from None
     return {name: value.replace("\r\n", "\n") for name, value in fields}
@@ -47,6 +52,8 @@ class Visitor:
     session: Session
     api: LocalApi
     form: dict[str, str]
+    upload: Upload | None
+    """The rest of a form that has a file, which is still unread."""
 
     @property
     def proof(self) -> str:
@@ -65,7 +72,9 @@ async def _visitor(request: Request) -> Visitor:
     require_role(session.key, REVIEWERS)
     refuse_nul(request)
     is_a_form = request.method == "POST"
-    visitor = Visitor(request, session, replace(api, caller=session.key), await form_of(request) if is_a_form else {})
+    upload = upload_in(request) if is_a_form else None
+    form = await form_of(request, upload) if is_a_form else {}
+    visitor = Visitor(request, session, replace(api, caller=session.key), form, upload)
     if is_a_form and not hmac.compare_digest(visitor.form.get("proof", "").encode(), visitor.proof.encode()):
         raise Forbidden("this form is not from your present session, so nothing was done; open its page again")
     return visitor
@@ -87,6 +96,10 @@ class Visit(Visitor):
     def url(self, path: str = "", **query: object) -> str:
         given = urlencode({name: value for name, value in query.items() if value})
         return f"/t/{self.tenant}/{path}{'?' * bool(given)}{given}"
+
+    def queue_url(self, path: str, **query: object) -> str:
+        """It keeps the owner and the job whose queue is being worked through."""
+        return self.url(path, **{name: self.request.query_params.get(name) for name in ("owner", "job")} | query)
 
     def agent_of(self, record: Record) -> Agent | None:
         """None if the contracts no longer have it, or the event never reached one."""

@@ -86,6 +86,15 @@ class EventFile:
         ):
             raise UsageError(f"--id: no record of {self.name} has a value for {id_column}")
 
+    @property
+    def warnings(self) -> list[str]:
+        """What may be a mistake in a file that can be read."""
+        stray_quote = (
+            f"{self.name}:{self.doubtful_line}: a quoted cell runs over several lines, which are read as its text. "
+            "If they are rows, a quotation mark is astray."
+        )
+        return ([stray_quote] if self.doubtful_line else []) + misnamed(self.name, self.absent, self.unread)
+
     def given_ids(self) -> Iterator[tuple[int, Event]]:
         """Each readable event whose id was made for it or comes from `id_column`, with its position."""
         given = self._given
