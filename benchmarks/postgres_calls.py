@@ -3,6 +3,7 @@
 With PYTHONPATH set to another checkout's services folder, it measures that one.
 """
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -29,7 +30,10 @@ from tests.support.crm import Crm
 from tests.testbed import postgres
 
 _BATCH = 100
-_SECONDS = 3
+_SECONDS = 2
+_EARLY_FLUSH = re.compile(
+    rb"\tExecute\t[^\n]*\n(?:[^\n]*\tB\t[^\n]*\n)*[^\n]*\tFlush\n(?:[^\n]*\tB\t[^\n]*\n)+[^\n]*\tParse\t"
+)
 
 
 def calls(store: Store, readable: Databases, writable: Databases, crm: Crm) -> dict[str, Callable[[], None]]:
@@ -71,7 +75,7 @@ def drivers() -> Iterator[set[Any]]:
 
 
 def round_trips(call: Callable[[], None]) -> int:
-    """The server ends each with ReadyForQuery."""
+    """The server ends each with ReadyForQuery, unless it was asked to flush before the statement came."""
     with drivers() as used:
         call()
     (driver,) = used
@@ -80,7 +84,7 @@ def round_trips(call: Callable[[], None]) -> int:
         call()
         driver.pgconn.untrace()
         trace.seek(0)
-        return trace.read().count(b"ReadyForQuery")
+        return (messages := trace.read()).count(b"ReadyForQuery") + len(_EARLY_FLUSH.findall(messages))
 
 
 def main() -> None:

@@ -128,6 +128,27 @@ def test_queries_in_a_row_see_new_rows_survive_an_error_and_give_the_session_bac
         assert session_of(url)
 
 
+@pytest.mark.parametrize("within", [Store.reading, Store.transaction])
+def test_the_store_gives_up_on_a_pooler_that_gives_it_no_server_and_goes_on_afterwards(
+    postgres_server, pooler, monkeypatch, within
+):
+    url = pooler.url(postgres_server.new_database())
+
+    def ask():
+        with within(store) as transaction:
+            return transaction.connection.exec_driver_sql("SELECT 1").scalar()
+
+    with closing(Store(database_url(url))) as store:
+        ask()
+        with psycopg.connect(url) as neighbour, monkeypatch.context() as patch:
+            neighbour.execute("SELECT 1")  # its transaction keeps the pooler's only session
+            patch.setattr("airlock.adapters.postgres._BEGINS_WITHIN", 0.2)
+            for _ in ("the kept connection", "a new one"):
+                with pytest.raises(Unavailable, match=r"no answer within 0\.2 s"):
+                    ask()
+        assert ask() == 1
+
+
 def test_a_fact_cannot_write_and_gives_times_in_utc(postgres_server):
     crm = Crm(postgres_server.new_database())
     crm.run(f"ALTER DATABASE {crm.url.rpartition('/')[2]} SET TimeZone = 'Asia/Tokyo'")
@@ -139,6 +160,11 @@ def test_a_fact_cannot_write_and_gives_times_in_utc(postgres_server):
     assert moment.isoformat() == datetime(2026, 1, 1, 12, tzinfo=UTC).isoformat()
 
 
+def backend_of(pools, url):
+    with pools.connect("crm", database_url(url)) as connection:
+        return connection.exec_driver_sql("SELECT pg_backend_pid()").scalar()
+
+
 def test_after_a_failover_the_store_facts_and_actions_all_reach_the_new_primary(embedded, pair):
     old, new, store_url, crm_url = pair
     ports = free_port(), new.port, old.port
@@ -147,7 +173,10 @@ def test_after_a_failover_the_store_facts_and_actions_all_reach_the_new_primary(
     assert outcomes(embedded.decide(claim(order="before"))) == ["executed"]
     granted = embedded.granted(claim(order="during"))
 
-    old.turn_read_only()
+    with closing(Databases(writable=False)) as by_one_name:
+        assert (kept := backend_of(by_one_name, crm_url)) == backend_of(by_one_name, crm_url)
+        old.turn_read_only()
+        assert backend_of(by_one_name, crm_url) != kept
     with pytest.raises(Unavailable, match="no longer the primary"):
         embedded.stored("SELECT 1")
     with pytest.raises(Unavailable, match="no host is a primary"):

@@ -1,7 +1,7 @@
 """Connections to PostgreSQL that work through a transaction pooler, and follow the primary after a failover.
 
 A pooler hands the server's session to another application after each transaction. So nothing is set or prepared for a
-session: every transaction carries its own settings, in a round trip that it needs anyway.
+session: every transaction carries its own settings.
 """
 
 import time
@@ -16,9 +16,12 @@ from psycopg.conninfo import conninfo_attempts
 from psycopg.errors import ReadOnlySqlTransaction
 from psycopg.pq import TransactionStatus
 from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy.exc import DisconnectionError
 
 from airlock.domain.errors import first_line
 
+_BEGINS_WITHIN = 10
+"""Seconds. PgBouncer lets a client wait two minutes for a server that is gone."""
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _STATE = "pg_is_in_recovery(), current_setting('transaction_read_only') = 'on'"
 _IS_READ_ONLY_USER = """
@@ -38,6 +41,8 @@ class Connection(psycopg.Connection[Any]):
     went_silent = False
     required_state: tuple[bool, bool] | None = None
     """Whether the server was in recovery, and read-only, when it was chosen as the primary."""
+    last_state: tuple[bool, bool] | None = None
+    has_changed_role = False
 
     def wait(self, gen: Any, *arguments: Any, timeout: float | None = None, **keywords: Any) -> Any:
         """The driver waits for the server only here: for a statement, a ping, a COMMIT or a ROLLBACK."""
@@ -58,7 +63,8 @@ class Connection(psycopg.Connection[Any]):
 
     def begin(self) -> tuple[bool, bool]:
         """Returns whether the server is in recovery, and whether it is read-only."""
-        cursor = psycopg.Cursor(self).execute(f"{_BEGIN}; {_setting(*self.settings.items())}")
+        with self._beginning():
+            cursor = psycopg.Cursor(self).execute(f"{_BEGIN}; {_setting(*self.settings.items())}")
         cursor.nextset()
         return self._checked_state(cursor)
 
@@ -68,8 +74,20 @@ class Connection(psycopg.Connection[Any]):
         cursor = psycopg.Cursor(self)
         with self.pipeline():
             cursor.execute(_setting(*self.settings.items()))
+            if self.deadline is None:  # the statement may take any time, so first see that a server answers
+                with self._beginning():
+                    cursor.fetchone()
+                cursor.scroll(-1)
             yield
         self._checked_state(cursor)
+
+    @contextmanager
+    def _beginning(self) -> Iterator[None]:
+        usual, self.deadline = self.deadline, self.deadline or _BEGINS_WITHIN
+        try:
+            yield
+        finally:
+            self.deadline = usual
 
     @contextmanager
     def rolled_back(self) -> Iterator[None]:
@@ -97,11 +115,13 @@ class Connection(psycopg.Connection[Any]):
                     self.execute(f"DEALLOCATE {name}")  # a rollback would leave it
 
     def _checked_state(self, cursor: psycopg.Cursor[Any]) -> tuple[bool, bool]:
-        is_in_recovery, is_read_only, *_ = cursor.fetchall()[0]
-        if self.required_state not in (None, (is_in_recovery, is_read_only)):
+        state: tuple[bool, bool] = cursor.fetchall()[0][:2]
+        self.has_changed_role |= self.last_state not in (None, state)
+        self.last_state = state
+        if self.required_state not in (None, state):
             self.close()  # SQLAlchemy then replaces every connection of the pool
             raise ReadOnlySqlTransaction("its server is no longer the primary that it was")
-        return is_in_recovery, is_read_only
+        return state
 
 
 class _Cursor(psycopg.Cursor[Any]):
@@ -188,5 +208,11 @@ def engine_for(
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: object, _record: object, _arguments: object, options: dict[str, Any]) -> Connection:
         return connector.connect(_KEEPALIVE | options)
+
+    @event.listens_for(engine, "checkout")
+    def renew(connection: Connection, *_: object) -> None:
+        """Even where any server will do: after a failover the host's name may lead to another."""
+        if connection.has_changed_role:
+            raise DisconnectionError
 
     return engine
