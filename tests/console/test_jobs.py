@@ -71,7 +71,7 @@ def test_failures_are_grouped_by_what_is_wrong_whatever_the_rows_values(pipeline
     unfit = "The event does not fit support: event."
     assert [(each.count, each.cause) for each in found[:4]] == [
         (5, f'{unfit}cents: the value is not of type "integer".'),
-        (4, "support: the check limit"),
+        (4, "support: stopped by the check limit"),
         (3, f'{unfit}customer: the value is not of type "string".'),
         (2, "support: Outside the contract: params.cents: the value is greater than the maximum of 5000."),
     ]

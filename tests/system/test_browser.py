@@ -10,6 +10,7 @@ from tests.conftest import missing
 from tests.support import shop
 from tests.support.console import console_of
 from tests.support.crm import Crm
+from tests.support.jobs import Jobs
 from tests.testbed import Missing
 from tests.testbed.chromium import chromium
 from tests.testbed.waiting import wait_until
@@ -119,3 +120,33 @@ def test_markup_stays_text_on_every_page_and_none_is_wider_than_a_phone(embedded
         "urgent": False,
         "tags": [2, 1],
     }
+
+
+def test_a_job_is_started_from_a_file_and_its_page_follows_it_on_a_phone(embedded, page):
+    embedded.apply()
+    rows = [shop.claim(), shop.claim(MARKUP, id=MARKUP), shop.claim(5001), shop.claim()]
+    file = {"name": "März.jsonl", "mimeType": "text/plain", "buffer": b"\n".join(map(shop.as_bytes, rows))}
+    page.set_viewport_size({"width": 360, "height": 740})
+
+    with console_of(embedded) as console:
+        page.request.post(f"{console.url}/sign-in", form={"key": console.key("operator"), "name": MARKUP})
+        page.goto(f"{console.url}/t/acme/new-job")
+        page.get_by_label("Name").fill("march")
+        page.get_by_label("Pause after").fill("3")
+        page.locator("[type=file]").set_input_files(file)
+        page.get_by_role("button", name="Start").click()
+        expect(page.get_by_role("img", name="0 of 4 rows")).to_be_visible()
+        Jobs(embedded).follow("march")
+        expect(page.get_by_role("heading", level=1)).to_have_text("march paused")
+
+        page.get_by_role("link", name="Stop updating").click()
+        failures = page.get_by_role("row").filter(has_text="INVALID_EVENT").get_by_role("link", name="1 row")
+        for path in (failures.get_attribute("href"), "/t/acme/jobs?still=1", "/t/acme/jobs/march?still=1"):
+            page.goto(console.url + path)
+            assert MARKUP[:20] in page.locator("main").inner_text(), path
+            assert page.locator("img, #injected").count() == 0, path
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        page.get_by_role("link", name="Cancel").click()
+        expect(page.locator("main")).to_contain_text("Up to 2 rows will be skipped")
+        page.get_by_role("button", name="Cancel the job").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("march cancelled")

@@ -42,8 +42,8 @@ def cause_of(flow: Flow) -> str:
     if flow.reason in _SAYS_MORE_THAN_A_NAME:
         return f"{flow.agent}: {said}"
     if check := failed_check(flow):
-        return f"{flow.agent}: the check {check}"
-    return f"{flow.agent}: the rule {flow.deciding_rule}" if flow.deciding_rule else f"{flow.agent}: {said}"
+        return f"{flow.agent}: stopped by the check {check}"
+    return f"{flow.agent}: under the rule {flow.deciding_rule}" if flow.deciding_rule else f"{flow.agent}: {said}"
 
 
 def without_values(detail: str) -> str:
