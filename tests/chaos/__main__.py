@@ -1,4 +1,4 @@
-"""Sends events through a three-node Kafka cluster while records, stages, a broker, PostgreSQL and the log fail."""
+"""Sends events and jobs through three Kafka brokers while records, stages, a broker, PostgreSQL and the log fail."""
 
 import argparse
 import sys
@@ -16,7 +16,7 @@ def main():
     parser.add_argument("--events", type=int, default=100_000)
     parser.add_argument("--tenants", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--short", action="store_true", help="eight faults")
+    parser.add_argument("--short", action="store_true", help="nine faults")
     parser.add_argument(
         "--without",
         action="append",
@@ -32,12 +32,15 @@ def main():
     print(f"{len(evidence.sent):,} events, {evidence.effects.total():,} effects, {len(evidence.trips)} trips")
     print(dict(Counter(row.reason or row.status for row in latest.values())))
     print(f"Up to {max(evidence.leads.values())} effects were seen ahead of the log; {evidence.max_unchecked} allowed")
+    for job in (each.shown for each in evidence.jobs):
+        print(f"The job {job['name']} is {job['state']}: {job['counts']}, {job['sums']}, ${job['cost_usd']}")
     found = list(violations(evidence))
     for what, number in Counter(what for what, _ in found).items():
         print(f"FAILED: {what}, {number:,} times, such as {next(each for kind, each in found if kind == what)}")
     if found:
         sys.exit(1)
     print("Every event has one outcome, no effect came twice, no claim followed a trip, and all bounds held.")
+    print("Each job's counts, sums and results are those of the targets and the log.")
 
 
 if __name__ == "__main__":

@@ -10,12 +10,14 @@ from airlock.cli import main
 from airlock.pipeline.executor import stage as executor
 from airlock.pipeline.gate import stage as gate
 from airlock.pipeline.intake import stage as intake
+from airlock.pipeline.intake.jobs import admission
 from airlock.pipeline.monitor import stage as monitor
 from airlock.pipeline.proposer import cascade
 from airlock.pipeline.router import stage as router
 
 PLACES = [
     ("intake", intake, "arrive"),
+    ("intake", admission, "arrive"),
     ("router", router, "route"),
     ("proposer", cascade, "consult"),
     ("gate", gate, "judge"),

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from tests.chaos.job_checker import JobEvidence, job_violations
+
 PAYMENT, LIMIT = 300, 1_000
 """In cents: each payment, and the most that an account may pay in all."""
 WITNESS = [
@@ -16,6 +18,12 @@ WITNESS = [
         EXECUTE FUNCTION witness('trip')""",
     # A once_per key is taken in the claim's own transaction. Those that a recovery puts back are no new claims.
     "CREATE TRIGGER claims AFTER INSERT ON once_keys FOR EACH ROW EXECUTE FUNCTION witness('claim')",
+    # So is credit, which each flow of a job takes.
+    "CREATE TABLE claims_of_jobs (job TEXT, at TIMESTAMPTZ DEFAULT clock_timestamp())",
+    """CREATE FUNCTION witness_job() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN INSERT INTO claims_of_jobs SELECT job FROM flows WHERE dfid = NEW.dfid AND job IS NOT NULL;
+        RETURN NULL; END'""",
+    "CREATE TRIGGER claims AFTER INSERT ON unchecked FOR EACH ROW EXECUTE FUNCTION witness_job()",
 ]
 
 
@@ -27,6 +35,8 @@ class Logged(NamedTuple):
     reason: str
     last_look: float
     """When the executor last checked it, which is before any claim."""
+    job: str = ""
+    cost: float = 0
 
 
 class Evidence(NamedTuple):
@@ -48,9 +58,15 @@ class Evidence(NamedTuple):
     """For each tenant, the most effects that were seen to be ahead of the log."""
     drifted: Mapping[str, str] = {}
     """The tenant of each event whose amount alone crosses the threshold."""
+    jobs: Sequence[JobEvidence] = ()
+    miscounts: Sequence[tuple] = ()
+    """Each time that a job's counts were not those of its flows in the store."""
 
 
 def violations(evidence):
+    for job in evidence.jobs:
+        yield from job_violations(job)
+    yield from (("counts that are not those of the job's flows", each) for each in evidence.miscounts)
     by_event = defaultdict(list)
     for row in sorted(evidence.logged, key=lambda row: row.seq):
         by_event[row.event].append(row)

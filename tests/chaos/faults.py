@@ -9,6 +9,7 @@ from tests.testbed.waiting import wait_until
 
 STAGES = ("intake", "router", "proposer", "gate", "executor", "monitor")
 MALFORMED = "malformed records from one tenant"
+RESTORE = "restore the store"
 
 
 class Fleet:
@@ -16,8 +17,9 @@ class Fleet:
         self._airlock, self._with_claims = airlock, with_claims
         self.lost_stores = []
         """The URLs of those that a restore has replaced."""
-        self.servers = {stage: [self._serve(stage)] for stage in STAGES}
-        self.servers["executor"].append(self._serve("executor"))
+        self.servers = {stage: [self._serve(stage)] for stage in (*STAGES, "console")}
+        for stage in ("intake", "executor"):
+            self.servers[stage].append(self._serve(stage))
 
     def _serve(self, stage):
         program = "unclaimed" if stage == "executor" and not self._with_claims else "buggy"
@@ -34,15 +36,27 @@ class Fleet:
         yield
 
     @contextmanager
-    def frozen(self, stage):
-        """Another takes over its partitions and its leases, and then it wakes with a batch in hand."""
+    def killed_in_turn(self, stage):
+        """So that the one that feeds the jobs is among them."""
+        for _ in range(len(self.servers[stage])):
+            self.servers[stage].pop(0).kill()
+            self.servers[stage].append(self._serve(stage).wait_until_ready())
+        yield
+
+    @contextmanager
+    def suspended(self, stage):
         sleeper = self.servers[stage][0].process
         sleeper.send_signal(signal.SIGSTOP)
-        with self.scaled(stage):
-            try:
-                yield
-            finally:
-                sleeper.send_signal(signal.SIGCONT)
+        try:
+            yield
+        finally:
+            sleeper.send_signal(signal.SIGCONT)
+
+    @contextmanager
+    def frozen(self, stage):
+        """Another takes over its partitions and its leases, and then it wakes with a batch in hand."""
+        with self.scaled(stage), self.suspended(stage):
+            yield
 
     @contextmanager
     def scaled(self, stage):
@@ -93,8 +107,9 @@ def schedule(fleet, brokers, store, log, luck, is_short):
         ("kill a broker", lambda: stopped(luck.choice(brokers)), 5),
         ("restart PostgreSQL", lambda: stopped(store), 1),
         ("take the log away", lambda: stopped(log), 3),
+        ("kill each intake in turn", lambda: fleet.killed_in_turn("intake"), 1),
         (MALFORMED, nullcontext, 1),
-        ("restore the store", fleet.restored, 5),
+        (RESTORE, fleet.restored, 5),
     ]
     if is_short:
         faults.append(("a bug in every stage", lambda: fleet.failing(*STAGES), 1))

@@ -5,12 +5,13 @@ import random
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import clickhouse_connect
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from tests.chaos import faults, lead, workload
+from tests.chaos import faults, jobs, lead, workload
 from tests.chaos.brokers import three_nodes
 from tests.chaos.checker import WITNESS, Evidence, Logged
 from tests.support import raw_kafka
@@ -23,9 +24,11 @@ from tests.testbed.waiting import wait_until
 
 _LOGGED = """
     SELECT tenant, event_id, seq, status, reason, toFloat64(parseDateTime64BestEffortOrZero(JSONExtractString(
-        arrayLast(entry -> entry LIKE '%Checked again%', JSONExtractArrayRaw(record, 'trail')), 'at'), 6))
-    FROM decisions FINAL
+        arrayLast(entry -> entry LIKE '%Checked again%', JSONExtractArrayRaw(record, 'trail')), 'at'), 6)),
+        JSONExtractString(record, 'job'), cost_usd
+    FROM decisions FINAL WHERE agent <> 'closer'
 """
+_CLAIMS_OF_JOBS = "SELECT job, extract(epoch FROM at)::float FROM claims_of_jobs"
 _UNFINISHED = "SELECT count(*) FROM waiting WHERE queue NOT IN ('review', 'breaker', 'dead')"
 
 
@@ -38,12 +41,14 @@ def run(folder, count, tenants, seed, *, is_short=False, without=(), tell=lambda
             started.enter_context(server(local=True)) for server in (postgres.postgres, clickhouse.clickhouse)
         )
         model, receiver, bank, airlock = map(started.enter_context, (ScriptedModel(), Api(), Api(), Command(folder)))
+        pager = started.enter_context(Api())
         bank.answers(workload.banking())
         model.answers(act("call"))
         receiver.answers(Reply(after=0.3))
         crm, bootstrap = Crm(store.new_database(), workload.EFFECTS), ",".join(each.bootstrap for each in brokers)
         urls = {"database_url": store.new_database(), "clickhouse_url": log.new_database()}
         airlock.use(urls | {"kafka": bootstrap, "grant_keys": "a-secret-for-tests", "partitions": 2, "lease": "5s"})
+        airlock.use({"alert_webhook": pager.url, "alert_secret": "whsec_" + "a" * 32, "key": jobs.KEY})
         airlock.env["PYTHONPATH"] = f"{ROOT / 'services'}:{ROOT}"
         workload.write_contracts(folder / "contracts", tenants, crm, model, receiver, bank, without, max_unchecked)
         airlock("migrate")
@@ -53,7 +58,11 @@ def run(folder, count, tenants, seed, *, is_short=False, without=(), tell=lambda
         fleet.wait_until_ready()
 
         events, published = list(workload.events(count, tenants, luck)), []
-        monitored = {each.name: each.tenant for each in events if not each.account}
+        planned = faults.schedule(fleet, brokers, store, log, luck, is_short)
+        operator = jobs.Operator(fleet, witnessed, max(count // 10, 200), len(planned), luck)
+        started.callback(operator.close)
+        of_jobs = {row.name: workload.WITH_JOBS for rows in operator.rows.values() for row in rows}
+        monitored = {each.name: each.tenant for each in events if not each.account} | of_jobs
 
         def effects_by_tenant():
             names = [name for (name,) in crm.run("SELECT event FROM effects WHERE account IS NULL")]
@@ -63,7 +72,14 @@ def run(folder, count, tenants, seed, *, is_short=False, without=(), tell=lambda
             return clickhouse_connect.get_client(dsn=urls["clickhouse_url"], compress=False)
 
         leads = started.enter_context(lead.watching(effects_by_tenant, open_log))
-        planned = faults.schedule(fleet, brokers, store, log, luck, is_short)
+        miscounts = started.enter_context(operator.auditing())
+        for name in (jobs.STEADY, jobs.PAUSED, jobs.CANCELLED):
+            operator.start(name)
+        steering = {
+            len(planned) // 4: partial(operator.stop, jobs.PAUSED),
+            len(planned) // 2: partial(operator.stop, jobs.CANCELLED),
+            len(planned) * 2 // 3: operator.resume,
+        }
         for number, (name, fault, seconds) in enumerate(planned):
             share = events[number * len(events) // len(planned) : (number + 1) * len(events) // len(planned)]
             tell(f"{number + 1} of {len(planned)}: {name}")
@@ -80,8 +96,20 @@ def run(folder, count, tenants, seed, *, is_short=False, without=(), tell=lambda
                 time.sleep(luck.uniform(0.1, 1.5))  # while these are on their way
             with fault():
                 _publish(bootstrap, share[len(share) // 2 :])
+                if name == faults.RESTORE:
+                    operator.start(jobs.LATE)
                 time.sleep(seconds)
             fleet.wait_until_ready()
+            if name == faults.RESTORE:
+                operator.after_a_restore()
+            if number in steering:
+                steering[number]()
+            operator.look()
+
+        def landed():
+            calls, epoch = (r for r in receiver.requests + bank.requests if r.content), time.time() - time.monotonic()
+            rows = crm.run("SELECT event, extract(epoch FROM at)::float, 'SQL' FROM effects")
+            return rows + [(each.json["event"]["name"], epoch + each.at, "webhook") for each in calls]
 
         def logged():
             return [Logged(*row) for row in open_log().query(_LOGGED).result_rows]
@@ -90,17 +118,16 @@ def run(folder, count, tenants, seed, *, is_short=False, without=(), tell=lambda
             time.sleep(1)
             ((decided, records),) = witnessed.run("SELECT count(status), sum(seq) FROM flows")
             return (
-                decided == count + len(workload.INVALID)
+                decided == count + len(workload.INVALID) + len(of_jobs) + len(jobs.NAMES) - 1  # with each job.done
                 and witnessed.run(_UNFINISHED) == [(0,)]
-                and len(logged()) >= records
+                and open_log().command("SELECT count() FROM decisions FINAL") >= records
             )
 
         tell("waiting for the last outcomes")
+        operator.finish(lambda: {name for name, *_ in landed()}, patience := 180 + count / 100)
         with suppress(TimeoutError):  # what has not come by then is for the checker to report
-            wait_until(is_at_rest, "the last outcomes", 120 + count / 100)
-        effects = crm.run("SELECT event, extract(epoch FROM at)::float, 'SQL' FROM effects")
-        calls, epoch = (r for r in receiver.requests + bank.requests if r.content), time.time() - time.monotonic()
-        effects += [(each.json["event"]["name"], epoch + each.at, "webhook") for each in calls]
+            wait_until(is_at_rest, "the last outcomes", patience)
+        effects, rows = landed(), logged()
         times = "SELECT tenant, extract(epoch FROM {}(at))::float FROM witnessed WHERE what = '{}' GROUP BY tenant"
         stores = [witnessed, *(Crm(url, ()) for url in fleet.lost_stores)]
         trips, claims = (
@@ -109,10 +136,18 @@ def run(folder, count, tenants, seed, *, is_short=False, without=(), tell=lambda
         )
         trips, claims = dict(sorted(trips, reverse=True)), dict(sorted(claims))  # each tenant's first, and its last
         drifting = {f"t{tenant}" for tenant in range(tenants) if workload.drifts(tenant)}
+        of_each_job = operator.evidence(
+            rows,
+            Counter(name for name, *_ in effects),
+            paid=dict(crm.run("SELECT event, sum(cents) FROM effects GROUP BY event")),
+            claims=[row for each in stores for row in each.run(_CLAIMS_OF_JOBS)],
+            alerts=[request.json for request in pager.requests],
+            ends=crm.run("SELECT job, executed FROM ends"),
+        )
         return Evidence(
             {each.name for each in events},
-            logged(),
-            Counter(name for name, *_ in effects),
+            [row for row in rows if not row.job],
+            Counter(name for name, *_ in effects if name not in of_jobs),
             trips,
             claims,
             drifting,
@@ -123,6 +158,8 @@ def run(folder, count, tenants, seed, *, is_short=False, without=(), tell=lambda
             max_unchecked=max_unchecked,
             leads=dict(leads),
             drifted={each.name: each.tenant for each in events if each.is_drifted},
+            jobs=of_each_job,
+            miscounts=list(miscounts),
         )
 
 

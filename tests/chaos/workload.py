@@ -8,18 +8,39 @@ from collections import Counter
 from typing import NamedTuple
 
 from tests.chaos.checker import LIMIT, PAYMENT
+from tests.chaos.job_checker import JobRow
 from tests.support import raw_kafka, shop
 from tests.support.actions import desk, hook
 from tests.support.server import Reply
 
 EFFECTS = [
-    "CREATE TABLE effects (event TEXT, account TEXT, at TIMESTAMPTZ DEFAULT clock_timestamp())",
+    "CREATE TABLE effects (event TEXT, account TEXT, cents INTEGER, at TIMESTAMPTZ DEFAULT clock_timestamp())",
     "CREATE INDEX ON effects (account)",
+    "CREATE TABLE ends (job TEXT, executed INTEGER)",
 ]
 ODD_KEY = b"\xff"
 INVALID = {f"invalid{number}": data for number, data in enumerate([None, {}, {"name": 1}, {"name": "\0"}])}
 """Events that must each become one dead letter."""
-_ROW = {"database": "crm", "sql": "INSERT INTO effects VALUES (:event)", "with": {"event": "event.name"}}
+WITH_JOBS = "t0"
+_ROW = {
+    "database": "crm",
+    "sql": "INSERT INTO effects (event, cents) VALUES (:event, :cents)",
+    "with": {"event": "event.name", "cents": "params.cents"},
+}
+_END = {
+    "database": "crm",
+    "sql": "INSERT INTO ends VALUES (:job, :executed)",
+    "with": {"job": "event.name", "executed": "event.counts.executed"},
+}
+_CLOSER = {
+    "handles": ["job.done"],
+    "event": {
+        "name": {"type": "string"},
+        "counts": {"type": "object", "properties": {"executed": {"type": "integer"}}},
+    },
+    "actions": {"note": {"run": _END}},
+    "rules": [{"name": "all", "action": "note"}],
+}
 DRIFTED = 10**7
 """One such amount takes the average past its threshold."""
 _KEYS = 25
@@ -61,14 +82,15 @@ def write_contracts(folder, tenants, crm, model, receiver, bank, without, max_un
             "max_unchecked": "none" if "credit" in without else max_unchecked,
         } | ({"order": "none"} if "order" in without else {})
         settings = {"databases": {"crm": crm.url}, "models": {"m": model.model(concurrency=10)}}
-        shop.write_tenant(folder / f"t{tenant}", {"tenant.yaml": settings, "a.yaml": agent})
+        closer = {"closer.yaml": _CLOSER} if f"t{tenant}" == WITH_JOBS else {}
+        shop.write_tenant(folder / f"t{tenant}", {"tenant.yaml": settings, "a.yaml": agent} | closer)
 
 
 def _write_payers(folder, crm, bank, is_stable):
     """One agent pays by SQL and reads its total there. The other pays by webhook, and asks the receiver."""
     account = {"account": "event.account"}
     total = f"SELECT {PAYMENT} * count(*) AS total FROM effects WHERE account = :account"
-    row = _ROW | {"sql": "INSERT INTO effects VALUES (:event, :account)", "with": _ROW["with"] | account}
+    row = _ROW | {"sql": "INSERT INTO effects VALUES (:event, :account, :cents)", "with": _ROW["with"] | account}
     ways = {
         "sql": ({"database": "crm", "sql": total, "with": account}, row),
         "webhook": ({"http": {"connection": "desk", "path": "/{event.account}"}}, hook(bank, timeout="3s")),
@@ -114,6 +136,14 @@ def events(count, tenants, luck):
             key, is_drifted = b"k%d" % luck.randrange(_KEYS), data.get("cents") == DRIFTED
             sent = Sent(f"t{tenant}", name, _event(name, data), key, is_drifted=is_drifted)
         yield from [sent] * (1 + (luck.random() < 0.05))
+
+
+def job_rows(job, count, luck):
+    """All jobs use the same ids. One row in ten needs the model, and one in twenty is wrong."""
+    for number in range(1, count + 1):
+        name, is_wrong = f"{job}-{number}", number % 20 == 7
+        cents = {"cents": "many"} if is_wrong else {"cents": luck.randint(1, 900)} if luck.random() > 0.1 else {}
+        yield JobRow(name, {"id": f"r{number}", "type": "m", "data": {"name": name} | cents}, is_wrong)
 
 
 def malformed(sound, luck):

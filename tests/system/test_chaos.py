@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.chaos.checker import Evidence, Logged, violations
+from tests.chaos.job_checker import JobEvidence, JobRow, job_violations
 from tests.chaos.run import run
 from tests.conftest import missing
 from tests.testbed import Missing
@@ -24,6 +25,7 @@ def test_each_event_has_one_outcome_and_at_most_one_effect_whatever_fails(tmp_pa
     assert list(violations(evidence)) == []
     assert (list(evidence.trips), evidence.effects.total() > 1_500) == (["t3"], True)
     assert max(evidence.leads.values()) > 0
+    assert [job.shown["state"] for job in evidence.jobs] == ["done", "done", "cancelled", "done"]
 
 
 @pytest.mark.parametrize(
@@ -45,6 +47,10 @@ def test_each_event_has_one_outcome_and_at_most_one_effect_whatever_fails(tmp_pa
         ({"invalid": {"bad"}}, ["an invalid event that is not one dead letter"]),
         ({"leads": {"t": 501}}, ["more than max_unchecked effects ahead of the monitor"]),
         ({"drifted": {"e": "t"}, "max_unchecked": 0}, ["more than max_unchecked effects after the threshold"]),
+        (
+            {"miscounts": [("march", {"executed": 2}, {"executed": 1})]},
+            ["counts that are not those of the job's flows"],
+        ),
         ({"trips": {}}, ["a trip without drift, or drift without a trip"]),
     ],
 )
@@ -79,3 +85,36 @@ def test_the_checker_demands_that_an_account_pays_up_to_its_limit_and_no_more(pa
     evidence = evidence_of(paid, [refused], accounts=dict.fromkeys(paid + "z", "account"))
 
     assert [what for what, _ in violations(evidence)] == found
+
+
+SHOWN = {"name": "march", "state": "done", "ended_at": "now", "total": 1, "pending": 0, "counts": {"executed": 1}}
+SHOWN |= {"reasons": {}, "sums": {"a.pay.cents": "5"}, "cost_usd": 0}
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        ({}, []),
+        ({"effects": {"march-1": 2}, "done_events": [2]}, ["with 2 effects", "a count that is not the targets'"]),
+        ({"rows": [JobRow("march-1", {"id": "e", "data": {}}, is_wrong=True)]}, ["a wrong row that ended as executed"]),
+        ({"paid": 6}, ["a sum that is not the target's"]),
+        ({"shown": SHOWN | {"ended_at": None}}, ["did not end"]),
+        ({"shown": SHOWN | {"counts": {"dead": 1}}}, ["counts that are not the log's", "not the targets'"]),
+        ({"shown": SHOWN | {"reasons": {"UNROUTED": 1}}}, ["reasons that are not the log's"]),
+        ({"shown": SHOWN | {"cost_usd": 0.01}}, ["a cost that is not the log's"]),
+        ({"results": []}, ["results that are not"]),
+        ({"looks": [SHOWN | {"pending": -1, "counts": {"executed": 2}}]}, ["do not add up"]),
+        ({"claims": []}, ["no claim"]),
+        ({"claims": [1, 3]}, ["a claim after a pause"]),
+        ({"done_alerts": 2}, ["job.done"]),
+        ({"done_events": []}, ["job.done"]),
+        ({"is_cancelled": True}, ["did not end", "skipped nothing", "job.done"]),
+    ],
+)
+def test_the_checker_finds_each_kind_of_violation_by_a_job(change, found):
+    rows, results = [JobRow("march-1", {"id": "e", "data": {}})], [{"row": 1, "input": {}, "status": "executed"}]
+    sound = JobEvidence(rows, SHOWN, results, [DONE], {"march-1": 1}, 5, [], [1, 5], (2, 4), False, 1, [1])
+
+    reported = [what for what, _ in job_violations(sound._replace(**change))]
+
+    assert all(part in what for part, what in zip(found, reported, strict=True)), reported
