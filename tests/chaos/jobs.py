@@ -50,7 +50,7 @@ class Operator:
         self._started += [name] * (name not in self._started)
 
     def stop(self, name):
-        """At the worst moment: rows are on their way to the gate, and reach the executor after the call has returned."""
+        """At the worst moment: rows are on their way to the gate, and reach the executor after the call returns."""
         with self._fleet.suspended("gate"):
             self._client.resume_job(name)
             on_their_way = f"SELECT count(*) FROM flows WHERE job = '{name}' AND status IS NULL"

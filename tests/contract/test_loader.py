@@ -15,7 +15,7 @@ def write(tmp_path, url, **files):
 
 def test_the_shipped_examples_have_no_problems():
     assert {each.tenant.name: each.findings() for each in load_folder(ROOT / "contracts")} == {
-        name: [] for name in ("invoices", "returns", "shop", "starter", "suppliers")
+        name: [] for name in ("invoices", "payables", "returns", "shop", "starter", "suppliers")
     }
 
 
