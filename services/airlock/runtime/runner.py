@@ -54,12 +54,12 @@ class Runner:
         self._after_a_batch = {stage: asyncio.Event() for stage in Stage}
         self._task_wakes: dict[PeriodicTask, asyncio.Event] = {}
         self._loops: list[asyncio.Task[None]] = []
-        self._is_serving = False
+        self.is_serving = False
         self._outbox_poll = _POLL
 
     async def start(self, services: Sequence[Service], *, serve: bool) -> None:
         """A server waits out outages and polls by itself. A command fails on an outage, and polls only in `carry`."""
-        self._is_serving = serve
+        self.is_serving = serve
         self._pollers.append(QueuePoller.of_the_outbox(self.checkpointer("outbox", Stage.MONITOR), self._journal))
         # Any process can relay the outbox. The monitor raises most alerts, which go through it, so only it polls often.
         if all(service.stage is not Stage.MONITOR for service in services):
@@ -104,7 +104,7 @@ class Runner:
 
     async def carry(self) -> None:
         """Work on whatever waiting flows are due. With no server to do that, return only when none is left."""
-        if self._is_serving:
+        if self.is_serving:
             self._wake()
             return
         while True:
@@ -142,7 +142,7 @@ class Runner:
         self._threads.shutdown(wait=False)
 
     def checkpointer(self, name: str, stage: Stage, threads: Executor | None = None) -> Checkpointer:
-        giving_up = self._stopping if self._is_serving else self._at_once
+        giving_up = self._stopping if self.is_serving else self._at_once
         threads = threads or self._threads
         return Checkpointer(name, stage, self._bus, self._journal, self._metrics, self.health, giving_up, threads)
 

@@ -40,7 +40,7 @@ class _Plan:
 
 class Feed:
     def __init__(self, intake: Intake, runner: Runner, job: Job, siblings: Callable[[], list[Window]]) -> None:
-        self.window = Window(siblings)
+        self.window = Window(siblings, is_alone=not runner.is_serving)
         self.is_wanted = True
         """Once this is false, it stops after the batch in hand."""
         self._intake, self._runner, self._store = intake, runner, intake.store

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 _QUEUE_SECONDS = 0.35
+_QUEUE_SECONDS_ALONE = 3
+"""Without a server there are no live events, and larger batches cost less for each row."""
 _SMALLEST, _FIRST, _LARGEST = 2, 16, 4_000
 _GROWTH = 3
 
@@ -27,9 +29,10 @@ class _Batch:
 
 
 class Window:
-    def __init__(self, siblings: Callable[[], list["Window"]]) -> None:
+    def __init__(self, siblings: Callable[[], list["Window"]], *, is_alone: bool = False) -> None:
         """`siblings` gives the windows of all the tenant's jobs, this one's included."""
         self._siblings = siblings
+        self._queue_seconds = _QUEUE_SECONDS_ALONE if is_alone else _QUEUE_SECONDS
         self._size: float = _FIRST
         self._rate = 0.0
         self._shortest = math.inf
@@ -64,6 +67,8 @@ class Window:
         rates = [window._rate for window in self._siblings() if window._rate] or [self._rate]
         share = min(sum(rates) / len(rates), 2 * self._rate)
         # A job that starts later never sees the pipeline empty, and by its own trips would keep a larger share.
-        wanted = self._rate * min(window._shortest for window in (self, *self._siblings())) + _QUEUE_SECONDS * share
+        wanted = (
+            self._rate * min(window._shortest for window in (self, *self._siblings())) + self._queue_seconds * share
+        )
         wanted = min(wanted, _GROWTH * self._size) if wanted > self._size else (wanted + self._size) / 2
         self._size = min(wanted, _LARGEST) if wanted > _SMALLEST + 0.5 else _SMALLEST
