@@ -46,6 +46,7 @@ from airlock.operations.review.stakes import stakes_of
 from airlock.pipeline.executor.acting import Actor
 from airlock.pipeline.executor.claimer import Claimer
 from airlock.pipeline.executor.contention import Contention
+from airlock.pipeline.executor.pruning import MarkerPruner
 from airlock.pipeline.executor.sender import Sender
 from airlock.pipeline.executor.stage import Executor
 from airlock.pipeline.executor.verification import EffectCheck
@@ -237,7 +238,9 @@ class App:
                 claimer = Claimer(store, self.journal, contract_cache, sources, contention, keyring, clock)
                 sender = Sender(claimer, verifier, self.bus)
                 executor = Executor(store, contract_cache, sources, contention, actor, sender, verifier, keyring, clock)
-                return executor.service()
+                pruner = MarkerPruner(self.journal.guard, contract_cache, writable, clock)
+                service = executor.service()
+                return replace(service, tasks=[*service.tasks, PeriodicTask(5, pruner.run)])
             case Stage.MONITOR:
                 evaluator = Evaluator(store, contract_cache, Readings(self.log), self.metrics, clock)
                 heartbeat = Heartbeat(store, contract_cache, self.log, self.bus, clock, settings.monitor_timeout)

@@ -17,6 +17,7 @@ from tests.pipeline.executor.test_effects import Crash, crash
 from tests.support.crm import Crm
 from tests.support.pipeline import outcomes
 from tests.support.shop import claim
+from tests.testbed.waiting import wait_until
 
 
 @pytest.fixture
@@ -53,6 +54,14 @@ def interrupted(pipeline, monkeypatch, *, has_acted):
 
 def forget_finished_flows(pipeline):
     pipeline.app.store.sweep(partial(flows.forget, ["acme"], pipeline.now()))
+
+
+def test_the_executor_prunes_by_itself(embedded):
+    embedded.apply()
+    (record,) = embedded.decide(claim())
+    add_markers(embedded.crm, 3, 0)
+
+    wait_until(lambda: embedded.chores() or marked(embedded.crm) == {record.dfid}, "the old markers to go", 10)
 
 
 def test_a_marker_goes_once_it_is_old_and_its_flow_is_forgotten(bench, pools, monkeypatch):
