@@ -8,6 +8,7 @@ from airlock.adapters.decision_log import forgetting, migrate, mutations, subjec
 from airlock.adapters.decision_log.escalated import EscalatedQueries
 from airlock.adapters.decision_log.rows import COLUMNS
 from airlock.adapters.decision_log.search import search
+from airlock.adapters.decision_log.usage import UsageQueries
 from airlock.domain.clock import to_micros
 from airlock.domain.errors import Unavailable
 from airlock.domain.selection import Selection
@@ -95,6 +96,14 @@ def test_a_list_may_be_longer_than_a_server_takes_in_one_parameter(log):
     at_once = "SELECT transform(dfid, {all:Array(String)}, {n:Array(Int64)}, -1) FROM decisions"
     found = log.query(f"{at_once} WHERE dfid IN {{all:Array(String)}}", all=many, n=list(range(5_000)))
     assert sorted(number for (number,) in found) == [1, 4_999]
+
+
+def test_a_list_of_long_names_is_split_by_its_size(log):
+    log.append([entry(1)])
+    names = [f"{n:0100}" for n in range(1_400)] + ["é'" * 500] * 150
+
+    assert log.query("SELECT length({names:Array(String)})", names=names) == [(1_550,)]
+    assert UsageQueries(log, "acme", None, NOON).latest_past(NOON, names, 10, 10**6)
 
 
 @pytest.mark.long

@@ -14,7 +14,7 @@ from airlock.domain.record import Record
 
 # Send plain strings: the engine builds LowCardinality dictionaries faster than the client does.
 _SENT_AS = [kind.replace("LowCardinality(String)", "String") for kind in COLUMNS.values()]
-_LONGEST_LIST = 2_000
+_LIST_BYTES = 128_000
 """A server refuses a parameter of more than 128 KiB."""
 _LIST = re.compile(r"\{(\w+):(Array\(\w+\))\}")
 
@@ -103,8 +103,19 @@ def with_short_lists(sql: str, parameters: Mapping[str, Any]) -> tuple[str, dict
 
 
 def _is_long(value: object) -> bool:
-    return isinstance(value, list) and len(value) > _LONGEST_LIST
+    return isinstance(value, list) and sum(map(_size, value)) > _LIST_BYTES
+
+
+def _size(item: object) -> int:
+    """At most, with its quotes and its comma, and with every character escaped."""
+    return 2 * len(str(item).encode(errors="replace")) + 4
 
 
 def _parts(values: list[Any]) -> Iterator[list[Any]]:
-    return (values[start : start + _LONGEST_LIST] for start in range(0, len(values), _LONGEST_LIST))
+    start = size = 0
+    for end, added in enumerate(map(_size, values)):
+        if (size := size + added) > _LIST_BYTES and end > start:
+            yield values[start:end]
+            start, size = end, added
+    if values:
+        yield values[start:]
