@@ -100,3 +100,11 @@ def test_an_operator_starts_a_job_from_a_query_and_steers_it(console):
     assert airlock.cancel_job("march").state == "cancelled"
     with pytest.raises(Refused, match="cannot name a job"):
         airlock.job("../keys")
+
+
+def test_a_publisher_is_refused_the_input_of_another_keys_job_without_being_told_its_name(console):
+    rows = [{"id": "a", "amount": 1}]
+    Client(console.url, console.key("operator")).start_job("layoffs", rows)
+
+    with pytest.raises(Refused, match="another key's job had this very input"):
+        Client(console.url, console.key("publisher")).start_job("march", rows)

@@ -126,9 +126,8 @@ def _start(api: LocalApi, transaction: Transaction, tenant: str, upload: str, bo
     lost = jobs.listing(transaction, tenant=tenant, digest=None) if not (twins or body.again) else []
     twins += (job for job in lost if _last_fitting_row(api, transaction, job, upload, given))
     if twins and not body.again:
-        raise Conflict(
-            f"the job {twins[0].name} had this very input. Nothing was started. To decide it again, add --again"
-        )
+        twin = f"the job {twins[0].name}" if is_visible(api, twins[0]) else "another key's job"
+        raise Conflict(f"{twin} had this very input. Nothing was started. To decide it again, add --again")
     new = Job(
         tenant=tenant,
         name=body.name,
