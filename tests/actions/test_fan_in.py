@@ -87,3 +87,18 @@ def test_results_that_would_not_fit_a_record_are_unknown(embedded, monkeypatch):
 def test_a_verify_that_could_never_hold_is_refused_at_load(embedded, keys, error):
     with pytest.raises(ContractError, match=error):
         apply(embedded, **keys)
+
+
+@pytest.mark.parametrize("verify", [ADDS_UP, None])
+def test_a_parent_whose_children_were_all_cancelled_is_cancelled_too_and_frees_its_key(embedded, verify):
+    run = {"agent": "support", "for_each": "event.lines", "wait": True}
+    pay = {"run": run, "once_per": "event.due"} | ({"verify": verify} if verify else {})
+    apply(embedded, actions={"pay": pay}, monitors=[{"name": "many", "count": True, "above": 99, "window": "1h"}])
+    jobs = Jobs(embedded)
+    jobs.run("march", [invoice(4_000, due=100), invoice(200, 4_000)])
+
+    jobs.cancel("march")
+
+    jobs.follow("march")
+    assert jobs.outcomes("march") == ["CANCELLED", "VERIFICATION_FAILED" if verify else "executed"]
+    assert embedded.decide(invoice(100))[0].status == "executed"

@@ -62,7 +62,11 @@ def note(
         transaction, Queue.STEP, [name.removeprefix(_PREFIX) for _, name in (*ended, *stuck)]
     ):
         key = parent.tenant, _PREFIX + parent.dfid
-        steps.append(_with_results(parent, ended[key], now) if key in ended else _held(parent))
+        steps.append(
+            (_cancelled(parent, ended[key]) or _with_results(parent, ended[key], now))
+            if key in ended
+            else _held(parent)
+        )
     return steps
 
 
@@ -94,6 +98,14 @@ def _result_of(child: Record) -> Json:
 def _held(parent: Flow) -> Stop:
     detail = "It waits for its children, and one of them is held or waits for a person."
     return Stop(replace(parent, hold=None), Refusal(Reason.STEP_WAITING, detail), keeps_claim=True)
+
+
+def _cancelled(parent: Flow, tally: Tally) -> Stop | None:
+    """It had no effect, so it gives back its `once_per` key, which would make a later job skip it."""
+    if not (tally.with_reason([Reason.CANCELLED]) and by_status(tally.children).keys() == {Status.SKIPPED}):
+        return None
+    detail = f"The job {parent.job_name} was cancelled before any of its children had acted."
+    return Stop(parent, Refusal(Reason.CANCELLED, detail), gives_back=True)
 
 
 def _with_results(parent: Flow, tally: Tally, now: datetime) -> Wait:
