@@ -7,6 +7,7 @@ import pytest
 from airlock.adapters.store.jobs import find
 from airlock.adapters.store.journal import Journal
 from airlock.domain.errors import Conflict
+from airlock.pipeline.executor.acting import Actor
 from airlock.pipeline.intake.jobs.feed import Feed
 from tests.support import shop
 from tests.support.actions import hook, running
@@ -201,3 +202,60 @@ def test_retry_sends_again_the_rows_whose_messages_were_lost(embedded, jobs):
     jobs.retry("march")
 
     assert jobs.follow("march").counts == {"executed": 3}
+
+
+@pytest.mark.parametrize("stop", ["pause", "cancel"])
+def test_a_call_that_had_no_clear_result_is_not_tried_again_once_its_job_has_stopped(embedded, jobs, api, stop):
+    def reply(_):
+        if len(api.requests) > 1:
+            return Reply()
+        getattr(jobs, stop)("march")
+        return Reply(status=503)
+
+    api.answers(reply)
+    embedded.apply(actions=running(hook(api, idempotent=True)))
+    jobs.run("march", [claim()])
+    embedded.pass_time(seconds=10)
+    embedded.carry()
+
+    assert len(api.requests) == 1
+    if stop == "pause":
+        embedded.pass_time(seconds=10)
+        assert (jobs.resume("march").counts, len(api.requests)) == ({"executed": 1}, 2)
+    else:
+        assert jobs.show("march").reasons == {"OUTCOME_UNKNOWN": 1}
+
+
+def test_a_dead_executors_claim_is_not_carried_out_once_its_job_is_cancelled(embedded, jobs):
+    embedded.apply()
+    jobs.start("march", [claim()])
+    with patch.object(embedded.app.runner, "commit") as commit:
+        embedded.call(embedded.app.feeder.poll)
+        embedded.until(lambda: commit.called)
+        embedded.call(embedded.app.feeder.finish)
+    flows = [step.flow for step in commit.call_args.args[1].steps]
+    for stage in ("router", "gate"):
+        flows = [step.flow for step in embedded.handle(stage, flows).steps]
+    with patch.object(Actor, "act", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        embedded.handle("executor", flows)
+
+    jobs.cancel("march")
+    embedded.pass_time(seconds=embedded.app.journal.lease_time.total_seconds() + 1)
+
+    assert (jobs.follow("march").reasons, refunds(embedded)) == ({"CANCELLED": 1}, 0)
+
+
+def test_a_live_copy_of_a_row_on_its_way_does_not_take_it_out_of_its_job(embedded, jobs):
+    embedded.apply()
+    jobs.start("march", [row := claim()])
+    with patch.object(embedded.app.runner, "commit"):
+        embedded.call(embedded.app.feeder.poll)
+        embedded.until(lambda: embedded.stored("SELECT sent FROM jobs") == [(1,)])
+    jobs.pause("march")
+
+    embedded.submit(row | {"source": "march"})
+    embedded.carry()
+
+    assert refunds(embedded) == 0
+    jobs.retry("march")
+    assert (jobs.resume("march").counts, refunds(embedded)) == ({"executed": 1}, 1)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from airlock.adapters.facts.reader import FactReader, FactSources
-from airlock.adapters.store import breakers, claims, waiting
+from airlock.adapters.store import breakers, claims, jobs, waiting
 from airlock.adapters.store.action_rates import RateLedger
 from airlock.adapters.store.database import Store, Transaction
 from airlock.adapters.store.journal import Journal
@@ -24,6 +24,8 @@ from airlock.pipeline.executor.contention import Contention
 from airlock.pipeline.executor.preparation import lock_versions, prepare
 from airlock.pipeline.grants import Keyring
 from airlock.runtime.contract_cache import ContractCache
+
+_WHILE_PAUSED = timedelta(seconds=5)
 
 
 class ClaimRequest(NamedTuple):
@@ -52,11 +54,13 @@ class Claimer:
         with self.journal.transaction() as transaction:
             now, leased = self.clock(), waiting.still_leased(transaction, ((t.flow.dfid, t.owner) for t in batch))
             wanted = [each for each in rechecked.values() if isinstance(each, Flow) and each.dfid in leased]
+            halted = jobs.stopping(transaction, resumed, now)
             claimed, refused = claims.claim(transaction, now, wanted, self.contract_cache.monitor_timeout, seen)
             # Store the claim in the flow's waiting row, so that the next executor knows that it may have been sent.
             waiting.rewrite(transaction, claimed)
             stopped = breakers.stopping(transaction, resumed, lock=False)
-            retries = _within_rates(transaction, [_retry_or_stop(f, stopped.get(f.dfid), now) for f in resumed], now)
+            retries = [_retry_or_stop(f, stopped.get(f.dfid), halted.get(f.dfid), now) for f in resumed]
+            retries = _within_rates(transaction, retries, now)
         # A duplicate is neither claimed nor refused. Deferring it only deletes its waiting row.
         results: dict[str, ClaimResult] = {**rechecked, **{flow.dfid: Defer(flow) for flow in wanted}}
         results |= {flow.dfid: flow for flow in claimed} | {step.flow.dfid: step for step in refused}
@@ -101,9 +105,13 @@ def _within_rates(transaction: Transaction, retries: list[Flow | Step], now: dat
     return results
 
 
-def _retry_or_stop(flow: Flow, breaker: Refusal | None, now: datetime) -> Flow | Step:
+def _retry_or_stop(flow: Flow, breaker: Refusal | None, by_its_job: Step | None, now: datetime) -> Flow | Step:
     """An earlier attempt may have changed the facts, so they are not rechecked. The grant's expiry ends retries."""
     assert flow.grant
     if now > flow.grant.expires_at:
         return unknown_outcome(flow, "valid_for ran out before a try had a clear result")
+    if isinstance(by_its_job, Stop):
+        return unknown_outcome(flow, "its job was cancelled before a try had a clear result")
+    if by_its_job:  # it is paused, but must keep its claim
+        return Wait(flow, Queue.ACTION, now + _WHILE_PAUSED)
     return Stop(flow, breaker, keeps_claim=True) if breaker else flow

@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from airlock.adapters.facts.reader import FactReader, FactSources
-from airlock.adapters.store import breakers, caps, claims, locks, order
+from airlock.adapters.store import breakers, caps, claims, jobs, locks, order
 from airlock.adapters.store.action_rates import RateLedger
 from airlock.adapters.store.database import Store
 from airlock.adapters.store.journal import BatchResult
@@ -127,10 +127,10 @@ class Executor:
         return PartResult(steps, rest=rest) if rest else BatchResult(steps)
 
     def _resume(self, flows: list[Flow]) -> list[Step]:
-        """Finish a stored claim if its grant is valid, its breaker closed and it is next. The rest go to the gate."""
+        """Finish a claim if its grant is valid, no breaker or job stops it and it is next. The rest go to the gate."""
         now, flows = self.clock(), sorted(flows, key=order.position_of)
         with self.store.transaction() as transaction:
-            stopped = breakers.stopping(transaction, flows, lock=False)
+            stopped = {*jobs.stopping(transaction, flows, now), *breakers.stopping(transaction, flows, lock=False)}
             line, may_act = Line(transaction, flows), set()
             rates = RateLedger(transaction, flows, now)
             for flow in (flow for flow in flows if flow.grant and now <= flow.grant.expires_at):

@@ -125,6 +125,10 @@ class Intake:
             new = flows.register(transaction, valid, now)
             known = flows.look_up(transaction, {arrival.flow.dfid for arrival in alive} - new)
             receipts, steps = _answers(arrivals, dead, known, {dfid: valid[dfid] for dfid in new})
+            # Only its job sends a row again. A live copy would escape the job's counts, and its pause.
+            copies = [dfid for dfid, step in steps.items() if type(step) is Forward and dfid not in new]
+            for dfid in flows.of_jobs(transaction, copies) if copies else ():
+                del steps[dfid]
             ordered = [step.flow for step in steps.values() if type(step) is Forward and step.flow.order]
             placed = order.enlist_again(transaction, [flow for flow in ordered if flow.dfid not in new], now)
             placed += order.enlist(transaction, [flow for flow in ordered if flow.dfid in new], now)
