@@ -99,6 +99,8 @@ class Undoing(Struct, frozen=True, omit_defaults=True, gc=False):
     """What the reversed decision used. None if its record is too old to say."""
     release: bool = False
     """The next flow with its `once_per` key needs no approval."""
+    job: str | None = None
+    """The reversed decision's. The reversal is no flow of that job, which neither counts nor stops it."""
 
 
 class Acted(Struct, frozen=True, gc=False):

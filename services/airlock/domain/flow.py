@@ -240,6 +240,11 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False, rename=_STORED_AS)
         return self.job.name if self.job else None
 
     @property
+    def job_in_expressions(self) -> str | None:
+        """A reversal reads the job of what it reverses, as it does its event."""
+        return self.undoing.job if self.undoing else self.job_name
+
+    @property
     def job_row(self) -> int | None:
         """None for a child flow, so that each row has one flow."""
         return self.job.row if self.job and not self.parent else None

@@ -89,7 +89,9 @@ class FactReader:
 
     def scope(self, flow: Flow, tenant: Tenant, agent: Agent, params: Json | None = None) -> Scope:
         event = agent.event.view(flow.event.data)
-        return Scope(flow.dfid, event, params or {}, partial(self._read, flow.dfid, tenant, agent), flow.job_name)
+        return Scope(
+            flow.dfid, event, params or {}, partial(self._read, flow.dfid, tenant, agent), flow.job_in_expressions
+        )
 
     def look_up(self, flow: Flow, tenant: Tenant, agent: Agent, tool: Tool, params: Json) -> Rows:
         scope = self.scope(flow, tenant, agent, tool.asked.view(params))

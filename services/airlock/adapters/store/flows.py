@@ -11,7 +11,7 @@ from airlock.adapters.store.tables import flows, forgotten, jobs
 from airlock.domain.clock import from_micros, to_micros
 from airlock.domain.flow import Flow
 from airlock.domain.record import Record
-from airlock.domain.status import FINAL, Status
+from airlock.domain.status import FINAL, Reason, Status
 
 _FINAL = ", ".join(sorted(f"'{status}'" for status in FINAL))
 
@@ -49,7 +49,7 @@ def of_rows(transaction: Transaction, tenant: str, job: str, first: int, last: i
 
 
 def with_digests(transaction: Transaction, tenant: str, digests: Collection[str]) -> dict[str, str]:
-    """DFID -> digest, for the tenant's flows with this data that are not dead letters.
+    """DFID -> digest, for the tenant's flows with this data that are neither dead letters nor cancelled.
 
     This reads all the tenant's flows, since an index of digests would cost every event.
     Ask about many digests at once.
@@ -57,8 +57,10 @@ def with_digests(transaction: Transaction, tenant: str, digests: Collection[str]
     sql = """
         SELECT dfid, digest FROM flows
         WHERE tenant = :tenant AND digest IN (SELECT digest FROM batch) AND (status IS NULL OR status <> :dead)
+            AND (reason IS NULL OR reason <> :cancelled)
     """
-    rows = transaction.over(((each,) for each in digests), "digest", sql, tenant=tenant, dead=Status.DEAD.value)
+    undecided = {"dead": Status.DEAD.value, "cancelled": Reason.CANCELLED.value}
+    rows = transaction.over(((each,) for each in digests), "digest", sql, tenant=tenant, **undecided)
     return {row[0]: row[1] for row in rows}
 
 

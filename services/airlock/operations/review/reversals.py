@@ -154,7 +154,7 @@ def _reversal(record: Record, agent: Agent, request: Request, attempt: int) -> R
         proposal=proposal,
         trail=(Entry(REVIEW, request.at, f"{said} Note: {request.note}" if request.note else said),),
         reverses=record.dfid,
-        undoing=Undoing(proposal.action, record.at, claimed, request.release),
+        undoing=Undoing(proposal.action, record.at, claimed, request.release, record.job),
     )
     return Reversal(verdict, flow, attempt)
 
