@@ -107,7 +107,7 @@ def test_a_reviewer_follows_a_failure_to_its_rows_and_works_through_one_jobs_que
 
 
 def test_a_file_is_started_steered_and_downloaded(browser, jobs, spool):
-    assert browser.upload(first="1", max_failed="50%").headers["location"] == "/t/acme/jobs/march"
+    assert browser.upload(first="1", max_failed="50%").headers["location"].startswith("/t/acme/jobs/march?")
     job = jobs.follow("march")
     assert (job.state, job.pending, job.max_failed, job.started_by) == ("paused", 3, 2, "Someone")
     assert list(spool.iterdir()) == []
@@ -134,7 +134,9 @@ def test_a_file_is_started_steered_and_downloaded(browser, jobs, spool):
 
 def test_cancelling_says_first_how_many_rows_it_skips_and_only_a_page_with_no_field_reloads(browser, jobs):
     jobs.run("march", [claim(), event(), claim("many"), claim(), claim()], first=3)
-    assert "Left 1: still INVALID_EVENT" in browser.send("jobs/march/retry").text
+    assert (
+        "Left 1: still INVALID_EVENT" in browser.client.get(browser.send("jobs/march/retry").headers["location"]).text
+    )
     jobs.follow("march")
 
     assert "Up to 3 rows will be skipped" in browser.read("jobs/march/cancel")
@@ -171,7 +173,9 @@ def test_a_refused_upload_names_the_users_file_and_keeps_the_form(console, brows
 
 
 def test_a_warning_about_the_file_is_shown(browser):
-    assert "March.CSV has no column for cents" in browser.upload(ROWS.replace("cents", "amount")).text
+    started = browser.upload(ROWS.replace("cents", "amount"))
+
+    assert "March.CSV has no column for cents" in browser.client.get(started.headers["location"]).text
 
 
 def multipart(fields):

@@ -9,7 +9,17 @@ import msgspec
 
 from airlock.adapters.decision_log import forgetting as log_forgetting
 from airlock.adapters.decision_log.decisions import DecisionLog
-from airlock.adapters.store import answers, examples, flows, forgetting, job_inputs, registry, rules, spot_checks
+from airlock.adapters.store import (
+    answers,
+    examples,
+    flows,
+    forgetting,
+    job_inputs,
+    registry,
+    rules,
+    spot_checks,
+    submissions,
+)
 from airlock.adapters.store.database import Store
 from airlock.adapters.store.examples import ExampleSet
 from airlock.adapters.store.flows import FlowRow
@@ -57,6 +67,7 @@ class Retention:
             self.store.sweep(partial(flows.forget, tenants, now - remembered))
         self.store.sweep(partial(job_inputs.forget, now - _UPLOADS_WAIT))
         self.store.sweep(answers.forget)
+        self.store.sweep(partial(submissions.forget, now))
 
     def _sweep_examples(self, tenant: Tenant, stored: list[ExampleSet], now: datetime) -> None:
         """Also those of an agent that no longer learns, or whose text has been made private."""

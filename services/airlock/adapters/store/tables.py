@@ -336,6 +336,31 @@ sessions = Table(
     Column("expires_at", BigInteger, nullable=False),
 )
 
+submissions = Table(  # forms that were sent in the last few minutes
+    "submissions",
+    metadata,
+    Column("id", _KEY, primary_key=True),
+    Column("outcome", Text),  # JSON; null while the form is being worked on
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+review_reservations = Table(
+    "review_reservations",
+    metadata,
+    Column("dfid", _KEY, primary_key=True),
+    Column("holder", Text, nullable=False),  # a browser's session
+    Column("name", Text, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+review_skips = Table(
+    "review_skips",
+    metadata,
+    Column("holder", _KEY, primary_key=True),
+    Column("dfid", _KEY, primary_key=True),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
 verdicts = Table(
     "verdicts",
     metadata,

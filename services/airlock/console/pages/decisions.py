@@ -2,12 +2,13 @@
 
 import asyncio
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 from fastapi.datastructures import QueryParams
 
 from airlock.adapters.decision_log.search import Found
 from airlock.console.pages.forms import answer_in
-from airlock.console.pages.visit import ByReviewer, Visit, go_to
+from airlock.console.pages.submissions import go_to, pages
+from airlock.console.pages.visit import ByReviewer, Visit
 from airlock.console.requests import struct_in
 from airlock.console.spreadsheet import HEADING, rows_of
 from airlock.domain.errors import AirlockError, UsageError
@@ -17,7 +18,7 @@ from airlock.operations.decisions import DFID, decision, pages_of, search, wait_
 from airlock.operations.review.history import list_verdicts
 from airlock.operations.review.post_review import Look, look_back
 
-router = APIRouter(prefix="/t/{tenant}")
+router = pages("/t/{tenant}")
 
 _ROWS = 50
 _MOST_EXPORTED = 10_000

@@ -17,6 +17,7 @@ from airlock.domain.values import read_json
 from airlock.operations.review.verdicts import Answer
 
 _LONGEST_SECONDS = 1e6
+_HIDDEN = ("seq", "opened", "trip", "confirmed")
 
 
 def choices(field: Field) -> list[object] | None:
@@ -47,6 +48,11 @@ def answer_in(form: Mapping[str, str], by: str, agent: Agent | None, now: dateti
         release="release" in form,
         seconds=min(max(seconds, 0), _LONGEST_SECONDS) if math.isfinite(seconds) else None,
     )
+
+
+def typed_by_hand(form: Mapping[str, str]) -> dict[str, str]:
+    """What is worth showing to someone whose form was refused."""
+    return {name.rpartition(".")[2]: value for name, value in form.items() if value and name not in _HIDDEN}
 
 
 def limits_in(form: Mapping[str, str]) -> dict[str, Any]:

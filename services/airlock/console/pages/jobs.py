@@ -1,19 +1,19 @@
 """The list of jobs, and each job's progress, failures, controls and results.
 
-Pages run no script, so one that shows progress has the browser load it again. Such a page has no field to type in:
-the forms are on pages of their own.
+A page that shows progress has the browser load it again. It has no field to type in: the forms have pages of their own.
 """
 
 import asyncio
 from collections.abc import AsyncIterator
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 from fastapi.responses import StreamingResponse
 
 from airlock.console.json_lines import results_as_json_lines
 from airlock.console.pages.forms import limits_in
-from airlock.console.pages.visit import ByOperator, ByReviewer, go_to
+from airlock.console.pages.submissions import go_to, pages
+from airlock.console.pages.visit import ByOperator, ByReviewer
 from airlock.console.spreadsheet import results_as_csv
 from airlock.console.wire import JSON_LINES
 from airlock.domain.errors import AirlockError
@@ -25,7 +25,7 @@ from airlock.operations.jobs.steering import Limits, Steering
 from airlock.operations.jobs.viewing import JobView
 from airlock.operations.operation import Cursor
 
-router = APIRouter(prefix="/t/{tenant}/jobs")
+router = pages("/t/{tenant}/jobs")
 
 Control = Literal["pause", "resume", "cancel", "retry"]
 
@@ -94,10 +94,9 @@ async def steer(visit: ByOperator, name: str, control: Control) -> Response:
     except AirlockError as error:
         return await control_page(visit.refused(error), name, control)
     await api.carry()
-    if retried:
-        left = [f"Left {number:,}: {why}." for why, number in retried.passed_over.items()]
-        return visit.show("job_outcome.html", name=name, heading=f"Offered {retried.retried:,} again", lines=left)
-    return go_to(visit.url(f"jobs/{name}"))
+    lines = [f"Offered {retried.retried:,} again."] if retried else []
+    lines += [f"Left {number:,}: {why}." for why, number in retried.passed_over.items()] if retried else []
+    return go_to(visit.url(f"jobs/{name}"), " ".join(lines))
 
 
 def _seconds_to_reload(*shown: JobView) -> int | None:

@@ -1,11 +1,12 @@
 """What learning in the background has found among the escalations, and how its tasks stand."""
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
+from airlock.console.pages.submissions import pages
 from airlock.console.pages.visit import ByReviewer
 from airlock.operations.learning import list_escalation_groups, list_learning_tasks
 
-router = APIRouter(prefix="/t/{tenant}")
+router = pages("/t/{tenant}")
 
 
 @router.get("/learning")

@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
 from airlock.console.pages import uploads
 from airlock.console.pages.forms import limits_in
-from airlock.console.pages.visit import ByOperator, Visit, go_to
+from airlock.console.pages.submissions import go_to, pages
+from airlock.console.pages.visit import ByOperator, Visit
 from airlock.contract.files.reading import MIB
 from airlock.domain.errors import AirlockError, UsageError
 from airlock.domain.repeats import OnRepeats
@@ -18,7 +19,7 @@ from airlock.operations.jobs import from_a_file
 from airlock.operations.jobs.starting import Start
 from airlock.pipeline.intake.files import EventFile
 
-router = APIRouter(prefix="/t/{tenant}/new-job")
+router = pages("/t/{tenant}/new-job")
 
 _SUFFIX = re.compile(r"\.[A-Za-z]{1,8}\Z")
 _REPEATS = {each.value: each for each in OnRepeats}
@@ -36,9 +37,7 @@ async def start(visit: ByOperator) -> Response:
         name, warnings = await _start(visit)
     except AirlockError as error:
         return await new_job(visit.refused(error))
-    if warnings:
-        return visit.show("job_outcome.html", name=name, heading=f"{name} has started", lines=warnings)
-    return go_to(visit.url(f"jobs/{name}"))
+    return go_to(visit.url(f"jobs/{name}"), " ".join([f"{name} has started.", *warnings]), is_a_warning=bool(warnings))
 
 
 async def _start(visit: Visit) -> tuple[str, list[str]]:

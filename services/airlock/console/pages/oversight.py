@@ -3,11 +3,12 @@
 import asyncio
 from datetime import timedelta
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
 from airlock.adapters.decision_log.summary import Summary
 from airlock.console.pages import charts
-from airlock.console.pages.visit import ByOperator, ByReviewer, go_to
+from airlock.console.pages.submissions import go_to, pages
+from airlock.console.pages.visit import ByOperator, ByReviewer
 from airlock.domain.errors import AirlockError, Unavailable
 from airlock.domain.status import Status
 from airlock.operations import decisions
@@ -18,7 +19,7 @@ from airlock.operations.reports import list_classifiers
 from airlock.operations.review.history import list_statistics
 from airlock.operations.review.queue import list_reviews
 
-router = APIRouter(prefix="/t/{tenant}")
+router = pages("/t/{tenant}")
 
 _REVIEWS_OF = timedelta(days=30)
 

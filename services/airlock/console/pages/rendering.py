@@ -23,14 +23,15 @@ def render(template: str, status: int = 200, /, **values: Any) -> Response:
 
 
 @cache
-def _style() -> str:
-    return files(__package__).joinpath("templates/style.css").read_text(encoding="utf-8")
+def _inline(name: str) -> str:
+    return files(__package__).joinpath("templates", name).read_text(encoding="utf-8")
 
 
 @cache
 def _headers() -> dict[str, str]:
-    style = b64encode(sha256(_style().encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'sha256-{style}'; img-src data:; form-action 'self'; base-uri 'none'"
+    style, script = (b64encode(sha256(_inline(name).encode()).digest()).decode() for name in ("style.css", "script.js"))
+    policy = f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:"
+    policy += "; form-action 'self'; base-uri 'none'"
     return {
         "Content-Security-Policy": f"{policy}; frame-ancestors 'none'",
         "Cache-Control": "no-store",
@@ -45,7 +46,7 @@ def _templates() -> Environment:
     templates = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    templates.globals |= {"style": Markup(_style()), "forms": forms}
+    templates.globals |= {"style": Markup(_inline("style.css")), "script": Markup(_inline("script.js")), "forms": forms}
     templates.filters |= {"shown": _shown, "number": _number, "percent": _percent}
     templates.filters |= {"time": _time, "age": _age, "duration": _duration}
     return templates

@@ -2,10 +2,11 @@
 
 import asyncio
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
 from airlock.console.pages.forms import answer_in
-from airlock.console.pages.visit import ByReviewer, go_to
+from airlock.console.pages.submissions import go_to, pages
+from airlock.console.pages.visit import ByReviewer
 from airlock.domain.errors import AirlockError, Unavailable
 from airlock.domain.flow import Verdict
 from airlock.domain.record import Record
@@ -14,7 +15,7 @@ from airlock.operations.decisions import wait_for_records
 from airlock.operations.review import answers
 from airlock.operations.review.queue import escalated, list_reviews, list_spot_checks
 
-router = APIRouter(prefix="/t/{tenant}/reviews")
+router = pages("/t/{tenant}/reviews")
 
 _ROWS = 50
 _SECONDS_FOR_THE_OUTCOME = 5

@@ -3,16 +3,17 @@
 from collections import Counter
 
 import msgspec
-from fastapi import APIRouter, Response
+from fastapi import Response
 
-from airlock.console.pages.visit import ByOperator, ByReviewer, Visit, go_to
+from airlock.console.pages.submissions import go_to, pages
+from airlock.console.pages.visit import ByOperator, ByReviewer, Visit
 from airlock.domain.errors import AirlockError, UsageError
 from airlock.learning.exports import rules_as_yaml
 from airlock.learning.lifecycle import LOOKING_BACK
 from airlock.learning.orders import Choice, Mining, Move
 from airlock.operations.rules import list_rules, mine, move_rules, rule_evidence, unused_rules
 
-router = APIRouter(prefix="/t/{tenant}")
+router = pages("/t/{tenant}")
 
 _STATES = ("candidate", "shadow", "active", "retired")
 

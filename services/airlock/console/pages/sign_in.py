@@ -1,20 +1,18 @@
 """Signing in and out, and choosing a tenant."""
 
 import asyncio
-import re
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from airlock.console.pages.rendering import render
-from airlock.console.pages.visit import COOKIE, SignedIn, form_of, go_to
+from airlock.console.pages.submissions import go_to, pages
+from airlock.console.pages.visit import COOKIE, SignedIn, form_of, own_page
 from airlock.domain.values import signed
 from airlock.operations.access import LINK, SESSION_LASTS
 from airlock.operations.api import LocalApi
 from airlock.operations.tenants import setup
 
-router = APIRouter()
-
-_OWN_PAGE = re.compile(r"/t(/[\w.-]*)+", re.ASCII)
+router = pages()
 
 
 @router.get("/sign-in")
@@ -39,7 +37,7 @@ async def _sign_in(request: Request, key: str, name: str, next_page: str, refusa
     api: LocalApi = request.app.state.api
     if not (session := await asyncio.to_thread(api.access.sign_in, key, name and signed("name", name))):
         return render("sign_in.html", 401, error=refusal, name=name, next=next_page)
-    response = go_to(next_page if _OWN_PAGE.fullmatch(next_page) else "/")
+    response = go_to(own_page(next_page))
     lasts, is_secure = int(SESSION_LASTS.total_seconds()), request.url.scheme == "https"
     response.set_cookie(COOKIE, session.token, max_age=lasts, secure=is_secure, httponly=True, samesite="lax")
     return response

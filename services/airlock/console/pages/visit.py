@@ -2,14 +2,20 @@
 
 import asyncio
 import hmac
+import re
+import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from typing import Annotated, Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from fastapi import Depends, Request, Response
-from fastapi.responses import RedirectResponse
+from markupsafe import Markup
 
+from airlock.adapters.store.submissions import Outcome
 from airlock.console.pages.rendering import render
+from airlock.console.pages.submissions import outcome_of, take_once
 from airlock.console.pages.uploads import Upload, upload_in
 from airlock.console.requests import body_of, refuse_nul, status_of
 from airlock.console.wire import Unauthorized
@@ -24,6 +30,8 @@ from airlock.operations.tenants import permitted
 
 COOKIE = "airlock_session"
 _LARGEST_FORM = 2**20
+_OWN_PAGE = re.compile(r"/t/[!-~]*")
+_GUARDS = ("proof", "once", "page")
 
 
 async def form_of(request: Request, upload: Upload | None = None) -> dict[str, str]:
@@ -42,8 +50,19 @@ async def form_of(request: Request, upload: Upload | None = None) -> dict[str, s
     return {name: value.replace("\r\n", "\n") for name, value in fields}
 
 
-def go_to(path: str) -> Response:
-    return RedirectResponse(path, 303)
+def own_page(address: str) -> str:
+    """The address if it is one of the console's, and otherwise the first page."""
+    return address if _OWN_PAGE.fullmatch(address) else "/"
+
+
+def address_of(request: Request) -> str:
+    """The path and the query as they were sent, without the notice of an earlier form."""
+    query = urlencode([(name, value) for name, value in request.query_params.multi_items() if name != "done"])
+    return quote(request.scope["path"]) + "?" * bool(query) + query
+
+
+def entered(form: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in form.items() if name not in _GUARDS}
 
 
 @dataclass(frozen=True)
@@ -54,11 +73,23 @@ class Visitor:
     form: dict[str, str]
     upload: Upload | None
     """The rest of a form that has a file, which is still unread."""
+    outcome: Outcome | None
+    """Of the form that led here."""
 
     @property
     def proof(self) -> str:
         """The CSRF token in each form. Another site can make the browser send the cookie, but cannot read it."""
         return hmac.new(self.session.token.encode(), b"form", "sha256").hexdigest()
+
+    @property
+    def page(self) -> str:
+        """The page that they are on. For a form, the one that it came from."""
+        return own_page(self.form.get("page", "") if self.request.method == "POST" else address_of(self.request))
+
+    def guards(self) -> Markup:
+        """The hidden fields that every form needs."""
+        values = zip(_GUARDS, (self.proof, secrets.token_hex(8), self.page), strict=True)
+        return Markup().join(Markup('<input type="hidden" name="{}" value="{}">').format(*each) for each in values)
 
     @property
     def is_operator(self) -> bool:
@@ -67,16 +98,21 @@ class Visitor:
 
 async def _visitor(request: Request) -> Visitor:
     api: LocalApi = request.app.state.api
-    if not (session := await asyncio.to_thread(api.access.session, request.cookies.get(COOKIE, ""))):
-        raise Unauthorized("you are not signed in")
-    require_role(session.key, REVIEWERS)
-    refuse_nul(request)
     is_a_form = request.method == "POST"
     upload = upload_in(request) if is_a_form else None
-    form = await form_of(request, upload) if is_a_form else {}
-    visitor = Visitor(request, session, replace(api, caller=session.key), form, upload)
-    if is_a_form and not hmac.compare_digest(visitor.form.get("proof", "").encode(), visitor.proof.encode()):
-        raise Forbidden("this form is not from your present session, so nothing was done; open its page again")
+    # Read first, so that whoever is refused can be shown what they typed.
+    form = request.state.form = await form_of(request) if is_a_form and not upload else {}
+    if not (session := await asyncio.to_thread(api.access.session, request.cookies.get(COOKIE, ""))):
+        raise Unauthorized("you are not signed in, or your sign-in has expired")
+    require_role(session.key, REVIEWERS)
+    refuse_nul(request)
+    form = await form_of(request, upload) if upload else form
+    outcome = await outcome_of(api, done) if (done := request.query_params.get("done")) else None
+    visitor = Visitor(request, session, replace(api, caller=session.key), form, upload, outcome)
+    if is_a_form and not hmac.compare_digest(form.get("proof", "").encode(), visitor.proof.encode()):
+        raise Forbidden("this form is not from your present session, so nothing was done")
+    if "once" in form and not upload:  # a job's name already keeps a file from being started twice
+        await take_once(request, sha256(repr((request.url.path, form)).encode()).hexdigest()[:32])
     return visitor
 
 
@@ -113,6 +149,14 @@ class Visit(Visitor):
     def refused(self, error: AirlockError) -> "Visit":
         return replace(self, error=error)
 
+    def ask_first(self, question: str, consequence: str, button: str, count: int = 1) -> Response | None:
+        """For what cannot be undone: a page that asks, or None once they have confirmed this very count."""
+        if self.form.get("confirmed") == str(count):
+            return None
+        fields = entered(self.form) | {"confirmed": str(count)}
+        asked = {"question": question, "consequence": consequence, "button": button}
+        return self.show("confirm.html", action=address_of(self.request), fields=fields, **asked)
+
     def show(self, template: str, **values: Any) -> Response:
         status = status_of(self.error) if self.error else 200
         return render(template, status, visitor=self, visit=self, now=self.api.clock(), error=self.error, **values)
@@ -132,9 +176,3 @@ async def _by_operator(visit: ByReviewer) -> Visit:
 
 
 ByOperator = Annotated[Visit, Depends(_by_operator)]
-
-
-def refusal_page(request: Request, error: Exception) -> Response:
-    if isinstance(error, Unauthorized) and request.method == "GET":
-        return go_to(f"/sign-in?{urlencode({'next': request.url.path})}")
-    return render("refused.html", status_of(error), error=error, status=status_of(error))
