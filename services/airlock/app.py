@@ -155,6 +155,7 @@ class App:
             bus=self.bus,
             journal=self.journal,
             contract_cache=self.contract_cache,
+            sources=self._open.enter_context(closing(FactSources.patient())),
             intake=self.intake,
             feeder=self.feeder,
             access=Access(self.store, clock),
@@ -202,8 +203,7 @@ class App:
 
     async def recover(self, *, despite_gaps: bool = False) -> Recovered:
         """Bring a restored store up to date. Call it while running."""
-        sources = self._open.enter_context(closing(FactSources.patient()))
-        recovery = Recovery(self.store, self.journal, self.contract_cache, sources, self.clock)
+        recovery = Recovery(self.store, self.journal, self.contract_cache, self.operations.sources, self.clock)
         await self.operations.deliver_each(recovery.run(despite_gaps=despite_gaps))
         return recovery.tally
 

@@ -101,7 +101,7 @@ def test_a_reviewer_follows_a_failure_to_its_rows_and_works_through_one_jobs_que
     assert "1 more have rarer causes" in reviewer.read("jobs/march")
 
     review = reviewer.read(reviewer.client.get("/t/acme/reviews/next?job=march").headers["location"])
-    answered = reviewer.send(re.search(r'action="/t/acme/([^"]+/reject[^"]*)', review)[1], seq="1", opened="0")
+    answered = reviewer.send(re.search(r'formaction="/t/acme/([^"]+/reject[^"]*)', review)[1], seq="1", opened="0")
     assert ("of March" in review, "job=march" in answered.headers["location"]) == (True, True)
     assert "did you mean march?" in reviewer.client.get("/t/acme/dead?job=marhc").text
 

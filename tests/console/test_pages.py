@@ -2,14 +2,15 @@
 
 import csv
 import io
-import re
 
 import pytest
 
 from airlock.console.spreadsheet import rows_of
 from airlock.domain.errors import Unavailable
 from airlock.operations.decisions import summary
+from airlock.operations.review.history import list_verdicts
 from tests.support.actions import SECRET
+from tests.support.console import hidden_fields
 from tests.support.learning import rules, with_a_history
 from tests.support.pipeline import outcomes
 from tests.support.records import entry
@@ -61,7 +62,8 @@ def test_an_unknown_outcome_is_settled_on_its_page(console, session, api):
     (client, form), (record,) = session, console.pipeline.decide(claim())
 
     assert "It had no effect" in client.get(f"/t/acme/reviews/{record.dfid}").text
-    page = client.post(f"/t/acme/reviews/{record.dfid}/acted", data=form, follow_redirects=True)
+    client.post(f"/t/acme/reviews/{record.dfid}/acted", data=form)
+    page = client.get(f"/t/acme/decisions/{record.dfid}")
 
     assert (record.reason, "Someone found that it took effect" in page.text) == ("OUTCOME_UNKNOWN", True)
 
@@ -73,30 +75,13 @@ def test_a_reversal_releases_its_key_only_if_the_box_is_ticked(console, session,
     (paid,) = pipeline.decide(claim(order="o"))
     url = f"/t/acme/decisions/{paid.dfid}"
 
-    (shown,) = re.findall(rf'action="{url}/reverse".*?</form>', client.get(url).text, re.S)
-    reversal = client.post(f"{url}/reverse", data=form | ticked).headers["location"].rpartition("/")[2]
+    shown, question = client.get(url).text, client.post(f"{url}/reverse", data=form | ticked).text
+    assert ("Reverse 1 decision?" in question, pipeline.ask(list_verdicts, "acme", paid.dfid)) == (True, [])
+    client.post(f"{url}/reverse", data=hidden_fields(question))
+    reversal = pipeline.ask(list_verdicts, "acme", paid.dfid)[0].reversal
 
     assert '<input type="checkbox" name="release">' in shown
     assert outcomes(pipeline.records([reversal]) + pipeline.decide(claim(order="o"))) == ["executed", outcome]
-
-
-def test_a_refused_answer_says_why_and_keeps_what_was_typed(console, session):
-    (client, form), (record,) = session, console.pipeline.decide(event())
-    form |= {"action": "refund", "param.cents": "9000", "note": "A long explanation"}
-
-    page = client.post(f"/t/acme/reviews/{record.dfid}/change", data=form)
-
-    assert (page.status_code, console.pipeline.waiting()) == (409, [record])
-    assert all(text in page.text for text in ("maximum of 5000", 'value="9000"', ">A long explanation</textarea>"))
-
-
-def test_the_slower_of_two_reviewers_is_told_who_answered(console, session):
-    (client, form), (record,) = session, console.pipeline.decide(event())
-    console.pipeline.answer(record, "reject", by="quicker")
-
-    page = client.post(f"/t/acme/reviews/{record.dfid}/change", data=form | {"action": "thank"})
-
-    assert (page.status_code, "reject, by quicker" in page.text) == (409, True)
 
 
 def test_a_page_left_open_cannot_reset_a_later_trip(console, session):

@@ -1,5 +1,6 @@
 """The API and the pages of a pipeline in this process, on a real port."""
 
+import html
 import re
 from contextlib import contextmanager
 
@@ -35,3 +36,9 @@ def console_of(pipeline):
     add_console(site, pipeline.app.operations, None)
     with server.listen("127.0.0.1", 0) as listener, pipeline.entered(server.serving(site, listener)):
         yield Console(pipeline, server.url_of(listener))
+
+
+def hidden_fields(page):
+    """Those of the page's last form."""
+    found = re.findall(r'<input type="hidden" name="([^"]+)" value="([^"]*)"', page.rpartition("<form")[2])
+    return {name: html.unescape(value) for name, value in found}

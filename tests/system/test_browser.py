@@ -47,11 +47,16 @@ def test_a_person_signs_in_changes_a_proposal_follows_its_trace_and_resets_a_bre
     page.keyboard.press("Enter")
     page.get_by_role("link", name="My parcel was late").press("Enter")
     expect(page.locator("main")).to_contain_text("max_refund1000")
-    page.locator("summary", has_text="refund").press("Enter")
+    expect(page.get_by_role("button", name="Choose an action")).to_be_disabled()
+    page.get_by_role("radio", name="refund").check()
+    expect(page.get_by_role("button", name="Refund 1500")).to_be_disabled()
     page.get_by_label("cents").fill("900")
+    expect(page.get_by_role("button", name="Refund 900")).to_be_enabled()
     page.get_by_label("cents").press("Enter")
 
-    expect(page.get_by_role("heading", level=1)).to_have_text("refund executed")
+    expect(page.get_by_role("status")).to_contain_text("You changed the last one to refund (cents = 900).")
+    page.get_by_role("link", name="Open it").click()
+    wait_until(lambda: page.reload() and page.get_by_role("heading", level=1).inner_text() == "refund executed", "it")
     expect(page.locator(".timeline")).to_contain_text("Changed to refund by lead.")
     stages = page.locator(".timeline strong").all_inner_texts()
     assert list(dict.fromkeys(stages)) == ["intake", "router", "gate", "review", "executor"]
@@ -108,12 +113,11 @@ def test_markup_stays_text_on_every_page_and_none_is_wider_than_a_phone(embedded
 
         embedded.reset()
         expect(page.get_by_role("cell", name=MARKUP, exact=True)).to_have_count(3)
-        page.locator("summary", has_text="reply").click()
         page.get_by_label("tone").select_option("dry")
         page.get_by_label("urgent").select_option("false")
         page.get_by_label("tags").fill("[2, 1]")
-        page.get_by_role("button", name="Run reply").click()
-        expect(page.get_by_role("heading", level=1)).to_have_text("reply executed")
+        page.get_by_role("button", name="Reply dry").click()
+        expect(page.get_by_role("status")).to_contain_text("It was executed.")
     assert embedded.records([waits.dfid])[0].params == {
         "words": MARKUP,
         "tone": "dry",

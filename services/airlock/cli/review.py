@@ -168,7 +168,7 @@ def _report(answered: Answered, record: Record | None, as_json: bool, *, may_wai
     if as_json:
         json_lines([record])
     outcome = f"{status_of(record)}: {record.detail}"
-    if record.status is Status.ESCALATED and not may_wait:
+    if record.status is Status.ESCALATED and not (may_wait or record.awaits_other_approvals):
         raise AirlockError(f"It is back in the queue, {outcome}")
     if not as_json:
         say(outcome)

@@ -5,14 +5,14 @@ from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from airlock.console.pages import decisions, jobs, learning, new_job, oversight, reviews, rules, sign_in
+from airlock.console.pages import decisions, jobs, learning, new_job, oversight, reviews, rules, sign_in, timeline
 from airlock.console.pages.refusals import refusal_page
 from airlock.console.requests import refuse, usage_error
 from airlock.console.routes import routes
 from airlock.domain.errors import AirlockError, NotFound
 from airlock.operations.api import LocalApi
 
-PAGES = [each.router for each in (sign_in, oversight, reviews, decisions, jobs, new_job, rules, learning)]
+PAGES = [each.router for each in (sign_in, oversight, reviews, decisions, timeline, jobs, new_job, rules, learning)]
 
 
 def add_console(app: FastAPI, api: LocalApi, default_tenant: str | None) -> None:

@@ -66,7 +66,16 @@ class Proposal(Struct, frozen=True, omit_defaults=True, gc=False):
     """When `valid_for` starts to run. A hold moves it on by the time spent held."""
     author: str
     """The name of the rule, the model or the person."""
+    also_approved_by: tuple[str, ...] = ()
+    """The other people who approved this very action and these parameters before its author did."""
 
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        return (*self.also_approved_by, self.author) if self.by is Decider.PERSON else ()
+
+
+OTHER_APPROVALS = "other approvals"
+"""The name of the check that counts a proposal's approvers."""
 
 Verdict = Literal["approve", "change", "reject", "acted", "not-acted"]
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from airlock.domain.claim import Claimed, Undoing
 from airlock.domain.deliberation import Lookup, Sample
-from airlock.domain.flow import FORMAT, Count, Digest, Entry, Flow, InJob, Json, Moment, Name, Review
+from airlock.domain.flow import FORMAT, OTHER_APPROVALS, Count, Digest, Entry, Flow, InJob, Json, Moment, Name, Review
 from airlock.domain.status import TO_SETTLE, Decider, Reason, Status
 from airlock.domain.tracing import Traceparent
 from airlock.domain.tries import Try
@@ -73,6 +73,12 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     def is_automatic(self) -> bool:
         """Whether a rule's or a model's proposal was executed, or would have been but for shadow mode."""
         return self.proposer is not None and (self.status is Status.EXECUTED or self.reason is Reason.SHADOW)
+
+    @property
+    def awaits_other_approvals(self) -> bool:
+        """A person has approved it, and its action takes more people."""
+        checks = next((entry.checks for entry in reversed(self.trail) if entry.checks), {})
+        return self.reason is Reason.APPROVAL_REQUIRED and checks.get(OTHER_APPROVALS) == self.reason
 
     @property
     def is_an_effect(self) -> bool:

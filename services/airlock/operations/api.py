@@ -15,6 +15,7 @@ from airlock.operations.access import LOCAL, Access
 if TYPE_CHECKING:  # a command that asks a server need not load the pipeline
     from airlock.adapters.bus.base import Bus
     from airlock.adapters.decision_log.decisions import DecisionLog
+    from airlock.adapters.facts.reader import FactSources
     from airlock.adapters.store.database import Store, Transaction
     from airlock.adapters.store.journal import Dispatch, Journal
     from airlock.adapters.store.keys import Key
@@ -36,6 +37,7 @@ class LocalApi:
     bus: Bus
     journal: Journal
     contract_cache: ContractCache
+    sources: FactSources
     intake: Intake
     feeder: Feeder
     access: Access

@@ -149,6 +149,17 @@ async def wait_for_records(
     return records
 
 
+async def progress_after(api: LocalApi, dfid: str, seq: int, seconds: float) -> Progress | None:
+    """Wait until the flow has moved on from this record. It asks only the store, so it works while the log is down."""
+    with suppress(TimeoutError, Unavailable):
+        async with asyncio.timeout(seconds):
+            while True:
+                if (row := (await asyncio.to_thread(_flow_rows, api, None, [dfid]))[dfid]).seq > seq:
+                    return Progress(row.status, row.reason, row.decided_by)
+                await asyncio.sleep(0.05)
+    return None
+
+
 def latest_records(api: LocalApi, tenant: str, times: dict[str, int]) -> dict[str, Record]:
     """`times` has when each flow took its status, which limits how much of the log is read."""
     return api.log.latest(tenant, times, (min(times.values()), max(times.values()))) if times else {}

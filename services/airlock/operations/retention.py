@@ -16,6 +16,7 @@ from airlock.adapters.store import (
     forgetting,
     job_inputs,
     registry,
+    review_desk,
     rules,
     spot_checks,
     submissions,
@@ -68,6 +69,8 @@ class Retention:
         self.store.sweep(partial(job_inputs.forget, now - _UPLOADS_WAIT))
         self.store.sweep(answers.forget)
         self.store.sweep(partial(submissions.forget, now))
+        with self.store.transaction() as transaction:
+            review_desk.forget(transaction, now)
 
     def _sweep_examples(self, tenant: Tenant, stored: list[ExampleSet], now: datetime) -> None:
         """Also those of an agent that no longer learns, or whose text has been made private."""

@@ -1,6 +1,7 @@
 """The checks that decide whether a proposal may run. The gate applies them, and the executor does so again."""
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import partial
 
 from msgspec import Struct
@@ -14,7 +15,8 @@ from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.scope import Scope, Unknown
 from airlock.contract.problems import unknown
 from airlock.contract.tenant import Tenant
-from airlock.domain.flow import Flow, Json, Proposal
+from airlock.domain.clock import format_duration
+from airlock.domain.flow import OTHER_APPROVALS, Flow, Json, Proposal
 from airlock.domain.status import Decider, Reason, Refusal
 from airlock.pipeline.signals import VerifierNeeded, check_signal
 from airlock.pipeline.workflows import step_approval, step_fault
@@ -76,6 +78,8 @@ def _checks_for(flow: Flow, proposal: Proposal, agent: Agent, is_approved: bool)
         relied_on = flow.reviews[-1].relied_on if flow.reviews else ()
         signals = (signal for signal in action.signals if signal.name in relied_on and not signal.verifier)
         yield from ((signal.name, partial(check_signal, signal, flow, proposal, agent)) for signal in signals)
+        if action.approvals > 1:
+            yield OTHER_APPROVALS, partial(_enough_approvals, action.approvals, proposal)
         return
     for signal in action.signals:
         rule = agent.rules.named.get(proposal.author) if proposal.by is Decider.RULE else None
@@ -102,6 +106,13 @@ def bounds(proposal: Proposal | None, agent: Agent) -> Refusal | None:
     else:
         fault = action.asked.fault(action.without_computed(proposal.params))
     return _outside(fault)
+
+
+def too_old(flow: Flow, agent: Agent, now: datetime) -> Refusal | None:
+    if not agent.max_age or flow.born >= now - agent.max_age:
+        return None
+    detail = f"The event is of {flow.born:%Y-%m-%d %H:%M:%S}Z, and max_age allows {format_duration(agent.max_age)}."
+    return Refusal(Reason.EXPIRED, detail)
 
 
 def changed_since(earlier: Proposal | None, proposal: Proposal | None) -> Refusal | None:
@@ -157,3 +168,10 @@ def _needs_approval(condition: Expression, scope: Scope) -> Refusal | None:
         return None
     why = "this action always does" if condition.text == "true" else condition.given(scope)
     return Refusal(Reason.APPROVAL_REQUIRED, f"This needs a person's approval: {why}.")
+
+
+def _enough_approvals(needed: int, proposal: Proposal, _: Scope) -> Refusal | None:
+    if len(proposal.approvers) >= needed:
+        return None
+    detail = f"Approved by {' and '.join(proposal.approvers)}. {proposal.action} takes {needed} different people."
+    return Refusal(Reason.APPROVAL_REQUIRED, detail)

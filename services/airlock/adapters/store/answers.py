@@ -61,6 +61,12 @@ def latest(transaction: Transaction, dfid: str) -> AnswerRow | None:
     return decode(review, AnswerRow) if review else None
 
 
+def latest_approval(transaction: Transaction, dfid: str) -> Proposal | None:
+    """What the last answer approved, even if the flow has been escalated again since."""
+    approval = transaction.connection.scalar(select(answers.c.approval).where(answers.c.dfid == dfid))
+    return decode(approval, Proposal) if approval else None
+
+
 def forget(transaction: Transaction, limit: int) -> int:
     """Delete those whose flows are forgotten. Their verdicts and the log stay."""
     old = select(answers.c.dfid).where(~exists().where(flows.c.dfid == answers.c.dfid)).limit(limit)

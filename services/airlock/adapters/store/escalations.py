@@ -66,6 +66,14 @@ def listing(
     ]
 
 
+def count(
+    transaction: Transaction, tenant: str, shares: Mapping[str, QueueShare] | None, job: str | None, end: Place | None
+) -> int:
+    query = select(func.count()).select_from(waiting).where(*_of(tenant), within(waiting, shares))
+    query = query.where(_ROW.job == job) if job else query
+    return transaction.connection.scalar(query.where(tuple_(*end) > _ORDER) if end else query) or 0
+
+
 def within(table: Table, shares: Mapping[str, QueueShare] | None) -> ColumnElement[bool]:
     def of(agent: str, share: QueueShare) -> ColumnElement[bool]:
         listed = func.coalesce(table.c.action, "").in_(share.actions)

@@ -1,28 +1,22 @@
-"""Search, dead letters, and a decision's timeline."""
-
-import asyncio
+"""Search, and dead letters."""
 
 from fastapi import Response
 from fastapi.datastructures import QueryParams
 
 from airlock.adapters.decision_log.search import Found
-from airlock.console.pages.forms import answer_in
 from airlock.console.pages.submissions import go_to, pages
 from airlock.console.pages.visit import ByReviewer, Visit
 from airlock.console.requests import struct_in
 from airlock.console.spreadsheet import HEADING, rows_of
-from airlock.domain.errors import AirlockError, UsageError
+from airlock.domain.errors import UsageError
 from airlock.domain.selection import Selection
 from airlock.domain.status import Reason, Status
-from airlock.operations.decisions import DFID, decision, pages_of, search, wait_for_records
-from airlock.operations.review.history import list_verdicts
-from airlock.operations.review.post_review import Look, look_back
+from airlock.operations.decisions import DFID, pages_of, search
 
 router = pages("/t/{tenant}")
 
 _ROWS = 50
 _MOST_EXPORTED = 10_000
-_SECONDS_FOR_A_REVERSAL = 5
 
 
 def _selection(visit: Visit) -> Selection:
@@ -62,28 +56,3 @@ async def dead_letters(visit: ByReviewer, job: str = "", after: str | None = Non
     selection = Selection(status=Status.DEAD, job=job.strip() or None)
     found = await search(visit.api, visit.tenant, selection, after, _ROWS)
     return visit.show("dead.html", found=found, job=selection.job)
-
-
-@router.get("/decisions/{dfid}")
-async def decision_page(visit: ByReviewer, dfid: str, answered: int = 0) -> Response:
-    record, verdicts = await asyncio.gather(
-        decision(visit.api, visit.tenant, dfid), list_verdicts(visit.api, visit.tenant, dfid)
-    )
-    later = [each for each in verdicts if each.occasion != "escalation"]
-    agent = visit.agent_of(record)
-    return visit.show("decision.html", record=record, agent=agent, later=later, answered=answered)
-
-
-@router.post("/decisions/{dfid}/{look}")
-async def verdict_form(visit: ByReviewer, dfid: str, look: Look) -> Response:
-    api = visit.api
-    agent = visit.agent_of(await decision(api, visit.tenant, dfid))
-    try:
-        row = await look_back(
-            api, visit.tenant, dfid, look, answer_in(visit.form, visit.session.name, agent, api.clock())
-        )
-    except AirlockError as error:
-        return await decision_page(visit.refused(error), dfid)
-    if row.reversal and (await wait_for_records(api, visit.tenant, [row.reversal], _SECONDS_FOR_A_REVERSAL))[0]:
-        return go_to(visit.url(f"decisions/{row.reversal}"))
-    return go_to(visit.url("reviews" if row.occasion == "spot check" else f"decisions/{dfid}"))

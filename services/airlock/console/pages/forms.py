@@ -3,20 +3,27 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from airlock.contract.agent import Agent
+from airlock.contract.agent_keys.actions import Action
 from airlock.contract.cel.arithmetic import double
 from airlock.contract.fields import Field
 from airlock.domain.codec import encode
 from airlock.domain.errors import UsageError
 from airlock.domain.flow import Json
 from airlock.domain.job import MAX_ROWS
+from airlock.domain.record import Record
 from airlock.domain.values import read_json
 from airlock.operations.review.verdicts import Answer
 
 _LONGEST_SECONDS = 1e6
+_NUMBERS = {
+    "integer": (r"-?[0-9]+", "a whole number, such as 1000"),
+    "number": (r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?", "a number, such as 1000 or 12.50"),
+}
 _HIDDEN = ("seq", "opened", "trip", "confirmed")
 
 
@@ -33,8 +40,28 @@ def typed(field: Field, value: object) -> str:
     )
 
 
-def answer_in(form: Mapping[str, str], by: str, agent: Agent | None, now: datetime) -> Answer:
-    action = agent.actions.get(form.get("action", "")) if agent else None
+def proposed(record: Record, action: Action) -> dict[str, str]:
+    """What the inputs of an action hold at first."""
+    params = (record.params or {}) if action.name == record.action else {}
+    return {name: typed(field, params.get(name)) for name, field in action.asked.fields.items()}
+
+
+def is_as_proposed(form: Mapping[str, str], record: Record, agent: Agent) -> bool:
+    """Whether the form shows the whole proposal, and nothing else."""
+    if form.get("action") != record.action or not (action := agent.actions.get(record.action or "")):
+        return False
+    shown = proposed(record, action)
+    is_whole = action.without_computed(record.params or {}).keys() <= shown.keys()
+    return is_whole and all(form.get(input_name(action, name), "") == text for name, text in shown.items())
+
+
+def input_name(action: Action, parameter: str) -> str:
+    return f"param.{action.name}.{parameter}"
+
+
+def answer_in(form: Mapping[str, str], by: str, agent: Agent | None, now: datetime, *, with_action: bool) -> Answer:
+    chosen = form.get("action") if with_action else None
+    action = agent.actions.get(chosen or "") if agent else None
     try:
         seq, seconds = int(form["seq"]), now.timestamp() - float(form["opened"])
     except (KeyError, ValueError):
@@ -42,8 +69,8 @@ def answer_in(form: Mapping[str, str], by: str, agent: Agent | None, now: dateti
     return Answer(
         by=by,
         note=form.get("note", ""),
-        action=form.get("action"),
-        params=_params(form, action.asked.fields) if action else None,
+        action=chosen,
+        params=_params(form, action) if action else None,
         seq=seq,
         release="release" in form,
         seconds=min(max(seconds, 0), _LONGEST_SECONDS) if math.isfinite(seconds) else None,
@@ -63,16 +90,18 @@ def limits_in(form: Mapping[str, str]) -> dict[str, Any]:
     return {"first": first and int(first), "rate": rate, "max_failed": max_failed}
 
 
-def _params(form: Mapping[str, str], fields: Mapping[str, Field]) -> Json:
+def _params(form: Mapping[str, str], action: Action) -> Json:
     """An empty input is an absent parameter. The contract validates the rest later."""
-    given = {name: text for name in fields if (text := form.get(f"param.{name}"))}
-    return {name: _value(name, fields[name], text) for name, text in given.items()}
+    given = {name: text for name in action.asked.fields if (text := form.get(input_name(action, name)))}
+    return {name: _value(name, action.asked.fields[name], text) for name, text in given.items()}
 
 
 def _value(name: str, field: Field, text: str) -> object:
-    try:
-        if field.type in ("integer", "number"):
+    # 1,000 and 1.000 each mean a thousand to some people and one to others, so neither is guessed at.
+    pattern, example = _NUMBERS.get(field.type or "", (None, "JSON"))
+    with suppress(ValueError, TypeError, RecursionError):
+        if not pattern:
+            return text if field.type == "string" else read_json(text)
+        if re.fullmatch(pattern, text := text.strip()):
             return int(text) if text.removeprefix("-").isdecimal() else double(text)
-        return text if field.type == "string" else read_json(text)
-    except (ValueError, TypeError, RecursionError):
-        raise UsageError(f"{name} takes {'a number' if field.type in ('integer', 'number') else 'JSON'}") from None
+    raise UsageError(f"{name} takes {example}, and not {text!r:.80}")

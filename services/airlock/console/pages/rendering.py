@@ -11,7 +11,7 @@ from fastapi import Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from airlock.console.pages import forms
+from airlock.console.pages import forms, words
 from airlock.domain.codec import encode
 
 _AGES = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -47,6 +47,7 @@ def _templates() -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.globals |= {"style": Markup(_inline("style.css")), "script": Markup(_inline("script.js")), "forms": forms}
+    templates.globals |= {"words": words}
     templates.filters |= {"shown": _shown, "number": _number, "percent": _percent}
     templates.filters |= {"time": _time, "age": _age, "duration": _duration}
     return templates

@@ -92,6 +92,10 @@ class Visitor:
         return Markup().join(Markup('<input type="hidden" name="{}" value="{}">').format(*each) for each in values)
 
     @property
+    def may_answer(self) -> bool:
+        return self.session.key.role in REVIEWERS
+
+    @property
     def is_operator(self) -> bool:
         return self.session.key.role in OPERATORS
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
+import pydantic
 from pydantic import model_validator
 
 from airlock.contract.agent_keys.caps import Cap
@@ -41,6 +42,7 @@ class ActionSpec(Keys):
     undo: UndoSpec | None = None
     params: dict[str, Field] = {}
     needs_approval: Cel | None = None
+    approvals: Annotated[int, pydantic.Field(ge=1, le=10)] = 1
     cooling_off: CoolingSpec | None = None
     once_per: Cel | None = None
     within: Duration | None = None
@@ -84,6 +86,8 @@ class Action:
     """The `require` of each piece of evidence that applies to this action, by name."""
     signals: tuple[Signal, ...]
     needs_approval: Expression | None
+    approvals: int
+    """How many different people must approve, whenever a person has to."""
     cooling_off: CoolingOff | None
     once_per: Expression | None
     within: timedelta | None
@@ -124,6 +128,7 @@ class ActionCompiler:
         computed, private = self._computed((*place, "params"), params, symbols.asked(name))
         run = spec.run.chosen.compile(symbols, (*place, "run"), params) if spec.run else None
         after_acting = symbols.with_names(result=run.result_shape() if run else Field(type="object"))
+        needs_approval = "true" if spec.approvals > 1 and spec.needs_approval is None else spec.needs_approval
         return Action(
             name=name,
             description=spec.description,
@@ -136,7 +141,8 @@ class ActionCompiler:
             private_params=private,
             requires=evidence.requires,
             signals=tuple(evidence.signals),
-            needs_approval=symbols.condition((*place, "needs_approval"), spec.needs_approval, params),
+            needs_approval=symbols.condition((*place, "needs_approval"), needs_approval, params),
+            approvals=spec.approvals,
             cooling_off=self._cooling_off((*place, "cooling_off"), spec.cooling_off, params),
             once_per=None
             if spec.once_per is None

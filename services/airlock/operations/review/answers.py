@@ -19,6 +19,7 @@ from airlock.domain.values import signed
 from airlock.operations.api import LocalApi
 from airlock.operations.decisions import require_dfid
 from airlock.operations.operation import operation
+from airlock.operations.review.foresight import refuse_a_change_that_cannot_run
 from airlock.operations.review.timing import seconds_taken
 from airlock.operations.review.verdicts import Answer, review_of, step_after
 from airlock.operations.roles import REVIEWERS
@@ -65,13 +66,15 @@ def store_answer(
     if flow_row is None or tenant not in (None, flow_row.tenant):
         raise NotFound(f"no decision has the DFID {dfid}")
     agents = api.contract_cache.tenant(flow_row.tenant).agents
+    if verdict == "change":
+        refuse_a_change_that_cannot_run(api, dfid, answer)
     with api.journal.transaction() as transaction:
         if (row := waiting.take(transaction, Queue.REVIEW, dfid)) is None:
             raise _not_waiting(transaction, dfid)
         flow, now = row.flow, api.clock()
         seconds = seconds_taken(transaction, flow.tenant, signed("name", answer.by), answer.seconds, now)
         review = review_of(flow, verdict, replace(answer, seconds=seconds), api.caller.name, row.since, now)
-        step = step_after(flow, review, answer, agents.get(flow.agent))
+        step = step_after(flow, review, answer, agents.get(flow.agent), answers.latest_approval(transaction, dfid))
         approval = step.flow.proposal if isinstance(step, Forward) else None
         answers.record(transaction, [(step.flow, verdict, review.by, approval)])
         # The last argument is a stored key, so it keeps the old word for a version.

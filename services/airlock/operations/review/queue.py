@@ -63,6 +63,20 @@ def list_reviews(
     return Page(records, None, allowed)
 
 
+def waiting_for(api: LocalApi, tenant: str, owner: str | None, job: str | None) -> tuple[int, int]:
+    """How many of an owner's or a job's reviews are on offer, and how many are in the backlog."""
+    (contracts,) = _tenants(api, tenant, None, owner, job)
+    shares = _shares(contracts, None, owner)
+    with api.store.reading() as transaction:
+        (allowance,) = allowances(transaction, [contracts], api.clock())
+        if not (owner or job):
+            return allowance.offered, allowance.backlog
+        total = escalations.count(transaction, tenant, shares, job, None)
+        cutoff = escalations.place_of(transaction, tenant, allowance.offered) if allowance.backlog else None
+        offered = escalations.count(transaction, tenant, shares, job, cutoff) if cutoff else total
+    return offered, total - offered
+
+
 def escalated(api: LocalApi, tenant: str | None, dfid: str) -> Record | None:
     """Read from the store, so that people can answer while the log is down."""
     require_dfid(dfid)

@@ -59,8 +59,11 @@ def _shown_as_passed(flow: Flow) -> tuple[str, ...]:
     return tuple(name for name, result in latest.items() if result == "passed")
 
 
-def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None) -> Step:
-    """Raises AirlockError for an answer that the gate could only refuse, which leaves the flow as it is."""
+def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None, earlier: Proposal | None) -> Step:
+    """Raises AirlockError for an answer that the gate could only refuse, which leaves the flow as it is.
+
+    `earlier` is the flow's last approval, from the store.
+    """
     note = f" Note: {review.note}" if review.note else ""
     flow = replace(flow, reviews=(*flow.reviews, review), deliberation=replace(flow.deliberation, inquiry=None))
     if (flow.reason in TO_SETTLE) != (review.verdict in ("acted", "not-acted")):
@@ -86,10 +89,28 @@ def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None) 
         raise AirlockError(f"the contracts no longer have the agent {flow.agent}; the flow can only be rejected")
     proposal = _approved(flow, review) if review.verdict == "approve" else changed(answer, review.by, review.at, agent)
     if outside := bounds(proposal, agent):
-        raise AirlockError(f"{outside.detail} Nobody can overrule that; change it or reject it.")
+        raise cannot_be_overruled(outside)
+    proposal = replace(proposal, also_approved_by=other_approvers(proposal, earlier, agent))
     said = "Approved" if review.verdict == "approve" else f"Changed to {proposal.action}"
     entry = Entry(REVIEW, review.at, f"{said} by {review.by}.{note}")
     return Forward(flow.noting(entry, proposal=proposal, rule=_rule_behind(flow, review)), Stage.GATE)
+
+
+def cannot_be_overruled(refusal: Refusal) -> AirlockError:
+    return AirlockError(f"{refusal.detail} Nobody can overrule that ({refusal.reason}); change it or reject it.")
+
+
+def other_approvers(proposal: Proposal, earlier: Proposal | None, agent: Agent) -> tuple[str, ...]:
+    """Who else has approved the same. Raises AirlockError if its author has, and only others can help."""
+    needed = agent.actions[proposal.action].approvals
+    if needed == 1 or not earlier or earlier.action != proposal.action:
+        return ()
+    if agent.completed(earlier).params != agent.completed(proposal).params:
+        return ()
+    others = tuple(name for name in earlier.approvers if name.casefold() != proposal.author.casefold())
+    if len(others) < len(earlier.approvers) < needed:
+        raise AirlockError(f"{proposal.author} has approved this already, and it takes {needed} different people")
+    return others
 
 
 def _approved(flow: Flow, review: Review) -> Proposal:

@@ -15,7 +15,6 @@ from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.actions import Action
 from airlock.contract.cel.scope import Scope, Unknown
 from airlock.domain.claim import Lock
-from airlock.domain.clock import format_duration
 from airlock.domain.codec import canonical
 from airlock.domain.flow import Entry, Flow, Proposal
 from airlock.domain.identity import digest
@@ -23,7 +22,7 @@ from airlock.domain.status import Decider, Reason, Refusal, Stage, Status
 from airlock.domain.steps import Defer, Stop
 from airlock.pipeline.executor.binding import claim_for
 from airlock.pipeline.executor.contention import Contended, ContendedFacts
-from airlock.pipeline.policy import changed_since, judge
+from airlock.pipeline.policy import changed_since, judge, too_old
 from airlock.runtime.contract_cache import FlowContext
 
 MAX_REROUTES = 3
@@ -78,9 +77,8 @@ def prepare(context: FlowContext, facts: Facts, now: datetime, contended: Conten
 
 
 def _outdated(flow: Flow, proposal: Proposal, expires_at: datetime, agent: Agent, now: datetime) -> Stop | Defer | None:
-    if agent.max_age and (born := flow.born) < now - agent.max_age:
-        detail = f"The event is of {born:%Y-%m-%d %H:%M:%S}Z, and max_age allows {format_duration(agent.max_age)}."
-        return Stop(flow, Refusal(Reason.EXPIRED, detail))
+    if refusal := too_old(flow, agent, now):
+        return Stop(flow, refusal)
     rule = agent.rules.named.get(proposal.author)
     if now > min(expires_at, proposal.at + agent.valid_for):
         refusal = Refusal(Reason.EXPIRED, "The proposal waited for longer than valid_for allows.")

@@ -32,4 +32,4 @@ def computed_after_approval(approval: Proposal | None, verdict: PolicyResult, ag
 
 def _chosen(proposal: Proposal, agent: Agent) -> bytes:
     action = agent.actions.get(proposal.action)
-    return canonical([proposal.author, proposal.action, action and action.without_computed(proposal.params)])
+    return canonical([proposal.approvers, proposal.action, action and action.without_computed(proposal.params)])

@@ -36,7 +36,7 @@ function say(button) {
   const choice = button.form.querySelector("input[name=action]:checked");
   const inputs = [...(choice?.closest("fieldset").querySelectorAll("[name^='param.']") ?? [])];
   const isAsProposed = choice && "proposed" in choice.dataset && inputs.every((e) => e.value === e.dataset.proposed);
-  const values = inputs.filter((each) => each.inputMode === "decimal" || each.value.length <= 24).map((each) => each.value);
+  const values = inputs.filter((each) => "isNumber" in each.dataset || each.value.length <= 24).map((each) => each.value);
   const words = [...values, isAsProposed ? choice.dataset.computed : ""].filter(Boolean).join(", ");
   button.textContent = choice ? `${button.dataset.says}${choice.dataset.name} ${words}`.trim() : "Choose an action";
   button.disabled = !choice || (isAsProposed && "refused" in choice.dataset);
