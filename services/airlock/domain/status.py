@@ -71,6 +71,9 @@ class Reason(StrEnum):
     ID_REUSED = "ID_REUSED", Status.DEAD
 
 
+BINDS_PEOPLE = (Reason.CONTRACT_VIOLATION, Reason.FACT_VIOLATION, Reason.EVIDENCE_UNKNOWN)
+"""The gate's refusals that no approval overrules."""
+
 TO_SETTLE = (Reason.OUTCOME_UNKNOWN, Reason.VERIFICATION_FAILED)
 """The action took effect, or may have. A person says which."""
 

@@ -173,3 +173,14 @@ def test_an_approval_does_not_overrule_what_has_turned_since_the_person_saw_it_p
 
     assert outcomes(told) == ["EVIDENCE_CONFLICT", "STALE_CONTEXT", "executed"]
     assert "Rule claim no longer matches" in told[1].detail
+
+
+def test_a_change_that_only_the_gate_can_refuse_is_taken_back(embedded, monkeypatch):
+    embedded.apply(actions={"refund": REFUND | {"needs_approval": True}, "thank": {}})
+    (record,) = embedded.decide(claim(900))
+    monkeypatch.setattr("airlock.operations.review.answers.refuse_a_change_that_cannot_run", lambda *_: None)
+
+    back = embedded.answer(record, "change", action="refund", params={"cents": 3000})
+
+    assert (back.reason, back.params, back.proposer) == ("FACT_VIOLATION", {"cents": 900}, record.proposer)
+    assert embedded.answer(back, "approve").params == {"cents": 900}

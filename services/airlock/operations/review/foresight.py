@@ -6,17 +6,15 @@ from airlock.adapters.facts.reader import FactReader
 from airlock.adapters.store import answers, waiting
 from airlock.domain.errors import AirlockError
 from airlock.domain.flow import Flow, Proposal
-from airlock.domain.status import TO_SETTLE, Decider, Reason, Refusal
+from airlock.domain.status import BINDS_PEOPLE, TO_SETTLE, Decider, Refusal
 from airlock.domain.steps import Queue, Stop
 from airlock.operations.api import LocalApi
 from airlock.operations.review.verdicts import Answer, cannot_be_overruled, changed, other_approvers
 from airlock.pipeline.policy import judge, too_old
 
-_BINDING = (Reason.CONTRACT_VIOLATION, Reason.FACT_VIOLATION, Reason.EVIDENCE_UNKNOWN)
-
 
 def refuse_a_change_that_cannot_run(api: LocalApi, dfid: str, answer: Answer) -> None:
-    """Once stored, it would come back from the gate in place of the proposal that is under review."""
+    """A typing error should not count as an answer, or use up a review."""
     flow, _ = _under_review(api, dfid)
     if flow and answer.action is not None and answer.seq in (None, flow.seq):
         agent = api.contract_cache.tenant(flow.tenant).agents.get(flow.agent)
@@ -55,6 +53,6 @@ def _refusal(api: LocalApi, flow: Flow, proposal: Proposal) -> Refusal | None:
     (context,) = contexts
     with FactReader(api.sources) as facts:
         (verdict,) = facts.map(lambda c: judge(c.flow, c.tenant, c.agent, facts, is_approved=True), contexts)
-    if verdict.refusal and verdict.refusal.reason in _BINDING:
+    if verdict.refusal and verdict.refusal.reason in BINDS_PEOPLE:
         return verdict.refusal
     return too_old(flow, context.agent, api.clock())

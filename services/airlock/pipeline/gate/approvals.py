@@ -2,11 +2,14 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from airlock.contract.agent import Agent
 from airlock.contract.cel.scope import Unknown
 from airlock.domain.codec import canonical
-from airlock.domain.flow import Proposal
-from airlock.domain.status import Decider, Reason, Refusal
+from airlock.domain.flow import Flow, Proposal
+from airlock.domain.status import BINDS_PEOPLE, Decider, Reason, Refusal
+from airlock.domain.steps import Stop
 from airlock.pipeline.policy import PolicyResult
 
 
@@ -28,6 +31,16 @@ def computed_after_approval(approval: Proposal | None, verdict: PolicyResult, ag
             return None
     values = ", ".join(f"params.{name} = {proposal.params[name]!r:.80}" for name in unseen)
     return Refusal(Reason.APPROVAL_REQUIRED, f"This needs approval again, now that it works out at {values}.")
+
+
+def refused(flow: Flow, refusal: Refusal) -> Stop:
+    """A change that cannot run does not take the place of the proposal that was under review."""
+    review, change = flow.reviews[-1] if flow.reviews else None, flow.proposal
+    is_a_change = review and review.verdict == "change" and change and change.by is Decider.PERSON
+    if not (review and review.proposal and change and is_a_change and refusal.reason in BINDS_PEOPLE):
+        return Stop(flow, refusal)
+    detail = f"The change to {change.action} by {review.by} was refused, and the proposal stays. {refusal.detail}"
+    return Stop(replace(flow, proposal=review.proposal), replace(refusal, detail=detail))
 
 
 def _chosen(proposal: Proposal, agent: Agent) -> bytes:

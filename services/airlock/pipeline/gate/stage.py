@@ -13,7 +13,7 @@ from airlock.domain.clock import Clock
 from airlock.domain.flow import Entry, Flow, Proposal
 from airlock.domain.status import Decider, Reason, Refusal, Stage
 from airlock.domain.steps import Forward, Step, Stop
-from airlock.pipeline.gate.approvals import computed_after_approval, covers
+from airlock.pipeline.gate.approvals import computed_after_approval, covers, refused
 from airlock.pipeline.gate.cooling import cool_off
 from airlock.pipeline.grants import Keyring
 from airlock.pipeline.policy import COMPUTED, PolicyResult, changed_since, judge
@@ -45,7 +45,7 @@ def grant_or_refuse(
     if cooling:
         return replace(cooling, flow=flow)
     if refusal:
-        return _next_model(flow, agent, verdict) or Stop(flow, refusal)
+        return _next_model(flow, agent, verdict) or refused(flow, refusal)
     if verdict.inquiry:
         return Forward(replace(flow, deliberation=replace(flow.deliberation, inquiry=verdict.inquiry)), Stage.PROPOSER)
     assert flow.proposal
@@ -84,10 +84,10 @@ class Gate:
 
     def _judge(self, flows: list[Flow]) -> list[Step]:
         now = self.clock()
-        contexts, refused = self.contract_cache.contexts(flows)
+        contexts, stopped = self.contract_cache.contexts(flows)
         approvals = self._approvals([flow for flow in flows if flow.decided_by is Decider.PERSON])
         with FactReader(self.sources) as facts:
-            return refused + facts.map(
+            return stopped + facts.map(
                 lambda context: grant_or_refuse(context, approvals.get(context.flow.dfid), facts, self.keyring, now),
                 contexts,
             )

@@ -42,13 +42,21 @@ function say(button) {
   button.disabled = !choice || (isAsProposed && "refused" in choice.dataset);
 }
 
+// An answer leads to the next review, whose buttons are in the same place. The second click of a double click must miss them.
+if (new URLSearchParams(location.search).has("done")) {
+  for (const buttons of document.querySelectorAll(".buttons")) {
+    buttons.inert = true;
+    setTimeout(() => { buttons.inert = false; }, 500);
+  }
+}
+
 // An element with data-key is pressed by that key, unless someone is typing or holds the key down.
 addEventListener("keydown", (event) => {
   const isTyping = event.target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
   if (isTyping && event.key === "Escape") event.target.blur();
   if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const target = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key);
-  if (!target) return;
+  if (!target || target.closest("[inert]")) return;
   event.preventDefault();
   target.matches("textarea, input") ? target.focus() : target.click();
 });
