@@ -11,7 +11,7 @@ from airlock.domain.status import Decider, Stage
 from airlock.operations.review import answers
 from airlock.operations.review.verdicts import Answer
 from tests.support.pipeline import outcomes
-from tests.support.shop import AGENT, claim, event
+from tests.support.shop import AGENT, REFUND, claim, event
 
 RUDE = {"name": "rude", "conflicts_with": {"says": {"any": ["or else"]}}}
 
