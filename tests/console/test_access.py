@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from msgspec import Raw, structs
 
-from airlock.adapters.store import tables
+from airlock.adapters.store import spot_checks, tables
 from airlock.console.routes import routes
 from airlock.console.site import PAGES
 from airlock.operations.access import LOCAL
@@ -24,16 +24,12 @@ ANYONE = {
     *("GET /v1/decisions/{dfid}/history", "POST /v1/decisions/records", "POST /v1/decisions/progress"),
     *("GET /v1/jobs", "GET /v1/jobs/{name}", "GET /v1/jobs/{name}/results"),
 }
-REVIEWER = {
+REVIEWER = {"POST /v1/reviews/{dfid}/{verdict}", "POST /v1/decisions/{dfid}/{look}"}
+VIEWER = {
     *("GET /v1/dead", "GET /v1/jobs/{name}/failures", "GET /v1/jobs/{name}/failures/{reason}"),
     *("GET /v1/rules", "GET /v1/rules/unused", "GET /v1/report", "GET /v1/ledger", "GET /v1/reviews/verdicts"),
-    *("GET /v1/decisions", "GET /v1/summary", "GET /v1/decisions/{dfid}/verdicts", "POST /v1/decisions/{dfid}/{look}"),
-    *(
-        "GET /v1/reviews",
-        "GET /v1/reviews/spot-checks",
-        "GET /v1/reviews/statistics",
-        "POST /v1/reviews/{dfid}/{verdict}",
-    ),
+    *("GET /v1/decisions", "GET /v1/summary", "GET /v1/decisions/{dfid}/verdicts"),
+    *("GET /v1/reviews", "GET /v1/reviews/spot-checks", "GET /v1/reviews/statistics"),
     *("GET /v1/rules/{agent}/evidence", "GET /v1/learning/tasks", "GET /v1/learning/groups"),
     *("GET /v1/refits/{agent}", "GET /v1/classifiers"),
     *("GET /v1/breakers", "GET /v1/breakers/curves", "GET /v1/alerts"),
@@ -146,7 +142,10 @@ def test_nothing_but_health_metrics_and_sign_in_answers_without_a_key(walk):
     assert anyone.get("/v1/setup", headers={"Authorization": b"Bearer \xe9"}).status_code == 401
 
 
-@pytest.mark.parametrize(("role", "allowed"), [("publisher", ANYONE | PUBLISHER), ("reviewer", ANYONE | REVIEWER)])
+@pytest.mark.parametrize(
+    ("role", "allowed"),
+    [("publisher", ANYONE | PUBLISHER), ("viewer", ANYONE | VIEWER), ("reviewer", ANYONE | VIEWER | REVIEWER)],
+)
 def test_a_weaker_role_gets_its_own_routes_and_no_others(walk, role, allowed):
     client = walk.console.client(walk.console.key(role))
     before = walk.acmes()
@@ -154,6 +153,33 @@ def test_a_weaker_role_gets_its_own_routes_and_no_others(walk, role, allowed):
     assert {walk.ask(client, line).status_code for line in API if line not in allowed} == {403}
     assert walk.acmes() == before
     assert all(walk.ask(client, line).is_success for line in allowed)
+
+
+def test_a_viewer_reads_what_a_reviewer_does_and_gets_no_form_and_changes_nothing(walk):
+    key, pipeline = walk.console.key("viewer"), walk.pipeline
+    client, (browser, form) = walk.console.client(key), walk.console.signed_in(key)
+    reviewer, _ = walk.console.signed_in(walk.console.key("reviewer"))
+    reads, forms = ([line for line in GUARDED_PAGES if line.startswith(f"{m} /t/")] for m in ("GET", "POST"))
+    pipeline.carry()
+    with pipeline.app.store.transaction() as transaction:
+        spot_checks.add(transaction, [(walk.executed, 0)])
+
+    def everything():
+        return {name: pipeline.stored(f"SELECT * FROM {name}") for name in tables.metadata.tables}
+
+    before = everything()
+    pages = {line: walk.ask(browser, line, form=form) for line in reads}
+    for line in API:
+        walk.ask(client, line)
+
+    assert {walk.ask(browser, line, form=form | {"once": "1"}).status_code for line in forms} == {403}
+    assert everything() == before
+    for line, page in pages.items():
+        assert page.status_code == walk.ask(reviewer, line, form=form).status_code, line
+        assert 'method="post"' not in page.text.partition("<main")[2], line
+    assert everything()["spot_checks"] != before["spot_checks"]  # the reviewer's visit has drawn it
+    assert walk.executed.dfid in walk.ask(client, "GET /v1/reviews/spot-checks").text
+    assert browser.post("/sign-out", data=form).status_code == 303
 
 
 def test_a_publisher_sees_only_its_own_jobs_and_cannot_end_an_operators_pause(walk):

@@ -11,7 +11,7 @@ def test_a_rollback_is_the_next_revision_is_audited_and_leaves_a_breaker_open(be
     bench.trip()
     held = bench.decide(claim())
 
-    applied = bench.ask(roll_back, "acme", 1, Signature("ops", "It thanked everyone."))
+    applied = bench.ask(roll_back, "acme", 1, Signature(by="ops", reason="It thanked everyone."))
 
     assert (applied.revision, bench.breaker().state) == (3, "open")
     assert bench.ask(compare, "acme", 1, 3).diff == []
@@ -27,4 +27,4 @@ def test_a_revision_that_does_not_exist_is_named(embedded):
     embedded.apply()
 
     with pytest.raises(NotFound, match="acme has no revision 7"):
-        embedded.ask(roll_back, "acme", 7, Signature("ops", "Why not."))
+        embedded.ask(roll_back, "acme", 7, Signature(by="ops", reason="Why not."))

@@ -16,8 +16,8 @@ class Console:
         self.pipeline = pipeline
         self.url = url
 
-    def key(self, role, tenant="acme"):
-        return self.pipeline.ask(create_key, tenant, KeyRequest(f"{role} of {tenant}", role)).key
+    def key(self, role, tenant="acme", name=None, **options):
+        return self.pipeline.ask(create_key, tenant, KeyRequest(name or f"{role} of {tenant}", role, **options)).key
 
     def client(self, key=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
@@ -26,7 +26,7 @@ class Console:
     def signed_in(self, key):
         """A client with a session, and the fields that its forms carry."""
         client = self.client()
-        page = client.post("/sign-in", data={"key": key, "name": "Someone"}, follow_redirects=True)
+        page = client.post("/sign-in", data={"key": key}, follow_redirects=True)
         return client, {"proof": re.search(r'name="proof" value="(\w+)"', page.text)[1], "seq": "1", "opened": "0"}
 
 

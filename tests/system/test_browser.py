@@ -133,7 +133,7 @@ def test_a_job_is_started_from_a_file_and_its_page_follows_it_on_a_phone(embedde
     page.set_viewport_size({"width": 360, "height": 740})
 
     with console_of(embedded) as console:
-        page.request.post(f"{console.url}/sign-in", form={"key": console.key("operator"), "name": MARKUP})
+        page.request.post(f"{console.url}/sign-in", form={"key": console.key("operator", name=MARKUP)})
         page.goto(f"{console.url}/t/acme/new-job")
         page.get_by_label("Name").fill("march")
         page.get_by_label("Pause after").fill("3")

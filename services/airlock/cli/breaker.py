@@ -13,6 +13,7 @@ from airlock.cli.derived import derived
 from airlock.cli.output import columns, counted, json_lines, say, show, table, time_of
 from airlock.contract.problems import unknown
 from airlock.domain.errors import UsageError
+from airlock.domain.signatures import signature
 from airlock.domain.values import signed
 from airlock.operations.breakers import Change, Reset, group_name, list_breakers, set_breaker
 from airlock.settings import Settings
@@ -47,7 +48,11 @@ async def show_breaker(settings: Settings, agent: AgentName, as_json: AsJson = F
 
 
 def _details(b: Breaker) -> list[str]:
-    since = f" since {time_of(b.since)}{f', by {b.by}' if b.by else ''}: {b.detail}" if b.since else "."
+    since = (
+        f" since {time_of(b.since)}{f', by {signature(b.by, b.by_key)}' if b.by else ''}: {b.detail}"
+        if b.since
+        else "."
+    )
     lines = [f"{b.tenant}/{b.agent} is {b.state}{since}", *([f"It holds {counted(b.held, 'flow')}."] if b.held else ())]
     if use := b.credit:
         limit = f" That is what limits it now, and {use.waiting:,} flows wait for it." * use.is_limiting
@@ -84,23 +89,23 @@ def _details(b: Breaker) -> list[str]:
 
 
 @commands.command("trip")
-async def trip(settings: Settings, agent: AgentName, by: By, reason: Why, as_json: AsJson = False) -> None:
+async def trip(settings: Settings, agent: AgentName, reason: Why, by: By = "", as_json: AsJson = False) -> None:
     """Stop an agent. Its flows are held."""
-    await _change(settings, agent, "trip", Reset(signed("name", by), signed("reason", reason)), as_json)
+    await _change(settings, agent, "trip", Reset(by and signed("name", by), signed("reason", reason)), as_json)
 
 
 @commands.command("reset")
 async def reset(
     settings: Settings,
     agent: AgentName,
-    by: By,
     reason: Why,
+    by: By = "",
     to_review: Annotated[bool, typer.Option("--to-review", help="Send its held flows to people instead.")] = False,
     group: Annotated[str | None, typer.Option("--group", metavar="VALUE", help="Free only this group.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Let an agent, or one of its groups, go on. Its held flows are decided anew."""
-    body = Reset(signed("name", by), signed("reason", reason), to_review, group)
+    body = Reset(by and signed("name", by), signed("reason", reason), to_review, group)
     await _change(settings, agent, "reset", body, as_json)
 
 

@@ -47,6 +47,8 @@ async def connect(settings: Settings, *, creates_state: bool = False, as_a_guest
             yield client
         finally:
             await client.close()
+            if client.signed_by:
+                notice(f"Signed as {client.signed_by}, whose key this is. --as counts only with an --on-behalf key.")
     else:
         from airlock.app import App  # a command that asks a server need not load the pipeline
 

@@ -147,8 +147,8 @@ async def retry_or_cancel(
     as_json: AsJson = False,
 ) -> None:
     bulk_action = cast(BulkAction, context.info_name)
-    if not dry_run and not (by and note):
-        raise UsageError(f"to {bulk_action} flows, sign with --as NAME --note TEXT; or try it first with --dry-run")
+    if not dry_run and not note:
+        raise UsageError(f"to {bulk_action} flows, say why with --note TEXT; or try it first with --dry-run")
     for what, text in (("name", by), ("note", note)):
         signed(what, text or "-")
     body = BulkRequest(selection=selection, by=by, note=note, dry_run=dry_run)
@@ -185,8 +185,6 @@ async def reverse(
 ) -> None:
     """Run the `undo` of executed decisions, once each, through the gate."""
     yes = yes and not dry_run
-    if yes and not by:
-        raise UsageError("to reverse decisions, sign with --as NAME")
     for what, text in (("name", by), ("note", note)):
         signed(what, text or "-")
     request = ReversalRequest(selection=selection, by=by, note=note, release=release)
@@ -209,6 +207,6 @@ async def reverse(
     if as_json:
         json_lines([reversal.summary])
     if reversal.has_work and not (yes or dry_run):
-        raise AirlockError("Nothing was done. To go ahead, give --as NAME and --yes.")
+        raise AirlockError("Nothing was done. To go ahead, give --yes.")
     if (failed := len(reversal.summary.not_reversed)) and not dry_run:
         raise AirlockError(f"{counted(failed, 'decision')} could not be reversed")

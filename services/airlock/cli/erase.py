@@ -27,8 +27,8 @@ async def erase(
 ) -> None:
     """Erase one subject's data from the log and the store, for good."""
     body = Erasure(field=field, value=value, by=by, reason=reason, dry_run=dry_run, id=uuid4().hex)
-    if not dry_run and not (by and reason):
-        raise UsageError("to erase, sign with --as NAME --reason TEXT; or try it first with --dry-run")
+    if not dry_run and not reason:
+        raise UsageError("to erase, say why with --reason TEXT; or try it first with --dry-run")
     for what in ("field", "value", "by", "reason"):
         signed(what, getattr(body, what) or "-")
     erased = await ask(settings, _until_done, body)

@@ -22,13 +22,15 @@ commands = typer.Typer()
 async def create(
     settings: Settings,
     role: Annotated[Role, typer.Option(help="What it may do.")],
-    name: Annotated[str, typer.Option("--name", metavar="NAME", help="Whose it is, for the audit trail.")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="Whose it is. They sign what it does.")],
+    on_behalf: Annotated[bool, typer.Option("--on-behalf", help="Let it name who signs, with --as.")] = False,
     by: By = "",
     as_json: AsJson = False,
 ) -> None:
     """Make a key, and show it this once. With --tenant it is bound to that tenant."""
     async with connect(settings, creates_state=True) as api:
-        made = await create_key(api, settings.tenant, KeyRequest(signed("name", name), role, by and signed("name", by)))
+        request = KeyRequest(signed("name", name), role, by and signed("name", by), on_behalf)
+        made = await create_key(api, settings.tenant, request)
         if made.tenant and made.tenant not in (await setup(api)).tenants:
             notice(f"warning: no contracts have been applied for {made.tenant} yet")
     show(as_json, [made], made.key)
@@ -40,11 +42,22 @@ async def create(
 def list_(keys: list[Key], tenant: str | None) -> list[str]:
     """Show the keys, without their secrets."""
     rows = [
-        (k.id, k.name, k.role, k.tenant or "(all)", *(at and time_of(at) for at in (k.created_at, k.revoked_at)))
+        (
+            k.id,
+            k.name,
+            k.role,
+            k.tenant or "(all)",
+            *(at and time_of(at) for at in (k.created_at, k.revoked_at)),
+            _note(k),
+        )
         for k in keys
     ]
     none = f"There are no keys{f' for {tenant} alone' if tenant else ''}; `airlock keys create` makes one."
-    return table(("ID", "NAME", "ROLE", "TENANT", "CREATED", "REVOKED"), rows, none)
+    return table(("ID", "NAME", "ROLE", "TENANT", "CREATED", "REVOKED", ""), rows, none)
+
+
+def _note(key: Key) -> str:
+    return "signs on others' behalf" if key.on_behalf else f"from {key.sponsor}" if key.sponsor else ""
 
 
 @commands.command("revoke")

@@ -33,7 +33,7 @@ commands.command("list")(queue.list_queue)
 
 @commands.command("approve")
 async def approve(
-    settings: Settings, dfid: Dfid, by: By, note: Note = "", seq: Seq = None, as_json: AsJson = False
+    settings: Settings, dfid: Dfid, by: By = "", note: Note = "", seq: Seq = None, as_json: AsJson = False
 ) -> None:
     """Let the proposal run. Its bounds and every `require` still bind."""
     await _answer(settings, dfid, "approve", Answer(by=by, note=note, seq=seq), as_json)
@@ -43,8 +43,8 @@ async def approve(
 async def change(
     settings: Settings,
     dfid: Dfid,
-    by: By,
     action: Annotated[str, typer.Option(metavar="NAME", help="What to do instead.")],
+    by: By = "",
     params: Params = "{}",
     note: Note = "",
     seq: Seq = None,
@@ -57,7 +57,7 @@ async def change(
 
 @commands.command("reject")
 async def reject(
-    settings: Settings, dfid: Dfid, by: By, note: Note = "", seq: Seq = None, as_json: AsJson = False
+    settings: Settings, dfid: Dfid, by: By = "", note: Note = "", seq: Seq = None, as_json: AsJson = False
 ) -> None:
     """Do nothing about this event, now or if it arrives again."""
     await _answer(settings, dfid, "reject", Answer(by=by, note=note, seq=seq), as_json)
@@ -67,7 +67,7 @@ async def reject(
 async def settle(
     settings: Settings,
     dfid: Dfid,
-    by: By,
+    by: By = "",
     acted: Annotated[bool | None, typer.Option("--acted/--not-acted", help="What you found at its target.")] = None,
     note: Note = "",
     seq: Seq = None,
@@ -84,7 +84,7 @@ async def settle(
 async def reverse(
     settings: Settings,
     dfid: Dfid,
-    by: By,
+    by: By = "",
     release: Release = False,
     note: Note = "",
     as_json: AsJson = False,
@@ -94,7 +94,7 @@ async def reverse(
 
 
 @commands.command("right")
-async def right(settings: Settings, dfid: Dfid, by: By, note: Note = "", as_json: AsJson = False) -> None:
+async def right(settings: Settings, dfid: Dfid, by: By = "", note: Note = "", as_json: AsJson = False) -> None:
     """Say that an executed decision was right."""
     await _mark_or_reverse(settings, dfid, "right", Answer(by=by, note=note), as_json)
 
@@ -103,10 +103,10 @@ async def right(settings: Settings, dfid: Dfid, by: By, note: Note = "", as_json
 async def wrong(
     settings: Settings,
     dfid: Dfid,
-    by: By,
     action: Annotated[
         str, typer.Option(metavar="NAME", help="The right one, or unrouted if a person should have decided.")
     ],
+    by: By = "",
     params: Params = "{}",
     note: Note = "",
     as_json: AsJson = False,
@@ -157,7 +157,11 @@ async def _mark_or_reverse(settings: Settings, dfid: str, look: Look, answer: An
 
 def _require_text(answer: Answer) -> None:
     """A shell can pass bytes that no request could carry."""
-    for what, text in (("name", answer.by), ("note", answer.note.strip() or "-"), ("action", answer.action or "-")):
+    for what, text in (
+        ("name", answer.by or "-"),
+        ("note", answer.note.strip() or "-"),
+        ("action", answer.action or "-"),
+    ):
         signed(what, text)
 
 

@@ -112,7 +112,7 @@ async def move(
     settings: Settings,
     context: typer.Context,
     agent: AgentName,
-    by: By,
+    by: By = "",
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...")] = None,
     every: Annotated[
         bool, typer.Option("--all", help="In place of names. Of Airlock's own, it approves only the ready.")
@@ -125,7 +125,7 @@ async def move(
 
 
 async def move_learned(settings: Settings, agent: str, move: Move, choice: Choice, as_json: bool) -> None:
-    for text in (choice.by, choice.note.strip() or "-", *choice.names):
+    for text in (choice.by or "-", choice.note.strip() or "-", *choice.names):
         signed("name or note", text)
     async with connect(settings) as api:
         moved = await move_rules(api, tenant := await tenant_of(api, settings), agent, move, choice)

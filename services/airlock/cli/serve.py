@@ -18,7 +18,7 @@ from airlock.console import server
 from airlock.contract.problems import unknown
 from airlock.domain.errors import UsageError
 from airlock.domain.status import Stage
-from airlock.operations.access import LINK
+from airlock.operations.access import LINK, OPERATOR
 from airlock.operations.tenants import setup
 from airlock.settings import Settings
 
@@ -74,7 +74,7 @@ def _open_the_console(app: App, site: FastAPI, url: str) -> str | None:
     from airlock.console.site import add_console  # the other services need no routes or templates
 
     settings, token = app.settings, secrets.token_urlsafe(32) if app.is_embedded else None
-    own = {"operator": app.state.key("operator"), "AIRLOCK_KEY": settings.key, LINK: token}
+    own = {OPERATOR: app.state.key("operator"), "AIRLOCK_KEY": settings.key, LINK: token}
     app.operations.access.trust({name: secret for name, secret in own.items() if secret})
     add_console(site, app.operations, settings.tenant)
     app.state.announce(url)

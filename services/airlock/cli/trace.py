@@ -12,6 +12,7 @@ from airlock.domain.deliberation import Lookup, Sample
 from airlock.domain.errors import NotFound
 from airlock.domain.flow import Entry
 from airlock.domain.record import Record
+from airlock.domain.signatures import signature
 from airlock.domain.tries import Try
 from airlock.domain.valuation import Valuation
 from airlock.operations.api import Api
@@ -37,7 +38,7 @@ async def trace(settings: Settings, dfid: Dfid, as_json: AsJson = False) -> None
 def _verdict(row: VerdictRow) -> tuple[object, ...]:
     right = f", in favour of {row.action} {_json(row.params or {})}" if row.action else ""
     did = f"reversed it in {row.reversal}" if row.reversal else f"marked it {row.verdict}{right}"
-    return time_of(row.at), row.occasion, f"{row.by} {did}. {row.note}"
+    return time_of(row.at), row.occasion, f"{signature(row.by, row.key)} {did}. {row.note}"
 
 
 async def family(api: Api, record: Record) -> list[tuple[object, ...]]:
@@ -80,6 +81,7 @@ def story(record: Record) -> list[str]:
         people = [each.by for each in record.reviews if each.verdict in ("approve", "change", "reject")]
         by = " ".join(filter(None, (record.decided_by, people[-1] if people else record.rule)))
         heading.append(("proposal", f"{record.action} {_json(record.params)} by {by}"))
+    heading += (("answer", f"{each.verdict}, by {signature(each.by, each.key)}") for each in record.reviews)
     if record.reverses:
         heading.append(("reverses", record.reverses))
     if record.result:

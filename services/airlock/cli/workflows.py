@@ -175,7 +175,7 @@ async def move(
     context: typer.Context,
     agent: AgentName,
     name: Name,
-    by: By,
+    by: By = "",
     note: Note = "",
     as_json: AsJson = False,
 ) -> None:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 import msgspec
 
 from airlock.adapters.http import HttpClient, HttpRequest, RequestFailed, environment_proxy, http_url
-from airlock.console.wire import JSON_LINES, STATUS_CODES, Accepted, ErrorBody
+from airlock.console.wire import JSON_LINES, SIGNED_BY, STATUS_CODES, Accepted, ErrorBody
 from airlock.domain.codec import decode, encode
 from airlock.domain.errors import AirlockError, Overloaded, Unavailable, UsageError
 from airlock.domain.flow import Json
@@ -31,6 +31,8 @@ class ConsoleClient:
         if not (key.isascii() and key.isprintable()):
             raise UsageError("AIRLOCK_KEY holds characters that no key has")
         self._url, self._key, self._tls, self._http = url, key, tls, HttpClient()
+        self.signed_by: str | None = None
+        """Set once the server has signed with this name, in place of the one that was given."""
         # Never send requests for a server on this machine through a proxy from the environment.
         self._proxy = None if is_local else environment_proxy(url)
 
@@ -74,6 +76,7 @@ class ConsoleClient:
             response = await self._http.send(request)
         except RequestFailed as error:
             raise Unavailable(f"no answer from {self._url}: {error}") from None
+        self.signed_by = unquote(response.headers.get(SIGNED_BY, "")) or self.signed_by
         try:
             if response.is_success:
                 return decode(response.body, kind)

@@ -9,13 +9,14 @@ from datetime import timedelta
 from functools import cache, partial
 from importlib import import_module
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
 
 from airlock import operations
 from airlock.console.openapi import RouteTypes, describe
 from airlock.console.requests import answer, body_of, events_in, parsed, refuse_nul, struct_in
-from airlock.console.wire import Accepted, Unauthorized
+from airlock.console.wire import SIGNED_BY, Accepted, Unauthorized
 from airlock.domain.clock import parse_duration
 from airlock.domain.errors import UsageError
 from airlock.domain.flow import Json
@@ -112,7 +113,11 @@ def _handler(served: Operation[..., Any]) -> Callable[..., Awaitable[Response]]:
         result = await served(api, **given)
         if served.declaration.releases_flows:
             await api.carry()
-        return answer(result, served.declaration.status)
+        response = answer(result, served.declaration.status)
+        named = getattr(given.get("body"), "by", None) or given.get("by")
+        if named and not api.caller.on_behalf and named.strip() != api.caller.name:
+            response.headers[SIGNED_BY] = quote(api.caller.name)
+        return response
 
     def source_of(parameter: inspect.Parameter) -> Any:
         if parameter.name == "tenant":

@@ -8,6 +8,8 @@ from airlock.operations.roles import Forbidden
 from airlock.pipeline.intake.stage import Receipt
 
 JSON_LINES = "application/x-ndjson"
+SIGNED_BY = "airlock-signed-by"
+"""A header of the answer to a request whose `by` did not count: the signer's name, percent-encoded."""
 
 
 class Unauthorized(UsageError):

@@ -88,7 +88,9 @@ class RuleLifecycle:
             known = {each.name for each in listed if each.stands}
             new = list({each.name: each for each in mined.rules if each.name not in known}.values())
             stored = (
-                Learned(**asdict(r), tenant=tenant, agent=name, state="candidate", changed_at=now, by=by.name)
+                Learned(
+                    **asdict(r), tenant=tenant, agent=name, state="candidate", changed_at=now, by=by.name, by_key=by.key
+                )
                 for r in new
             )
             rules.replace_candidates(transaction, tenant, name, list(stored))
@@ -248,7 +250,10 @@ class RuleLifecycle:
         now, tenant = self.clock(), old[0].tenant
         number = revision + 1 if state != "retired" or any(each.state in ("shadow", "active") for each in old) else None
         cleared = dict.fromkeys(("is_outgrown", "is_automatic", "was_announced"), False)
-        new = [replace(r, state=state, changed_at=now, by=by.name, note=note, revision=number, **cleared) for r in old]
+        new = [
+            replace(r, state=state, changed_at=now, by=by.name, by_key=by.key, note=note, revision=number, **cleared)
+            for r in old
+        ]
         rules.rewrite(transaction, new)
         if number:
             registry.revise(transaction, tenant, number, now, by, note)

@@ -31,5 +31,5 @@ class Mined(Struct, frozen=True):
 class Choice(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     names: list[str] = []
     all: bool = False
-    by: str
+    by: str = ""
     note: str = ""

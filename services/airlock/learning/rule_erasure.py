@@ -109,7 +109,7 @@ def _retired(rule: Learned, now: datetime, revision: int | None) -> Learned:
     """It may be mined again from others' words, unless a person had retired it."""
     blank = replace(_blank(rule), examples=(), counter_examples=())
     blank = replace(blank, is_outgrown=rule.is_outgrown or rule.state != "retired")
-    return replace(blank, state="retired", changed_at=now, by=AIRLOCK.name, note=_NOTE, revision=revision)
+    return replace(blank, state="retired", changed_at=now, by=AIRLOCK.name, by_key=None, note=_NOTE, revision=revision)
 
 
 def _blank(rule: _Rule) -> _Rule:

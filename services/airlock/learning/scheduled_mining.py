@@ -127,7 +127,13 @@ class ScheduledMining:
         """All in one revision. A person may have moved rules, or changed the contract, while mining ran."""
         now, agent = self.lifecycle.clock(), self.lifecycle.contract_cache.tenant(tenant, revision).agents.get(name)
         stored = rules.listing(transaction, tenant, name)
-        moved: Json = {"changed_at": now, "by": AIRLOCK.name, "revision": revision + 1, "is_automatic": True}
+        moved: Json = {
+            "changed_at": now,
+            "by": AIRLOCK.name,
+            "by_key": None,
+            "revision": revision + 1,
+            "is_automatic": True,
+        }
         gone = [
             replace(each, state="retired", note=f"Withdrawn: {withdrawn[each.name]}.", **moved)
             for each in stored

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from airlock.adapters.store.audit import Author
-from airlock.domain.values import signed
-from airlock.operations.access import LOCAL, Access
+from airlock.operations.access import LOCAL, Access, author
 
 if TYPE_CHECKING:  # a command that asks a server need not load the pipeline
     from airlock.adapters.bus.base import Bus
@@ -55,8 +54,8 @@ class LocalApi:
         await self.runner.carry()
 
     def author(self, name: str) -> Author:
-        """For the audit trail. A name is taken on trust, so the key's name is recorded with it."""
-        return Author(signed("name", name), self.caller.name)
+        """Who signs a request that gives this name, or none. Every operation asks here."""
+        return author(self.caller, name)
 
     @contextmanager
     def reading(self, tenant: str | None) -> Iterator[Transaction]:

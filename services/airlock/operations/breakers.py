@@ -27,7 +27,7 @@ from airlock.domain.steps import Queue, Stop
 from airlock.domain.values import signed
 from airlock.operations.api import LocalApi
 from airlock.operations.operation import Cursor, operation
-from airlock.operations.roles import OPERATORS, REVIEWERS
+from airlock.operations.roles import OPERATORS, VIEWERS
 
 _AT_ONCE = 500
 
@@ -47,20 +47,21 @@ class MonitorHistory(Struct, frozen=True):
 
 
 class Reset(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    by: str
-    reason: str
+    by: str = ""
+    reason: str = ""
+    """It may not be empty."""
     to_review: bool = False
     group: str | None = None
     """Reset only this group's breaker: its value, or the id of its trip."""
 
 
-@operation("GET /breakers", REVIEWERS)
+@operation("GET /breakers", VIEWERS)
 def list_breakers(api: LocalApi, tenant: str | None) -> list[Breaker]:
     """Each agent's breaker."""
     return _listing(api, tenant)
 
 
-@operation("GET /breakers/curves", REVIEWERS)
+@operation("GET /breakers/curves", VIEWERS)
 def list_curves(api: LocalApi, tenant: str) -> dict[str, list[MonitorHistory]]:
     """For each agent, the values that its monitors have had."""
     agents = api.contract_cache.tenant(tenant).agents
@@ -75,7 +76,7 @@ async def set_breaker(api: LocalApi, tenant: str, agent: str, change: Change, bo
     return await change_breaker(api, tenant, agent, change, body, trip=None)
 
 
-@operation("GET /alerts", REVIEWERS)
+@operation("GET /alerts", VIEWERS)
 def list_alerts(api: LocalApi, tenant: str | None, since: AwareDatetime, after: Cursor = 0) -> AlertPage:
     """The oldest first."""
     with api.reading(tenant) as transaction:

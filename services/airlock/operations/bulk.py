@@ -54,7 +54,7 @@ class BulkResult(Struct):
 async def in_bulk(api: LocalApi, tenant: str, bulk_action: BulkAction, body: BulkRequest) -> BulkResult:
     """Retry or cancel the waiting flows that are selected."""
     if not body.dry_run:
-        body = replace(body, by=signed("name", body.by), note=signed("note", body.note))
+        body = replace(body, by=api.author(body.by).name, note=signed("note", body.note))
     result = BulkResult(body.dry_run)
     await api.deliver_each(_in_batches(api, tenant, bulk_action, body, result))
     return result
@@ -76,7 +76,7 @@ def _in_batches(
             result.passed_over[obstacle] += 1
         rows = [row for row, obstacle in zip(selected, obstacles, strict=True) if not obstacle]
         if rows and not body.dry_run:
-            rows, dispatch = _commit_batch(api, tenant, bulk_action, rows, Author(body.by, api.caller.name), body.note)
+            rows, dispatch = _commit_batch(api, tenant, bulk_action, rows, api.author(body.by), body.note)
             yield dispatch
         result.count += len(rows)
         result.examples += (row.flow.dfid for row in rows[: _EXAMPLES - len(result.examples)])
@@ -98,7 +98,7 @@ def _give_up_lost(api: LocalApi, tenant: str, body: BulkRequest, result: BulkRes
         unseen -= {flow.dfid for flow in waiting.flows_of(transaction, unseen)}
         if (lost := order.with_a_place(transaction, unseen)) and not body.dry_run:
             flows.remove_unseen(transaction, lost)
-            entry = {"by": body.by, "key": api.caller.name, "detail": body.note, "dfids": lost}
+            entry = {"by": body.by, "key": api.author(body.by).key, "detail": body.note, "dfids": lost}
             audit.note(transaction, tenant, "decisions.cancel", api.clock(), entry)
     result.count += len(lost)
     if lost:

@@ -25,7 +25,7 @@ from airlock.domain.steps import Defer, Forward, Queue, Step, Stop
 from airlock.domain.transitions import afresh
 from airlock.operations.api import LocalApi
 from airlock.operations.operation import Cursor, operation
-from airlock.operations.roles import OPERATORS, REVIEWERS
+from airlock.operations.roles import OPERATORS, VIEWERS
 from airlock.operations.selecting import require_known_job
 from airlock.pipeline.intake.jobs.admission import admit_rows, arrivals_of
 from airlock.pipeline.intake.renamed import current_name
@@ -60,7 +60,7 @@ class Redriven(Struct):
     """For each of those reasons, what is wrong with one of them now."""
 
 
-@operation("GET /dead", REVIEWERS)
+@operation("GET /dead", VIEWERS)
 def list_dead(
     api: LocalApi, tenant: str, reason: Reason | None = None, after: Cursor = 0, job: str | None = None
 ) -> DeadPage:

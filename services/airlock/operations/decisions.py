@@ -20,7 +20,7 @@ from airlock.domain.selection import Selection
 from airlock.operations.api import Api, LocalApi
 from airlock.operations.operation import MAX_EVENTS, PAGE, Limit, operation
 from airlock.operations.retention import expired_record
-from airlock.operations.roles import EVERYONE, REVIEWERS
+from airlock.operations.roles import EVERYONE, VIEWERS
 from airlock.operations.selecting import ContentFilter, trip_period
 
 DFID = re.compile(r"[0-9a-f]{32}")
@@ -81,7 +81,7 @@ def list_progress(api: LocalApi, tenant: str, body: Dfids) -> list[Progress]:
     return [Progress(r.status, r.reason, r.decided_by) if r else Progress(None, None, None) for r in rows]
 
 
-@operation("GET /decisions", REVIEWERS)
+@operation("GET /decisions", VIEWERS)
 def search(
     api: LocalApi,
     tenant: str,
@@ -94,7 +94,7 @@ def search(
     return find(api, tenant, selection, after, min(limit, PAGE), only_decided=only_decided)
 
 
-@operation("GET /summary", REVIEWERS)
+@operation("GET /summary", VIEWERS)
 def summary(api: LocalApi, tenant: str, agent: str | None = None) -> Summary:
     """Outcomes, judgment surface and cost, by week and by day."""
     trip_period(api, tenant, Selection(agent=agent))

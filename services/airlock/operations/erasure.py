@@ -87,7 +87,7 @@ def _erase_subject(api: LocalApi, tenant: str, body: Erasure) -> Erased:
     api.contract_cache.tenant(tenant)
     body = replace(body, field=signed("field", body.field), value=signed("value", body.value))
     if not body.dry_run:
-        body = replace(body, by=signed("name", body.by), reason=signed("reason", body.reason))
+        body = replace(body, by=api.author(body.by).name, reason=signed("reason", body.reason))
     by = api.author(body.by or api.caller.name)
     path = body.field.split(".")
     found = subjects.flows_with(api.log, tenant, path, body.value) | set(_waiting(api, tenant, path, body.value))

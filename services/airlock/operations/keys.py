@@ -16,13 +16,15 @@ from airlock.domain.flow import NAME_PATTERN
 from airlock.domain.values import signed
 from airlock.operations.api import LocalApi
 from airlock.operations.operation import operation
-from airlock.operations.roles import OPERATORS
+from airlock.operations.roles import OPERATORS, Forbidden
 
 
 class KeyRequest(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     role: Role
     by: str = ""
+    on_behalf: bool = False
+    """For a program that knows who its users are: it may give their names as `by`."""
 
 
 class NewKey(Key, frozen=True, kw_only=True):
@@ -44,8 +46,12 @@ def create_key(api: LocalApi, tenant: str | None, body: KeyRequest) -> NewKey:
         raise UsageError(f"the audit trail uses the name {name} for a server's own key; choose another")
     if tenant and not re.fullmatch(NAME_PATTERN, tenant):
         raise UsageError(f"{tenant!r:.80} cannot be the name of a tenant")
+    sponsor = by.name if api.caller.tenant else None
+    if sponsor and body.on_behalf:
+        raise Forbidden("only an operator of every tenant can make a key that signs on others' behalf")
     now, secret = api.clock(), f"alk_{secrets.token_urlsafe(32)}"
     key = Key(id=secrets.token_hex(6), name=name, role=body.role, tenant=tenant, created_at=now)
+    key = replace(key, on_behalf=body.on_behalf, sponsor=sponsor)
     with api.store.transaction() as transaction:
         keys.add(transaction, key, secret, now)
         _audit(api, transaction, "key.created", key, by)
@@ -78,4 +84,4 @@ def revoke_key(api: LocalApi, tenant: str | None, body: Revocation) -> Key:
 
 def _audit(api: LocalApi, transaction: Transaction, kind: str, key: Key, by: Author) -> None:
     entry = {"by": by.name, "key": by.key, "id": key.id, "name": key.name, "role": key.role}
-    audit.note(transaction, key.tenant or "", kind, api.clock(), entry)
+    audit.note(transaction, key.tenant or "", kind, api.clock(), entry | {"on_behalf": key.on_behalf or None})

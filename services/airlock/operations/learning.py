@@ -11,7 +11,7 @@ from airlock.domain.flow import Json
 from airlock.learning.escalation_groups.showing import EscalationGroup, groups_of
 from airlock.operations.api import LocalApi
 from airlock.operations.operation import operation
-from airlock.operations.roles import OPERATORS, REVIEWERS
+from airlock.operations.roles import OPERATORS, VIEWERS
 
 
 class TaskState(Struct, frozen=True):
@@ -26,7 +26,7 @@ class TaskState(Struct, frozen=True):
     """Why its last run failed."""
 
 
-@operation("GET /learning/tasks", REVIEWERS)
+@operation("GET /learning/tasks", VIEWERS)
 def list_learning_tasks(api: LocalApi, tenant: str, agent: str | None = None) -> list[TaskState]:
     """Each agent's background tasks, with what they last did."""
     api.lifecycle.agent(tenant, agent) if agent else api.contract_cache.tenant(tenant)
@@ -53,7 +53,7 @@ def run_learning_tasks(
     return [each for each in list_learning_tasks.function(api, tenant, agent) if not task or each.task == task]
 
 
-@operation("GET /learning/groups", REVIEWERS)
+@operation("GET /learning/groups", VIEWERS)
 def list_escalation_groups(api: LocalApi, tenant: str, agent: str | None = None) -> list[EscalationGroup]:
     """Escalated messages that resemble each other. An agent's largest groups that no action fits come first."""
     agents = [api.lifecycle.agent(tenant, agent)] if agent else api.contract_cache.tenant(tenant).agents.values()

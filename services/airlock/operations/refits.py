@@ -7,15 +7,15 @@ from airlock.domain.values import signed
 from airlock.learning import answers, refitting
 from airlock.operations.api import LocalApi
 from airlock.operations.operation import operation
-from airlock.operations.roles import OPERATORS, REVIEWERS
+from airlock.operations.roles import OPERATORS, VIEWERS
 
 
 class RefitRollback(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    by: str
+    by: str = ""
     reason: str
 
 
-@operation("GET /refits/{agent}", REVIEWERS)
+@operation("GET /refits/{agent}", VIEWERS)
 def list_refits(api: LocalApi, tenant: str, agent: str) -> list[Refit]:
     """Each time that the agent's classifier was fitted again, the oldest first."""
     found = api.lifecycle.agent(tenant, agent)

@@ -14,13 +14,13 @@ from airlock.learning.ledger import Ledger, ledgers
 from airlock.learning.report import Report, report
 from airlock.operations.api import LocalApi
 from airlock.operations.operation import operation
-from airlock.operations.roles import REVIEWERS
+from airlock.operations.roles import VIEWERS
 from airlock.operations.selecting import require_known_job
 
 _GROUPS = 3
 
 
-@operation("GET /report", REVIEWERS)
+@operation("GET /report", VIEWERS)
 def list_report(
     api: LocalApi, tenant: str, since: AwareDatetime, agent: str | None = None, job: str | None = None
 ) -> list[Report]:
@@ -42,13 +42,13 @@ def list_report(
     ]
 
 
-@operation("GET /classifiers", REVIEWERS)
+@operation("GET /classifiers", VIEWERS)
 def list_classifiers(api: LocalApi, tenant: str) -> dict[str, list[Outlook]]:
     """For each agent: how much its classifiers can decide within `max_error`, and which examples would help most."""
     return _outlooks(api, tenant)
 
 
-@operation("GET /ledger", REVIEWERS)
+@operation("GET /ledger", VIEWERS)
 def list_ledger(api: LocalApi, tenant: str, since: AwareDatetime, agent: str | None = None) -> list[Ledger]:
     """For each agent: its decision points, with their level, traffic and cost."""
     with api.reading(tenant) as transaction:

@@ -40,8 +40,8 @@ class InForce(Struct, frozen=True):
     learned: list[Live]
 
 
-class Signature(Struct, frozen=True, forbid_unknown_fields=True):
-    by: str
+class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    by: str = ""
     reason: str
 
 

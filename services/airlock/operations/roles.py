@@ -7,8 +7,10 @@ Roles = tuple[Role, ...]
 
 OPERATORS: Roles = ("operator",)
 REVIEWERS: Roles = ("reviewer", "operator")
+VIEWERS: Roles = ("viewer", "reviewer", "operator")
+"""For what changes nothing. The weakest role is first."""
 PUBLISHERS: Roles = ("publisher", "operator")
-EVERYONE: Roles = ("publisher", "reviewer", "operator")
+EVERYONE: Roles = ("publisher", "viewer", "reviewer", "operator")
 
 
 class Forbidden(UsageError):
@@ -17,4 +19,5 @@ class Forbidden(UsageError):
 
 def require_role(key: Key, roles: Roles) -> None:
     if key.role not in roles:
-        raise Forbidden(f"this takes the role {' or '.join(roles)}, and the key {key.name} has the role {key.role}")
+        who = f"the key {key.name}" if key.id else key.name
+        raise Forbidden(f"this takes the role {' or '.join(roles)}, and {who} has the role {key.role}")

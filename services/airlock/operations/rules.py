@@ -10,22 +10,22 @@ from airlock.learning.rule_evidence import ShadowEvidence, shadow_evidence
 from airlock.learning.track_record import TrackRecord
 from airlock.operations.api import LocalApi
 from airlock.operations.operation import operation
-from airlock.operations.roles import OPERATORS, REVIEWERS
+from airlock.operations.roles import OPERATORS, VIEWERS
 
 
-@operation("GET /rules", REVIEWERS)
+@operation("GET /rules", VIEWERS)
 def list_rules(api: LocalApi, tenant: str, agent: str | None = None) -> list[TrackRecord]:
     """Learned rules in every state, in the order in which they are tried."""
     return api.lifecycle.listing(tenant, agent)
 
 
-@operation("GET /rules/unused", REVIEWERS)
+@operation("GET /rules/unused", VIEWERS)
 def unused_rules(api: LocalApi, tenant: str, since: AwareDatetime, agent: str | None = None) -> list[Unused]:
     """The rules, written or learned, that have decided nothing since then."""
     return api.lifecycle.unused(tenant, agent, since)
 
 
-@operation("GET /rules/{agent}/evidence", REVIEWERS)
+@operation("GET /rules/{agent}/evidence", VIEWERS)
 def rule_evidence(api: LocalApi, tenant: str, agent: str, name: str | None = None) -> ShadowEvidence:
     """How one rule in shadow has done, or each that is ready for approval, with flows that it matched."""
     return shadow_evidence(api.lifecycle, tenant, agent, [name] if name else [])

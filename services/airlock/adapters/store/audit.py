@@ -36,10 +36,12 @@ class AuditPage(Struct, frozen=True):
 
 
 class Author(NamedTuple):
-    """The name that a person gave, and the name of the API key that they came with."""
+    """Who signs, and the key that they came with."""
 
     name: str
     key: str
+    sponsor: str | None = None
+    """The tenant's operator who made that key, and so could be the one who uses it."""
 
 
 def note(transaction: Transaction, tenant: str, kind: str, at: datetime, entry: object) -> int:

@@ -42,6 +42,8 @@ class Breaker(Breach, frozen=True, kw_only=True):
     since: datetime | None = None
     """When it last opened or closed. A closed breaker's monitors count only from here."""
     by: str | None = None
+    by_key: str | None = None
+    """The key that `by` came with."""
     detail: str | None = None
     trip: str | None = None
     """While it is open, the id of the trip."""
@@ -174,6 +176,7 @@ def change(
         state=new.state,
         changed_at=to_micros(now),
         changed_by=new.by,
+        changed_key=key,
         detail=new.detail,
         monitor=new.monitor,
         value=new.value and float(new.value),
@@ -240,6 +243,7 @@ def breaker_in(row: Any, group_key: str | None = None) -> Breaker:
         state=row.state,
         since=row.changed_at and from_micros(row.changed_at),
         by=row.changed_by,
+        by_key=row.changed_key,
         detail=row.detail,
         trip=row.trip,
     )

@@ -11,7 +11,7 @@ from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.tables import keys, sessions
 from airlock.domain.clock import from_micros, to_micros
 
-Role = Literal["publisher", "reviewer", "operator"]
+Role = Literal["publisher", "viewer", "reviewer", "operator"]
 
 
 class Key(Struct, frozen=True, kw_only=True):
@@ -22,6 +22,10 @@ class Key(Struct, frozen=True, kw_only=True):
     """None for every tenant."""
     created_at: datetime | None = None
     revoked_at: datetime | None = None
+    on_behalf: bool = False
+    """Whether a request may name the person for whom it is made."""
+    sponsor: str | None = None
+    """Who made it, if they are an operator of one tenant only. They have seen its secret, and chose its name."""
 
 
 def hash_of(secret: str) -> str:
@@ -29,7 +33,8 @@ def hash_of(secret: str) -> str:
 
 
 def add(transaction: Transaction, key: Key, secret: str, now: datetime) -> None:
-    named = {"id": key.id, "name": key.name, "role": key.role, "tenant": key.tenant}
+    named: dict[str, object] = {"id": key.id, "name": key.name, "role": key.role, "tenant": key.tenant}
+    named |= {"on_behalf": key.on_behalf, "sponsor": key.sponsor}
     transaction.connection.execute(insert(keys).values(hash=hash_of(secret), created_at=to_micros(now), **named))
 
 
@@ -67,4 +72,5 @@ def end_session(transaction: Transaction, token: str) -> None:
 
 def _key(row: Any) -> Key:
     created_at, revoked_at = from_micros(row.created_at), row.revoked_at and from_micros(row.revoked_at)
-    return Key(id=row.id, name=row.name, role=row.role, tenant=row.tenant, created_at=created_at, revoked_at=revoked_at)
+    named = {name: getattr(row, name) for name in ("id", "name", "role", "tenant", "sponsor")}
+    return Key(**named, created_at=created_at, revoked_at=revoked_at, on_behalf=bool(row.on_behalf))

@@ -92,7 +92,7 @@ def _outgrown(transaction: Transaction, tenant: Tenant, number: int, now: dateti
         except Misfit as misfit:
             note = f"In revision {number}, {misfit}."
             rule = replace(rule, is_outgrown=True, examples=(), counter_examples=())  # their text may be private now
-            yield replace(rule, state="retired", changed_at=now, by=by.name, note=note, revision=number)
+            yield replace(rule, state="retired", changed_at=now, by=by.name, by_key=by.key, note=note, revision=number)
 
 
 def learned(transaction: Transaction, tenant: str, number: int) -> list[Live]:

@@ -45,6 +45,8 @@ class Learned(Candidate, frozen=True, kw_only=True):
     state: State
     changed_at: datetime
     by: str | None = None
+    by_key: str | None = None
+    """The key that `by` came with."""
     note: str | None = None
     revision: int | None = None
     """The revision in which it took this state."""

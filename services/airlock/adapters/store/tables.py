@@ -158,6 +158,7 @@ breakers = Table(
     Column("trip", Text),  # while it is open, the id of that alert
     Column("breach", Text),  # JSON
     Column("owner", Text),
+    Column("changed_key", Text),
 )
 
 group_breakers = Table(  # a row for each group that is open, or was reset within a monitor's window
@@ -176,6 +177,7 @@ group_breakers = Table(  # a row for each group that is open, or was reset withi
     Column("trip", Text),
     Column("breach", Text),
     Column("ends_with_agent", Boolean),  # the agent was stopped in its place, so the agent's reset frees it too
+    Column("changed_key", Text),
 )
 
 watches = Table(
@@ -324,6 +326,8 @@ keys = Table(
     Column("tenant", Text),  # null for every tenant
     Column("created_at", BigInteger, nullable=False),
     Column("revoked_at", BigInteger),
+    Column("on_behalf", Boolean),
+    Column("sponsor", Text),
     Index("keys_by_hash", "hash", unique=True),
 )
 
@@ -331,9 +335,19 @@ sessions = Table(
     "sessions",
     metadata,
     Column("hash", _KEY, primary_key=True),
-    Column("key_hash", _KEY, nullable=False),
+    Column("key_hash", _KEY, nullable=False),  # empty for someone who signed in through OpenID Connect
     Column("name", Text, nullable=False),
     Column("expires_at", BigInteger, nullable=False),
+    Column("groups", Text),  # JSON: such a person's groups at the provider
+)
+
+people = Table(  # everyone who has signed in through OpenID Connect
+    "people",
+    metadata,
+    Column("subject", _KEY, primary_key=True),  # the provider's issuer, and its id for the person
+    Column("name", Text, nullable=False),
+    Column("folded_name", _KEY, nullable=False),
+    Index("people_by_name", "folded_name", unique=True),
 )
 
 submissions = Table(  # forms that were sent in the last few minutes

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from airlock.console.pages import forms, words
 from airlock.domain.codec import encode
+from airlock.domain.signatures import signature
 
 _AGES = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
@@ -47,7 +48,7 @@ def _templates() -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.globals |= {"style": Markup(_inline("style.css")), "script": Markup(_inline("script.js")), "forms": forms}
-    templates.globals |= {"words": words}
+    templates.globals |= {"words": words, "signature": signature}
     templates.filters |= {"shown": _shown, "number": _number, "percent": _percent}
     templates.filters |= {"time": _time, "age": _age, "duration": _duration}
     return templates

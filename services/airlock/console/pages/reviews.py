@@ -112,7 +112,9 @@ def _as_shown(visit: Visit, record: Record | None, verdict: Verdict) -> tuple[Ve
 
 async def _on_to_the_next(visit: Visit, notice: str = "", link: str = "") -> Response:
     owner, job = (visit.request.query_params.get(name, "").strip() or None for name in ("owner", "job"))
-    if visit.may_answer and (dfid := await asyncio.to_thread(_desk(visit).take_next, visit.tenant, owner, job)):
+    if not visit.may_answer:
+        return go_to(visit.queue_url("reviews"))
+    if dfid := await asyncio.to_thread(_desk(visit).take_next, visit.tenant, owner, job):
         return go_to(visit.queue_url(f"reviews/{dfid}"), notice, link)
     return go_to(visit.queue_url("reviews"), f"{notice} No other review is free for you just now.".strip(), link)
 

@@ -25,7 +25,7 @@ from airlock.domain.errors import AirlockError, UsageError
 from airlock.domain.record import Record
 from airlock.operations.access import Session
 from airlock.operations.api import LocalApi
-from airlock.operations.roles import OPERATORS, REVIEWERS, Forbidden, require_role
+from airlock.operations.roles import OPERATORS, REVIEWERS, VIEWERS, Forbidden, require_role
 from airlock.operations.tenants import permitted
 
 COOKIE = "airlock_session"
@@ -108,7 +108,7 @@ async def _visitor(request: Request) -> Visitor:
     form = request.state.form = await form_of(request) if is_a_form and not upload else {}
     if not (session := await asyncio.to_thread(api.access.session, request.cookies.get(COOKIE, ""))):
         raise Unauthorized("you are not signed in, or your sign-in has expired")
-    require_role(session.key, REVIEWERS)
+    require_role(session.key, REVIEWERS if is_a_form and request.url.path != "/sign-out" else VIEWERS)
     refuse_nul(request)
     form = await form_of(request, upload) if upload else form
     outcome = await outcome_of(api, done) if (done := request.query_params.get("done")) else None
@@ -172,6 +172,7 @@ async def _visit(visitor: SignedIn, tenant: str) -> Visit:
 
 
 ByReviewer = Annotated[Visit, Depends(_visit)]
+"""A viewer too, unless it is a form."""
 
 
 async def _by_operator(visit: ByReviewer) -> Visit:

@@ -9,7 +9,7 @@ from airlock.domain.status import Reason
 from airlock.operations.api import LocalApi
 from airlock.operations.jobs.viewing import require_job
 from airlock.operations.operation import PAGE, Cursor, Limit, operation
-from airlock.operations.roles import REVIEWERS
+from airlock.operations.roles import VIEWERS
 
 _GROUPS = 30
 _SAMPLES = 3
@@ -35,7 +35,7 @@ class FailurePage(Struct, frozen=True):
     """What to give as `after` for the next page."""
 
 
-@operation("GET /jobs/{name}/failures", REVIEWERS)
+@operation("GET /jobs/{name}/failures", VIEWERS)
 def job_failures_by_cause(api: LocalApi, tenant: str, name: str) -> Failures:
     """The commonest causes for which its rows, and their children, are dead or wait for a person."""
     with api.reading(tenant) as transaction:
@@ -45,7 +45,7 @@ def job_failures_by_cause(api: LocalApi, tenant: str, name: str) -> Failures:
     return Failures([FailureGroup(*group, _records(rows)) for group, rows in zip(groups, samples, strict=True)], others)
 
 
-@operation("GET /jobs/{name}/failures/{reason}", REVIEWERS)
+@operation("GET /jobs/{name}/failures/{reason}", VIEWERS)
 def job_failures_of_a_cause(
     api: LocalApi, tenant: str, name: str, reason: Reason, cause: str = "", after: Cursor = 0, limit: Limit = PAGE
 ) -> FailurePage:

@@ -42,6 +42,8 @@ class JobView(Struct, frozen=True, kw_only=True):
     max_failed: int | None
     started_at: datetime
     started_by: str
+    started_with: str
+    """The key that `started_by` came with."""
     ended_at: datetime | None
 
 
@@ -114,6 +116,7 @@ def _view(api: LocalApi, transaction: Transaction, found: Job, tally: Tally) -> 
         max_failed=found.max_failed,
         started_at=found.started_at,
         started_by=found.started_by,
+        started_with=found.key,
         ended_at=found.ended_at,
     )
 

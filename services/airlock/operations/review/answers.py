@@ -15,7 +15,6 @@ from airlock.domain.flow import Review, Verdict
 from airlock.domain.record import Record, waiting_record
 from airlock.domain.status import REVIEW
 from airlock.domain.steps import Forward, Queue
-from airlock.domain.values import signed
 from airlock.operations.api import LocalApi
 from airlock.operations.decisions import require_dfid
 from airlock.operations.operation import operation
@@ -61,6 +60,7 @@ def store_answer(
     api: LocalApi, tenant: str | None, dfid: str, verdict: Verdict, answer: Answer
 ) -> tuple[Answered, Dispatch]:
     """Of two answers at once, the one that takes the flow's waiting row wins, and the other raises."""
+    by = api.author(answer.by)
     with api.store.reading() as transaction:
         flow_row = flows.look_up(transaction, [dfid]).get(dfid)
     if flow_row is None or tenant not in (None, flow_row.tenant):
@@ -72,9 +72,9 @@ def store_answer(
         if (row := waiting.take(transaction, Queue.REVIEW, dfid)) is None:
             raise _not_waiting(transaction, dfid)
         flow, now = row.flow, api.clock()
-        seconds = seconds_taken(transaction, flow.tenant, signed("name", answer.by), answer.seconds, now)
-        review = review_of(flow, verdict, replace(answer, seconds=seconds), api.caller.name, row.since, now)
-        step = step_after(flow, review, answer, agents.get(flow.agent), answers.latest_approval(transaction, dfid))
+        seconds = seconds_taken(transaction, flow.tenant, by.name, answer.seconds, now)
+        review = review_of(flow, verdict, replace(answer, seconds=seconds), by, row.since, now)
+        step = step_after(flow, review, answer, by, agents.get(flow.agent), answers.latest_approval(transaction, dfid))
         approval = step.flow.proposal if isinstance(step, Forward) else None
         answers.record(transaction, [(step.flow, verdict, review.by, approval)])
         # The last argument is a stored key, so it keeps the old word for a version.

@@ -9,7 +9,7 @@ from airlock.domain.flow import Flow, Proposal
 from airlock.domain.status import BINDS_PEOPLE, TO_SETTLE, Decider, Refusal
 from airlock.domain.steps import Queue, Stop
 from airlock.operations.api import LocalApi
-from airlock.operations.review.verdicts import Answer, cannot_be_overruled, changed, other_approvers
+from airlock.operations.review.verdicts import Answer, cannot_be_overruled, changed, other_approvers, why_not_counted
 from airlock.pipeline.policy import judge, too_old
 
 
@@ -30,8 +30,11 @@ def why_not_approve(api: LocalApi, dfid: str, by: str) -> str | None:
     proposal = replace(flow.proposal, by=Decider.PERSON, author=by)
     if refusal := _refusal(api, flow, proposal):
         return refusal.detail
+    agent = api.contract_cache.tenant(flow.tenant).agents[flow.agent]
+    if why_not := why_not_counted(api.author(by), proposal.action, agent):
+        return f"{why_not}."
     try:
-        other_approvers(proposal, earlier, api.contract_cache.tenant(flow.tenant).agents[flow.agent])
+        other_approvers(proposal, earlier, agent)
     except AirlockError as error:
         return f"{error}."
     return None

@@ -19,7 +19,7 @@ from airlock.operations.decisions import latest_records, require_dfid
 from airlock.operations.operation import PAGE, Limit, operation
 from airlock.operations.review.answers import after_spot_checks
 from airlock.operations.review.budget import Allowance, allowances
-from airlock.operations.roles import REVIEWERS
+from airlock.operations.roles import REVIEWERS, VIEWERS
 from airlock.operations.selecting import having_job
 
 _GROUPS = 5
@@ -32,7 +32,7 @@ class Page(Struct, frozen=True):
     allowances: list[Allowance]
 
 
-@operation("GET /reviews", REVIEWERS)
+@operation("GET /reviews", VIEWERS)
 def list_reviews(
     api: LocalApi,
     tenant: str | None,
@@ -85,7 +85,7 @@ def escalated(api: LocalApi, tenant: str | None, dfid: str) -> Record | None:
     return waiting_record(row.flow, row.since) if row and tenant in (None, row.flow.tenant) else None
 
 
-@operation("GET /reviews/spot-checks", REVIEWERS)
+@operation("GET /reviews/spot-checks", VIEWERS)
 async def list_spot_checks(
     api: LocalApi, tenant: str | None, agent: str | None = None, owner: str | None = None, job: str | None = None
 ) -> list[Record]:
@@ -102,14 +102,16 @@ def _offer_spot_checks(
     """Also returns whether one came up that someone had judged already."""
     tenants, now = _tenants(api, tenant, agent, owner, job), api.clock()
     records, has_counted = list[Record](), False
+    may_answer = api.caller.role in REVIEWERS  # a viewer sees those that are on offer, and draws none
     with api.store.reading() as transaction:
         numbers = [min(each.spot_checks, PAGE) for each in allowances(transaction, tenants, now)]
     for each, number in zip(tenants, numbers, strict=True):
         if number:
             with api.store.transaction() as transaction:
-                spot_checks.offer(transaction, each.name, number, now)
+                if may_answer:
+                    spot_checks.offer(transaction, each.name, number, now)
                 times = spot_checks.offered(transaction, each.name, number, _shares(each, agent, owner))
-                has_counted |= spot_checks.count_verdicts(transaction, each.name, (), now)
+                has_counted |= may_answer and spot_checks.count_verdicts(transaction, each.name, (), now)
             records += filter(None, map(latest_records(api, each.name, times).get, times))
     return records, has_counted
 

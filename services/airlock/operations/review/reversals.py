@@ -24,6 +24,7 @@ from airlock.domain.status import REVIEW, Decider, Stage, Status
 from airlock.domain.steps import Forward
 from airlock.operations.api import LocalApi
 from airlock.operations.review.obstacles import BEING_REVERSED, REVERSED_ALREADY, Obstacle, agent_that_acted
+from airlock.operations.review.verdicts import why_not_counted
 from airlock.pipeline.policy import bounds
 
 _MAY_HAVE_NO_EFFECT = (Status.REJECTED, Status.SKIPPED)
@@ -181,4 +182,6 @@ def _undo_proposal(record: Record, agent: Agent, request: Request) -> Proposal:
     proposal = Proposal(action.undo.action, params, Decider.PERSON, request.at, request.by.name)
     if outside := bounds(proposal, agent):
         raise Obstacle(f"the undo of {action.name} is out of bounds", outside.detail)
+    if why_not := why_not_counted(request.by, proposal.action, agent):
+        raise Obstacle(f"the undo of {action.name} takes several people", why_not)
     return proposal

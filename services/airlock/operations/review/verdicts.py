@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from airlock.adapters.store.audit import Author
 from airlock.contract.agent import Agent
 from airlock.domain.errors import AirlockError, UsageError
 from airlock.domain.flow import Entry, Flow, Json, Proposal, Review, Verdict
@@ -18,7 +19,8 @@ _MAX_PARAMS_BYTES = 64 * 1024
 
 
 class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    by: str
+    by: str = ""
+    """Counts only from a key that may sign on others' behalf."""
     note: str = ""
     action: str | None = None
     params: Json | None = None
@@ -30,7 +32,7 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     """For a reversal: the next flow with the decision's `once_per` key needs no approval."""
 
 
-def review_of(flow: Flow, verdict: Verdict, answer: Answer, key: str, since: datetime, now: datetime) -> Review:
+def review_of(flow: Flow, verdict: Verdict, answer: Answer, by: Author, since: datetime, now: datetime) -> Review:
     if answer.seq not in (None, flow.seq):
         raise AirlockError(f"{flow.dfid} has changed since seq {answer.seq}, and is at {flow.seq}; read it again")
     if (verdict == "change") != (answer.action is not None) or (answer.params and verdict != "change"):
@@ -38,12 +40,12 @@ def review_of(flow: Flow, verdict: Verdict, answer: Answer, key: str, since: dat
     if answer.release:
         raise UsageError("only reverse takes release")
     assert flow.reason
-    by, note = signed("name", answer.by), answer.note.strip() and signed("note", answer.note)
+    note = answer.note.strip() and signed("note", answer.note)
     relied_on = _shown_as_passed(flow) if verdict == "approve" else ()
     return Review(
         verdict,
-        by,
-        key,
+        by.name,
+        by.key,
         now,
         (now - since).total_seconds(),
         flow.reason,
@@ -59,7 +61,9 @@ def _shown_as_passed(flow: Flow) -> tuple[str, ...]:
     return tuple(name for name, result in latest.items() if result == "passed")
 
 
-def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None, earlier: Proposal | None) -> Step:
+def step_after(
+    flow: Flow, review: Review, answer: Answer, by: Author, agent: Agent | None, earlier: Proposal | None
+) -> Step:
     """Raises AirlockError for an answer that the gate could only refuse, which leaves the flow as it is.
 
     `earlier` is the flow's last approval, from the store.
@@ -90,6 +94,8 @@ def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None, 
     proposal = _approved(flow, review) if review.verdict == "approve" else changed(answer, review.by, review.at, agent)
     if outside := bounds(proposal, agent):
         raise cannot_be_overruled(outside)
+    if why_not := why_not_counted(by, proposal.action, agent):
+        raise AirlockError(why_not)
     proposal = replace(proposal, also_approved_by=other_approvers(proposal, earlier, agent))
     said = "Approved" if review.verdict == "approve" else f"Changed to {proposal.action}"
     entry = Entry(REVIEW, review.at, f"{said} by {review.by}.{note}")
@@ -98,6 +104,16 @@ def step_after(flow: Flow, review: Review, answer: Answer, agent: Agent | None, 
 
 def cannot_be_overruled(refusal: Refusal) -> AirlockError:
     return AirlockError(f"{refusal.detail} Nobody can overrule that ({refusal.reason}); change it or reject it.")
+
+
+def why_not_counted(by: Author, action: str, agent: Agent) -> str | None:
+    """A tenant's operator cannot change its contracts, and must not get round `approvals` by making keys."""
+    if by.sponsor and (needed := agent.actions[action].approvals) > 1:
+        return (
+            f"{action} takes {needed} different people, and a key that {by.sponsor} made does not show that you are "
+            "another; sign in through OpenID Connect, or ask an operator of every tenant for a key"
+        )
+    return None
 
 
 def other_approvers(proposal: Proposal, earlier: Proposal | None, agent: Agent) -> tuple[str, ...]:
