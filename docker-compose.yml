@@ -4,6 +4,7 @@ name: airlock
 x-cluster: &cluster
   AIRLOCK_KAFKA: kafka:19092
   AIRLOCK_DATABASE_URL: postgresql://airlock:airlock@postgres:5432/airlock
+  AIRLOCK_METRICS_PORT: "8701"
 x-log: &log
   AIRLOCK_CLICKHOUSE_URL: http://airlock:airlock@clickhouse:8123/airlock
 x-grants: &grants

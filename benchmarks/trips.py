@@ -55,9 +55,7 @@ def fill(log, decisions):
 
 def evaluations(monitor):
     prefix = 'airlock_monitor_evaluations_total{result="evaluated"} '
-    return next(
-        float(line.removeprefix(prefix)) for line in monitor.get("/metrics").text.splitlines() if prefix in line
-    )
+    return next(float(line.removeprefix(prefix)) for line in monitor.metrics().splitlines() if prefix in line)
 
 
 async def measure(bootstrap, store, monitor, rate):

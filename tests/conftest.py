@@ -20,6 +20,8 @@ from tests.support.pipeline import Pipeline
 from tests.support.scripted import ScriptedModel
 from tests.support.server import Api
 from tests.testbed import ROOT, Missing, clickhouse, kafka, leftovers, postgres
+from tests.testbed.certificates import Authority
+from tests.testbed.proxy import https_proxy
 from tests.testbed.sharing import shared
 
 # Without cached bytecode, every process that a test starts would compile Airlock again.
@@ -80,6 +82,29 @@ def postgres_server(start):
 @pytest.fixture(scope="session")
 def clickhouse_server(start):
     return start(clickhouse.clickhouse())
+
+
+@pytest.fixture(scope="session")
+def company_authority(tmp_path_factory):
+    """It issues the certificates of `provider` and `proxy`."""
+    try:
+        return Authority(tmp_path_factory.mktemp("authority"), "company")
+    except Missing as error:
+        missing(error)
+
+
+@pytest.fixture
+def provider(company_authority):
+    from tests.testbed.openid import openid_provider
+
+    with openid_provider(company_authority) as provider:
+        yield provider
+
+
+@pytest.fixture
+def proxy(company_authority):
+    with https_proxy(company_authority) as proxy:
+        yield proxy
 
 
 @pytest.fixture(scope="session")

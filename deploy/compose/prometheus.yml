@@ -14,4 +14,4 @@ scrape_configs:
     dns_sd_configs: # finds every replica of a service that has been scaled
       - names: [intake, router, proposer, gate, executor, monitor, console]
         type: A
-        port: 8700
+        port: 8701

@@ -12,4 +12,4 @@ alerting:
 scrape_configs:
   - job_name: airlock
     static_configs:
-      - targets: ["127.0.0.1:8700"] # the port of each `airlock serve`
+      - targets: ["127.0.0.1:8701"] # the --metrics-port of each `airlock serve`

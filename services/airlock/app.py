@@ -158,7 +158,7 @@ class App:
             sources=self._open.enter_context(closing(FactSources.patient())),
             intake=self.intake,
             feeder=self.feeder,
-            access=Access(self.store, clock),
+            access=Access(self.store, clock, settings.session_lasts, settings.oidc_roles),
             lifecycle=lifecycle,
             learner=Learner(
                 self.store,

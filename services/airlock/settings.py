@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
+from airlock.domain.roles import GroupRole
 from airlock.domain.tls import TlsFiles
 
 
@@ -23,6 +24,16 @@ class Settings:
     key_file: str | None = None
     host: str = "127.0.0.1"
     port: int = 8700
+    metrics_port: int | None = None
+    public_url: str | None = None
+    session_lasts: timedelta = timedelta(hours=12)
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = field(default=None, repr=False)
+    oidc_roles: tuple[GroupRole, ...] = ()
+    oidc_groups_claim: str = "groups"
+    oidc_name_claim: str | None = None
+    oidc_scopes: str | None = None
     grant_keys: str | None = field(default=None, repr=False)
     topic_prefix: str = "airlock"
     partitions: int = 2
@@ -40,5 +51,5 @@ class Settings:
 
     @property
     def tls(self) -> TlsFiles:
-        """For `url` and `alert_webhook`. Only one of them may be private, so the default authorities count too."""
+        """For `url`, `alert_webhook` and `oidc_issuer`. Some may be public, so the default authorities count too."""
         return TlsFiles(self.ca_file, self.cert_file, self.key_file, also_trusts_defaults=True)

@@ -12,7 +12,10 @@ from airlock.cli.commands import cli
 from airlock.settings import Settings
 
 FLAGS = {f"--{field.name.replace('_', '-')}": f"AIRLOCK_{field.name.upper()}" for field in fields(Settings)}
-OWN_SETTINGS = {("serve",): {"--host", "--port"}, ("migrate",): {"--partitions", "--replicas", "--topic-retention"}}
+OWN_SETTINGS = {
+    ("serve",): {"--host", "--port", "--metrics-port"},
+    ("migrate",): {"--partitions", "--replicas", "--topic-retention"},
+}
 
 
 def invoke(*arguments, **env):

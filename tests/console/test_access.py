@@ -123,7 +123,7 @@ def test_the_walks_requests_succeed_with_an_operators_key(walk):
     assert {line: answer.text for line in API if not (answer := walk.ask(client, line)).is_success} == {}
 
 
-def test_nothing_but_health_metrics_and_sign_in_answers_without_a_key(walk):
+def test_nothing_but_health_and_sign_in_answers_without_a_key(walk):
     revoked = walk.console.key("operator")
     once_signed_in, form = walk.console.signed_in(revoked)
     walk.pipeline.ask(revoke_key, None, Revocation("operator of acme"))
@@ -137,9 +137,20 @@ def test_nothing_but_health_metrics_and_sign_in_answers_without_a_key(walk):
         assert {(a.status_code, a.headers.get("location", "")[:8]) for a in answers} == {(303, "/sign-in"), (401, "")}
     assert walk.acmes() == before
     anyone = walk.console.client()
-    assert [anyone.get(path).status_code for path in ("/healthz", "/metrics", "/sign-in")] == [200] * 3
+    assert [anyone.get(path).status_code for path in ("/healthz", "/sign-in")] == [200] * 2
     assert [anyone.get(path).status_code for path in ("/docs", "/openapi.json")] == [404] * 2
     assert anyone.get("/v1/setup", headers={"Authorization": b"Bearer \xe9"}).status_code == 401
+
+
+def test_the_metrics_take_an_operators_key_of_every_tenant(console):
+    weaker = [console.key("operator"), *(console.key(role, None) for role in ("publisher", "viewer", "reviewer"))]
+    browser, _ = console.signed_in(whole := console.key("operator", None))
+
+    refused = [each.get("/metrics") for each in (console.client(), browser, *map(console.client, weaker))]
+
+    assert [each.status_code for each in refused] == [401, 401, 403, 403, 403, 403]
+    assert "--metrics-port" in refused[0].json()["detail"]
+    assert 'tenant="other"' in console.client(whole).get("/metrics").text
 
 
 @pytest.mark.parametrize(
@@ -160,6 +171,7 @@ def test_a_viewer_reads_what_a_reviewer_does_and_gets_no_form_and_changes_nothin
     client, (browser, form) = walk.console.client(key), walk.console.signed_in(key)
     reviewer, _ = walk.console.signed_in(walk.console.key("reviewer"))
     reads, forms = ([line for line in GUARDED_PAGES if line.startswith(f"{m} /t/")] for m in ("GET", "POST"))
+    pipeline.apply(settings={"reviews": {"spot_checks": 0.01}})
     pipeline.carry()
     with pipeline.app.store.transaction() as transaction:
         spot_checks.add(transaction, [(walk.executed, 0)])

@@ -21,7 +21,7 @@ ROWS = "id,text,customer,order,cents\r\n" + "".join(f"r{n},=Hello,c1,o{n},{n}00\
 
 class Browser:
     def __init__(self, console, role):
-        self.client, form = console.signed_in(console.key(role))
+        self.client, form = console.signed_in(console.key(role, name="Someone"))
         self.proof = {"proof": form["proof"]}
 
     def read(self, path):

@@ -20,7 +20,7 @@ from tests.support.shop import REFUND, claim, event
 
 @pytest.fixture
 def session(console):
-    return console.signed_in(console.key("operator"))
+    return console.signed_in(console.key("operator", name="Someone"))
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_every_operation_is_signed_by_the_keys_owner_unless_it_is_on_behalf(cons
     signed = signers(console) - before
     assert len(signed) > 8
     assert ({by for _, by, _ in signed}, {key for _, _, key in signed}) == (names, {"ann"})
-    naming = [each for each in answers if b'"by":"x"' in each.request.content]
+    naming = [each for each in answers if b'"by":"x"' in each.request.content and "/run" not in each.url.path]
     assert {each.headers.get("airlock-signed-by") for each in naming} == {None if on_behalf else "ann"}
 
 
@@ -48,7 +48,7 @@ def test_nobody_becomes_a_second_person_by_typing_a_name(console):
     pipeline.carry()
     again = approve(console.client(key), record, by="bob")
     form = hidden_fields(browser.get(page := f"/t/acme/reviews/{record.dfid}").text)
-    on_the_page = browser.post(f"{page}/approve", data=form | {"action": "refund", "refund.cents": "900"})
+    on_the_page = browser.post(f"{page}/approve", data=form | {"action": "refund", "param.refund.cents": "900"})
 
     assert ["ann has approved this already" in each.text for each in (again, on_the_page)] == [True, True]
     assert (again.status_code, on_the_page.status_code, paid(pipeline)) == (409, 409, [])

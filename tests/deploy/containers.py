@@ -1,6 +1,6 @@
 """Runs what a container would, as a local process: the Dockerfile's defaults under a manifest's command and variables.
 
-Test servers listen on loopback only, and these share one machine, so AIRLOCK_HOST and AIRLOCK_PORT are overridden.
+Test servers listen on loopback only, and these share one machine, so AIRLOCK_HOST and the ports are overridden.
 Nothing else is. A folder stands in for the container's root, and the packages that the image lacks cannot be imported.
 """
 
@@ -35,12 +35,13 @@ class Container:
         self.home.mkdir()
         modules = [name.removesuffix("-core") for name in LEFT_OUT]
         (root / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({modules}))\n")
-        self._port = free_port()
+        self._port, self._metrics_port = free_port(), free_port()
         self._env = {
             **IMAGE_ENV,
             **env,
             "AIRLOCK_HOST": "127.0.0.1",
             "AIRLOCK_PORT": str(self._port),
+            **({"AIRLOCK_METRICS_PORT": str(self._metrics_port)} if "AIRLOCK_METRICS_PORT" in env else {}),
             # Where this machine has what the image has in /opt/airlock.
             "PATH": os.pathsep.join([str(Command.programs), os.defpath]),
             "PYTHONPATH": os.pathsep.join([str(root), str(ROOT / "services")]),
@@ -63,7 +64,7 @@ class Container:
         log = self._root / "output.log"
         with log.open("w") as output:
             process = subprocess.Popen(self._command, cwd=self.home, env=self._env, stdout=output, stderr=output)
-        self.server = Server(process, self._port, log)
+        self.server = Server(process, self._port, log, self._metrics_port)
         return self
 
     def __exit__(self, *_):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from ruamel.yaml import YAML
 
 from airlock.app import SERVICES
-from tests.deploy.containers import IMAGE_ENV, LEFT_OUT
+from tests.deploy.containers import LEFT_OUT
 from tests.testbed import ROOT, clickhouse, kafka, postgres
 from tests.testbed.program import run
 
@@ -63,7 +63,8 @@ def test_prometheus_accepts_its_files_and_scrapes_every_service(compose, promtoo
     run([promtool, "check", "config", tmp_path / "prometheus.yml"])
 
     (found,) = YAML(typ="safe").load(tmp_path / "prometheus.yml")["scrape_configs"][0]["dns_sd_configs"]
-    assert (found["names"], found["port"]) == (list(SERVICES), int(IMAGE_ENV["AIRLOCK_PORT"]))
+    assert found["names"] == list(SERVICES)
+    assert {compose[name]["environment"]["AIRLOCK_METRICS_PORT"] for name in SERVICES} == {str(found["port"])}
 
 
 def test_the_image_leaves_out_the_embedded_engine_and_nothing_that_another_package_needs():

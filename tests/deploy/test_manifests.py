@@ -100,7 +100,9 @@ def test_the_pods_agree_with_the_image_on_its_user_and_its_port(example):
         pod = pods(example)[name]
 
         assert pod["spec"]["securityContext"]["runAsUser"] == int(instruction("USER"))
-        assert container_of(pod)["ports"] == [{"name": "http", "containerPort": int(IMAGE_ENV["AIRLOCK_PORT"])}]
+        env = IMAGE_ENV | {each["name"]: each["value"] for each in container_of(pod)["env"]}
+        ports = {each["name"]: str(each["containerPort"]) for each in container_of(pod)["ports"]}
+        assert ports == {"http": env["AIRLOCK_PORT"], "metrics": env["AIRLOCK_METRICS_PORT"]}
         assert instruction("WORKDIR") in [mount["mountPath"] for mount in container_of(pod)["volumeMounts"]]
 
 
@@ -123,6 +125,8 @@ def test_the_network_lets_a_pod_reach_only_what_it_needs(example):
     assert reach(443) == set(Stage) - {"monitor"}
     assert reach(80) == reach(8700) == set()
     assert who("ingress", lambda rule: "airlock-scraper" not in json.dumps(rule)) == {"console"}
+    assert who("ingress", lambda rule: rule["ports"] == [{"port": "metrics"}]) == EVERY_POD
+    assert who("ingress", lambda rule: ("scraper" in json.dumps(rule)) != ("metrics" in json.dumps(rule))) == set()
 
 
 def test_keda_alone_sets_the_replicas_of_what_it_scales(with_components):
@@ -138,6 +142,7 @@ def test_the_prometheus_operator_gets_every_service_and_the_shipped_rules(with_c
     monitor, rules = (named(with_components, kind)["airlock"]["spec"] for kind in ("PodMonitor", "PrometheusRule"))
 
     assert selected(monitor["selector"], with_components) >= set(SERVICES)
+    assert [each["port"] for each in monitor["podMetricsEndpoints"]] == ["metrics"]
     assert rules == YAML(typ="safe").load(prometheus.SHIPPED / "rules.yml"), (
         f"run {K8S}/components/prometheus/write-rules"
     )

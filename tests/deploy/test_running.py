@@ -1,6 +1,6 @@
 """Each service, started with the command and the variables that its manifest gives it.
 
-Only the host and the port are overridden, since tests listen on loopback; see containers.py. The Kubernetes services
+Only the host and the ports are overridden, since tests listen on loopback; see containers.py. The Kubernetes services
 get their Secrets filled in, and reach Kafka by SASL over TLS with no more ACLs than the operator's guide lists.
 """
 
@@ -91,9 +91,16 @@ class TestOnKubernetes:
 
     def test_each_pod_runs_its_own_stage_and_no_other(self, services):
         for name in SERVICES:
-            stages = re.findall(r'airlock_stage_running{stage="(\w+)"} 1', services[name].server.get("/metrics").text)
+            stages = re.findall(r'airlock_stage_running{stage="(\w+)"} 1', services[name].server.metrics())
 
             assert stages == ([] if name == "console" else [name])
+
+    def test_the_consoles_own_port_keeps_its_metrics_and_the_scrapers_has_no_console(self, services):
+        console = services["console"].server
+        paths = ("/metrics", "/sign-in", "/v1/setup")
+
+        assert [console.get(path).status_code for path in paths] == [401, 200, 401]
+        assert [httpx.get(console.metrics_url + path, trust_env=False).status_code for path in paths] == [200, 404, 404]
 
     def test_an_event_that_a_tenant_publishes_by_sasl_over_tls_is_decided(self, services, broker, airlock):
         airlock.use({"kafka": broker.url("acme", mechanism="PLAIN"), "tenant": "acme"})
@@ -122,7 +129,7 @@ class TestOnKubernetes:
     def test_behind_a_tls_proxy_the_session_cookie_is_secure(self, services):
         # From a second loopback address, since the first is trusted in any case.
         with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.2"), trust_env=False) as proxy:
-            form, headers = {"key": KEY, "name": "ops"}, {"X-Forwarded-Proto": "https"}
+            form, headers = {"key": KEY}, {"X-Forwarded-Proto": "https"}
             answer = proxy.post(f"{services['console'].server.url}/sign-in", data=form, headers=headers)
 
         assert "; Secure" in answer.headers["set-cookie"]
@@ -132,7 +139,7 @@ class TestOnKubernetes:
             lines = [
                 (name, *sample)
                 for name, each in services.items()
-                for sample in re.findall(r"^(airlock_\w+){(.*)} ", each.server.get("/metrics").text, re.MULTILINE)
+                for sample in re.findall(r"^(airlock_\w+){(.*)} ", each.server.metrics(), re.MULTILINE)
             ]
             has_partitions = {name for name, metric, _ in lines if metric == "airlock_consumer_lag"}
             return lines if has_partitions == set(SERVICES) - {"console"} else None

@@ -9,7 +9,6 @@ import pytest
 
 from airlock.domain.message import Channel, Message
 from airlock.domain.selection import Selection
-from airlock.operations.access import Access
 from airlock.operations.dead import Redrive, redrive
 from airlock.operations.decisions import search
 from airlock.settings import Settings
@@ -82,4 +81,4 @@ def test_the_work_that_it_was_killed_in(kept, settings, tmp_path, llm, api, monk
         assert outcomes(records) == ["OUTCOME_UNKNOWN", "executed", "executed", "executed"]
         assert (len(api.requests), len(llm.requests)) == (0, 2)
         assert (learned.action, learned.decided_by, capped.reason) == ("track", "rule", "CAP_REACHED")
-        assert Access(pipeline.app.store, pipeline.now).key(left["key"]).tenant == "acme"
+        assert pipeline.app.operations.access.key(left["key"]).tenant == "acme"

@@ -19,13 +19,17 @@ AIRLOCK = str(Path(sys.executable).with_name("airlock"))
 
 
 class Server:
-    def __init__(self, process, port, log):
+    def __init__(self, process, port, log, metrics_port):
         self.process = process
         self.url = f"http://127.0.0.1:{port}"
+        self.metrics_url = f"http://127.0.0.1:{metrics_port}"
         self.log = log
 
     def get(self, path):
         return httpx.get(self.url + path, trust_env=False, timeout=60)
+
+    def metrics(self):
+        return httpx.get(f"{self.metrics_url}/metrics", trust_env=False, timeout=60).raise_for_status().text
 
     def is_ready(self):
         assert self.process.poll() is None, f"It exited with {self.process.returncode}:\n{self.log.read_text()}"
@@ -40,7 +44,7 @@ class Server:
 
     def handled(self, stage, counter="messages"):
         prefix = f'airlock_{counter}_total{{stage="{stage}"}} '
-        lines = self.get("/metrics").text.splitlines()
+        lines = self.metrics().splitlines()
         return next(float(line.removeprefix(prefix)) for line in lines if line.startswith(prefix))
 
     def sign_in_link(self):
@@ -91,10 +95,10 @@ class Command:
         return [json.loads(line) for line in self(*arguments, "--json", status=status).stdout.splitlines()]
 
     def serve(self, *arguments, program=None):
-        port, log = free_port(), self.folder / f"serve-{next(self._numbers)}.log"
-        command = [*(program or [AIRLOCK]), "serve", *arguments, "--port", port]
+        port, metrics_port, log = free_port(), free_port(), self.folder / f"serve-{next(self._numbers)}.log"
+        command = [*(program or [AIRLOCK]), "serve", *arguments, "--port", port, "--metrics-port", metrics_port]
         process = self._start(command, log.with_suffix(".out"), log)
-        self._servers.append(Server(process, port, log))
+        self._servers.append(Server(process, port, log, metrics_port))
         return self._servers[-1]
 
     def _start(self, command, output, errors):

@@ -33,7 +33,7 @@ class Console:
 @contextmanager
 def console_of(pipeline):
     site = server.http_app(pipeline.app.runner.health, pipeline.app.scrape)
-    add_console(site, pipeline.app.operations, None)
+    add_console(site, pipeline.app.operations, pipeline.app.settings)
     with server.listen("127.0.0.1", 0) as listener, pipeline.entered(server.serving(site, listener)):
         yield Console(pipeline, server.url_of(listener))
 

@@ -66,7 +66,7 @@ def test_a_trip_pages_through_prometheus_and_alertmanager_and_the_reset_resolves
     airlock("migrate")
     airlock("apply", "c")
     server = airlock.serve().wait_until_ready()
-    watching = start(prometheus.prometheus(tmp_path, server.url.removeprefix("http://"), api.url))
+    watching = start(prometheus.prometheus(tmp_path, server.metrics_url.removeprefix("http://"), api.url))
     airlock("run", airlock.write_events([shop.event()]))
     wait_until(lambda: answer("airlock_breaker_open == 0"), "the first scrape", 60)
 

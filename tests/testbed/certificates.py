@@ -33,6 +33,9 @@ class Authority:
             context.load_verify_locations(clients.file)
         return context
 
+    def client_context(self):
+        return ssl.create_default_context(cafile=self.file)
+
 
 def _made(folder, name, *options, kind=("ec", "-pkeyopt", "ec_paramgen_curve:P-256")):
     if not shutil.which("openssl"):

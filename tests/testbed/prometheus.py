@@ -56,7 +56,7 @@ def prometheus(folder, target, receiver):
     with Watchman(
         [program("alertmanager", "prometheus-alertmanager"), routes, *alone], folder / "alertmanager"
     ) as router:
-        addresses = {"127.0.0.1:9093": router.address, "127.0.0.1:8700": target}
+        addresses = {"127.0.0.1:9093": router.address, "127.0.0.1:8701": target}
         scrapes = configured("prometheus.yml", addresses | {"5s": "3s", "rules.yml": str(SHIPPED / "rules.yml")})
         command = [program("prometheus"), scrapes, "--storage.tsdb.path=data", "--rules.alert.resend-delay=1s"]
         with Watchman(command, folder / "prometheus") as server:

@@ -16,7 +16,8 @@ spec:
           matchLabelKeys: [app]
       containers:
         - name: airlock
-          ports: [{name: http, containerPort: 8700}]
+          ports: [{name: http, containerPort: 8700}, {name: metrics, containerPort: 8701}]
+          env: [{name: AIRLOCK_METRICS_PORT, value: "8701"}]
           # The port answers once every tenant's contracts are compiled.
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 60}
           # An outage of Kafka or a database ends readiness alone, since a restart would not help.

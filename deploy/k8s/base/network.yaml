@@ -7,7 +7,7 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     - from: [{namespaceSelector: {matchLabels: {airlock-scraper: "true"}}}]
-      ports: [{port: http}]
+      ports: [{port: metrics}]
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
     - ports: [{port: 9092, endPort: 9096}, {port: 9098}] # Kafka; the last is MSK's port for IAM

@@ -17,6 +17,7 @@ import typer
 from airlock.cli.output import columns, plain, say
 from airlock.domain.clock import parse_duration
 from airlock.domain.errors import AirlockError, UsageError
+from airlock.domain.roles import parse_group_roles
 from airlock.settings import Settings
 
 
@@ -31,6 +32,12 @@ def _url(written: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not written.isprintable():
         raise ValueError("write it as http://HOST:PORT")
     return written
+
+
+def _origin(written: str) -> str:
+    if not re.fullmatch(r"https?://[^/?#@\s]+/?", _url(written)):
+        raise ValueError("write it as https://HOST, with no path")
+    return written.removesuffix("/")
 
 
 def _within(least: int, most: int) -> Callable[[str], int]:
@@ -73,11 +80,21 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "state": ("DIR", Path, "The embedded stores and keys (default .airlock)."),
     "url": ("URL", _url, "A running console to ask."),
     "key": ("KEY", str, "The key for the console's API."),
-    "ca_file": ("FILE", str, "A certificate authority to trust for --url and --alert-webhook."),
+    "ca_file": ("FILE", str, "A certificate authority to trust for --url, --alert-webhook and --oidc-issuer."),
     "cert_file": ("FILE", str, "A client certificate to show to them."),
     "key_file": ("FILE", str, "Its key, if that is not in the same file."),
     "host": ("ADDRESS", str, "Where serve listens (default 127.0.0.1)."),
     "port": ("PORT", _within(0, 65_535), "Its port (default 8700)."),
+    "metrics_port": ("PORT", _within(1, 65_535), "A port for scrapers, where /metrics needs no key."),
+    "public_url": ("URL", _origin, "The console's address in people's browsers."),
+    "session_lasts": ("TIME", _at_least("1m"), "How long a sign-in lasts (default 12h)."),
+    "oidc_issuer": ("URL", _url, "The OpenID provider with which people sign in."),
+    "oidc_client_id": ("ID", str, "Airlock's id there."),
+    "oidc_client_secret": ("KEY", str, "Its secret, unless it is a public client."),
+    "oidc_roles": ("LIST", parse_group_roles, "What groups may do: ops=operator@*;desk=reviewer@acme."),
+    "oidc_groups_claim": ("NAME", str, "The claim that has a person's groups (default groups)."),
+    "oidc_name_claim": ("NAME", str, "The claim that names a person (default a verified email, or sub)."),
+    "oidc_scopes": ("LIST", str, "What to ask for (default openid email profile, and groups if offered)."),
     "kafka": ("HOST:PORT", str, "Kafka brokers, with commas between them. Start with ssl:// or sasl_ssl:// as needed."),
     "kafka_compression": (
         "CODEC",
@@ -118,7 +135,7 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-_SHOWN_BY = {"serve": ("host", "port"), "migrate": ("partitions", "replicas", "topic_retention")}
+_SHOWN_BY = {"serve": ("host", "port", "metrics_port"), "migrate": ("partitions", "replicas", "topic_retention")}
 """The settings that a command's help lists, because they are mainly for that command."""
 
 

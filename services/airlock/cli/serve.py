@@ -4,6 +4,8 @@ import asyncio
 import gc
 import secrets
 import signal
+import socket
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated
 
 import prometheus_client
@@ -39,13 +41,17 @@ async def serve(
             raise UsageError(unknown("service", name, SERVICES))
     services = [name for name in SERVICES if not named or name in named]
     refuse_unsafe_mix(settings, services)
+    if CONSOLE in services:
+        from airlock.console.pages.sign_in import SignInSetup
+
+        SignInSetup.of(settings)  # so that a mistake stops it before any stage has begun
     loaded = named_contracts(settings)
     stop = asyncio.Event()
     for each in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(each, stop.set)
 
     app = App(settings)
-    with server.listen(settings.host, settings.port) as listener:
+    with server.listen(settings.host, settings.port) as listener, _for_scrapers(settings) as scraped:
         url = server.url_of(listener)
         if CONSOLE in services:
             app.lock_state()
@@ -58,7 +64,8 @@ async def serve(
                 await asyncio.to_thread(app.contract_cache.tenant, tenant)  # so that its counters start at zero
             site = server.http_app(app.runner.health, app.scrape)
             link = _open_the_console(app, site, url) if CONSOLE in services else None
-            async with server.serving(site, listener):
+            metrics = server.serving(server.http_app(app.runner.health, app.scrape), scraped) if scraped else None
+            async with server.serving(site, listener), metrics or nullcontext():
                 gc.freeze()  # what has been loaded by now stays, so collections need not walk it
                 log.info("serving", url=url, services=services)
                 if link:
@@ -69,6 +76,11 @@ async def serve(
     log.info("stopped")
 
 
+def _for_scrapers(settings: Settings) -> AbstractContextManager[socket.socket | None]:
+    port = settings.metrics_port
+    return server.listen(settings.host, port, "--metrics-port") if port else nullcontext()
+
+
 def _open_the_console(app: App, site: FastAPI, url: str) -> str | None:
     """Returns a sign-in link that lasts as long as the process. A cluster's output is collected, so it gets none."""
     from airlock.console.site import add_console  # the other services need no routes or templates
@@ -76,6 +88,6 @@ def _open_the_console(app: App, site: FastAPI, url: str) -> str | None:
     settings, token = app.settings, secrets.token_urlsafe(32) if app.is_embedded else None
     own = {OPERATOR: app.state.key("operator"), "AIRLOCK_KEY": settings.key, LINK: token}
     app.operations.access.trust({name: secret for name, secret in own.items() if secret})
-    add_console(site, app.operations, settings.tenant)
+    add_console(site, app.operations, settings)
     app.state.announce(url)
     return token and f"{url}/sign-in?token={token}"

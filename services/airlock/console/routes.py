@@ -25,7 +25,7 @@ from airlock.operations.api import LocalApi
 from airlock.operations.decisions import wait_for_records
 from airlock.operations.events import require_capacity, spend_rate, submit
 from airlock.operations.operation import Operation, is_struct, operation
-from airlock.operations.roles import EVERYONE, require_role
+from airlock.operations.roles import EVERYONE, OPERATORS, Forbidden, require_role
 from airlock.operations.tenants import permitted, sole_tenant
 from airlock.pipeline.intake.formats import cloudevents
 
@@ -45,6 +45,17 @@ async def _caller(request: Request) -> LocalApi:
 
 
 Caller = Annotated[LocalApi, Depends(_caller)]
+
+
+async def admit_scraper(request: Request) -> None:
+    """The metrics name every tenant and agent."""
+    try:
+        caller = (await _caller(request)).caller
+    except Unauthorized as error:
+        raise Unauthorized(f"{error}; or give scrapers a port of their own, with --metrics-port") from None
+    require_role(caller, OPERATORS)
+    if caller.tenant:
+        raise Forbidden("the metrics are of every tenant, so they take a key that is bound to none")
 
 
 async def _any_tenant(api: Caller, tenant: str | None = None) -> str | None:

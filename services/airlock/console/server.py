@@ -1,4 +1,4 @@
-"""Each service's HTTP port: health and metrics."""
+"""Each service's HTTP ports: health and metrics."""
 
 import asyncio
 import socket
@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 import uvicorn
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from airlock.console.requests import answer
@@ -20,6 +20,7 @@ _FINISH_WITHIN = 5
 def http_app(health: Health, scrape: Scrape) -> FastAPI:
     # Its own telemetry would export URLs and request bodies, which hold searches, events and sign-in tokens.
     app = FastAPI(title="Airlock", openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
+    app.state.admit_scraper = None  # the console's port sets one, since people and publishers reach it too
 
     @app.get("/healthz")
     async def alive() -> Response:
@@ -33,13 +34,15 @@ def http_app(health: Health, scrape: Scrape) -> FastAPI:
         return answer({"waiting": waiting}, 503 if waiting else 200)
 
     @app.get("/metrics")
-    async def exposition() -> Response:
+    async def exposition(request: Request) -> Response:
+        if app.state.admit_scraper:
+            await app.state.admit_scraper(request)
         return Response(await scrape.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     return app
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, flag: str = "--port") -> socket.socket:
     """Take the port before any work starts, so that a clash is a clean refusal."""
     try:
         listener = socket.create_server(
@@ -47,7 +50,7 @@ def listen(host: str, port: int) -> socket.socket:
         )
     except OSError as error:
         raise UsageError(
-            f"cannot listen on port {port} of {host} ({error.strerror}); choose another with --port"
+            f"cannot listen on port {port} of {host} ({error.strerror}); choose another with {flag}"
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms for an ack
     return listener

@@ -8,15 +8,18 @@ from starlette.exceptions import HTTPException
 from airlock.console.pages import decisions, jobs, learning, new_job, oversight, reviews, rules, sign_in, timeline
 from airlock.console.pages.refusals import refusal_page
 from airlock.console.requests import refuse, usage_error
-from airlock.console.routes import routes
+from airlock.console.routes import admit_scraper, routes
 from airlock.domain.errors import AirlockError, NotFound
 from airlock.operations.api import LocalApi
+from airlock.settings import Settings
 
 PAGES = [each.router for each in (sign_in, oversight, reviews, decisions, timeline, jobs, new_job, rules, learning)]
 
 
-def add_console(app: FastAPI, api: LocalApi, default_tenant: str | None) -> None:
-    app.state.api, app.state.default_tenant = api, default_tenant
+def add_console(app: FastAPI, api: LocalApi, settings: Settings) -> None:
+    app.state.api, app.state.default_tenant = api, settings.tenant
+    app.state.sign_in = sign_in.SignInSetup.of(settings)
+    app.state.admit_scraper = admit_scraper
     for router in (routes()[0], *PAGES):
         app.include_router(router)
     for kind in (AirlockError, RequestValidationError, HTTPException):
@@ -24,7 +27,7 @@ def add_console(app: FastAPI, api: LocalApi, default_tenant: str | None) -> None
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    is_of_the_api = request.url.path.startswith("/v1/")
+    is_of_the_api = request.url.path.startswith("/v1/") or request.url.path == "/metrics"
     if isinstance(error, HTTPException):  # no route has this path, or none has this method
         if is_of_the_api:
             return await http_exception_handler(request, error)

@@ -92,7 +92,9 @@ class Learner:
             outcomes += self.run_due(task, tenant, agent)
         return outcomes
 
-    def schedule(self, task: str | None = None, tenant: str | None = None, agent: str | None = None) -> list[TaskRow]:
+    def schedule(
+        self, task: str | None = None, tenant: str | None = None, agent: str | None = None, *, only_reads: bool = False
+    ) -> list[TaskRow]:
         """The tasks that apply, the longest overdue first. New agents get their rows, and removed ones lose them."""
         tenants = {each.name: each for each in self._contract_cache.tenants() if tenant in (None, each.name)}
         wanted = {
@@ -105,6 +107,10 @@ class Learner:
         with self._store.reading() as transaction:
             rows = learning_tasks.schedule(transaction, tenant)
         stored = {row.key for row in rows}
+        if only_reads:  # one that has no row yet is shown as it would be stored
+            now = self._clock()
+            rows += (TaskRow(key, now, None, now, False, None) for key in wanted - stored)
+            return [row for row in rows if row.key in wanted]
         gone = {key for key in stored if key.tenant in tenants and key.agent not in tenants[key.tenant].agents}
         if gone or wanted - stored:
             with self._store.transaction() as transaction:

@@ -1,18 +1,19 @@
 """Authentication: which key a secret or a browser session stands for, and who signs what it does."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from airlock.adapters.store import audit, keys
+from airlock.adapters.store import audit, keys, people
 from airlock.adapters.store.audit import Author
-from airlock.adapters.store.database import Store
-from airlock.adapters.store.keys import Key
+from airlock.adapters.store.database import Store, Transaction
+from airlock.adapters.store.keys import Key, SessionRow
 from airlock.domain.clock import Clock
 from airlock.domain.errors import UsageError
+from airlock.domain.roles import GroupRole, roles_of
 from airlock.domain.signatures import PROVIDER
 from airlock.domain.values import signed
 
@@ -23,13 +24,18 @@ OPERATOR = "operator"
 """The name of the state folder's key. Whoever can read it could open the stores too."""
 
 LINK = "sign-in link"
-SESSION_LASTS = timedelta(hours=12)
+_LONGEST_NAME = 320
 
 
 class Person(Key, frozen=True, kw_only=True):
     """A caller who signed in with no key of their own."""
 
     via: str
+    tenants: frozenset[str] | None = None
+    """Where they have any role, or None for everywhere. `role` and `tenant` are those for this request."""
+
+    def reaches(self, tenant: str) -> bool:
+        return self.tenants is None or tenant in self.tenants
 
 
 class Session(NamedTuple):
@@ -64,7 +70,11 @@ def _is_the_link(key: Key) -> bool:
 
 
 class Access:
-    def __init__(self, store: Store, clock: Clock) -> None:
+    def __init__(
+        self, store: Store, clock: Clock, session_lasts: timedelta, group_roles: Collection[GroupRole]
+    ) -> None:
+        self.session_lasts = session_lasts
+        self._group_roles = group_roles
         self._store = store
         self._clock = clock
         self._own: dict[str, Key] = {}
@@ -87,19 +97,46 @@ class Access:
     def sign_in(self, secret: str) -> Session | None:
         if (key := self.key(secret)) is None or key.role == "publisher":
             return None
-        now, session = self._clock(), Session(_in_a_browser(key), secrets.token_urlsafe(32))
         with self._store.transaction() as transaction:
-            keys.begin_session(transaction, session.token, secret, session.name, now, now + SESSION_LASTS)
-            audit.note(transaction, key.tenant or "", "session.begun", now, {"by": session.name, "key": key.name})
-        return session
+            return self._begin(transaction, _in_a_browser(key), SessionRow(key.name, keys.hash_of(secret)))
 
-    def session(self, token: str) -> Session | None:
-        """None once the session has expired, or its key has been revoked."""
+    def sign_in_person(self, subject: str, wanted: str, groups: Collection[str]) -> Session | None:
+        """For someone whom the provider vouches for. None if their groups give them no role."""
+        known = tuple({each.group for each in self._group_roles}.intersection(groups))
+        if not known:
+            return None
+        wanted = signed("name", wanted)[:_LONGEST_NAME]
+        with self._store.transaction() as transaction:
+            name = None if self.is_reserved(wanted) else people.name_of(transaction, subject, wanted)
+            name = name or people.name_of(transaction, subject, f"{wanted} ({keys.hash_of(subject)[:8]})")
+            row = SessionRow(name or subject, groups=known)
+            person = self._person(row, None)
+            return self._begin(transaction, person, row, subject=subject) if person else None
+
+    def session(self, token: str, tenant: str | None = None) -> Session | None:
+        """With the role that it has in that tenant. None once it has expired, or has lost its key or its roles."""
         with self._store.reading() as transaction:
-            if not (found := keys.session(transaction, token, self._clock())):
+            if not (row := keys.session(transaction, token, self._clock())):
                 return None
-            key = self._own.get(found[0]) or keys.in_force(transaction, found[0])
-        return Session(_in_a_browser(key), token) if key else None
+            key = self._own.get(row.key_hash) or keys.in_force(transaction, row.key_hash)
+        caller = _in_a_browser(key) if key else self._person(row, tenant)
+        return Session(caller, token) if caller else None
+
+    def _person(self, row: SessionRow, tenant: str | None) -> Person | None:
+        """Bound to one of their tenants, unless the role is theirs in all: no role may reach beyond its own."""
+        if not (roles := roles_of(row.groups, self._group_roles)):
+            return None
+        bound = next(each for each in (tenant, None, *roles) if each in roles)
+        tenants = frozenset(filter(None, roles)) if None not in roles else None
+        return Person(id="", name=row.name, role=roles[bound], tenant=bound, via=PROVIDER, tenants=tenants)
+
+    def _begin(self, transaction: Transaction, caller: Key, row: SessionRow, **about: object) -> Session:
+        now, session, by = self._clock(), Session(caller, secrets.token_urlsafe(32)), author(caller, "")
+        keys.begin_session(transaction, session.token, row, now, now + self.session_lasts)
+        own = caller.tenants if isinstance(caller, Person) else [caller.tenant]
+        for tenant in own or [None]:
+            audit.note(transaction, tenant or "", "session.begun", now, {"by": by.name, "key": by.key, **about})
+        return session
 
     def sign_out(self, session: Session) -> None:
         with self._store.transaction() as transaction:

@@ -30,7 +30,7 @@ class TaskState(Struct, frozen=True):
 def list_learning_tasks(api: LocalApi, tenant: str, agent: str | None = None) -> list[TaskState]:
     """Each agent's background tasks, with what they last did."""
     api.lifecycle.agent(tenant, agent) if agent else api.contract_cache.tenant(tenant)
-    rows, states = sorted(api.learner.schedule(None, tenant, agent)), []
+    rows, states = sorted(api.learner.schedule(None, tenant, agent, only_reads=True)), []
     with api.store.reading() as transaction:
         for row in rows:
             result = learning_tasks.result(transaction, row.key, dict) or {}

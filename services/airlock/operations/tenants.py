@@ -19,7 +19,7 @@ class Setup(Struct, frozen=True):
 def setup(api: LocalApi) -> Setup:
     """The tenants that this key may name."""
     tenants = api.contract_cache.revisions(fresh=True)
-    return Setup(api.is_embedded, sorted(name for name in tenants if api.caller.tenant in (None, name)))
+    return Setup(api.is_embedded, sorted(name for name in tenants if api.caller.reaches(name)))
 
 
 async def permitted(api: LocalApi, named: str | None) -> str | None:
@@ -27,7 +27,9 @@ async def permitted(api: LocalApi, named: str | None) -> str | None:
     if (own := api.caller.tenant) is None:
         return named or None
     if named and named != own:
-        raise Forbidden(f"this key is for the tenant {own} alone")
+        raise Forbidden(
+            f"this key is for the tenant {own} alone" if api.caller.id else "you have no role in this tenant"
+        )
     if own not in await asyncio.to_thread(api.contract_cache.revisions) and not (await setup(api)).tenants:
         raise UnknownTenant(f"no contracts have been applied for {own} yet")
     return own

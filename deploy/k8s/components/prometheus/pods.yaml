@@ -3,4 +3,4 @@ kind: PodMonitor
 metadata: {name: airlock}
 spec:
   selector: {matchLabels: {app.kubernetes.io/part-of: airlock}}
-  podMetricsEndpoints: [{port: http, path: /metrics, interval: 15s}]
+  podMetricsEndpoints: [{port: metrics, path: /metrics, interval: 15s}]

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 from sqlalchemy import delete, insert, select, update
@@ -10,6 +10,7 @@ from sqlalchemy import delete, insert, select, update
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.tables import keys, sessions
 from airlock.domain.clock import from_micros, to_micros
+from airlock.domain.codec import decode, encode
 
 Role = Literal["publisher", "viewer", "reviewer", "operator"]
 
@@ -26,6 +27,17 @@ class Key(Struct, frozen=True, kw_only=True):
     """Whether a request may name the person for whom it is made."""
     sponsor: str | None = None
     """Who made it, if they are an operator of one tenant only. They have seen its secret, and chose its name."""
+
+    def reaches(self, tenant: str) -> bool:
+        return self.tenant in (None, tenant)
+
+
+class SessionRow(NamedTuple):
+    """It has a key's hash, or the groups of someone who signed in through OpenID Connect."""
+
+    name: str
+    key_hash: str = ""
+    groups: tuple[str, ...] = ()
 
 
 def hash_of(secret: str) -> str:
@@ -53,17 +65,16 @@ def revoke(transaction: Transaction, key: Key, now: datetime) -> bool:
     return bool(transaction.connection.execute(revoked).rowcount)
 
 
-def begin_session(transaction: Transaction, token: str, secret: str, name: str, now: datetime, until: datetime) -> None:
+def begin_session(transaction: Transaction, token: str, of: SessionRow, now: datetime, until: datetime) -> None:
     transaction.connection.execute(delete(sessions).where(sessions.c.expires_at < to_micros(now)))
-    row = {"hash": hash_of(token), "key_hash": hash_of(secret), "name": name, "expires_at": to_micros(until)}
-    transaction.connection.execute(insert(sessions), row)
+    row = {"hash": hash_of(token), "key_hash": of.key_hash, "name": of.name, "expires_at": to_micros(until)}
+    transaction.connection.execute(insert(sessions), row | {"groups": encode(of.groups).decode()})
 
 
-def session(transaction: Transaction, token: str, now: datetime) -> tuple[str, str] | None:
-    """The hash of its key, and the person's name."""
+def session(transaction: Transaction, token: str, now: datetime) -> SessionRow | None:
     query = select(sessions).filter_by(hash=hash_of(token)).where(sessions.c.expires_at > to_micros(now))
     row = transaction.connection.execute(query).first()
-    return row and (row.key_hash, row.name)
+    return SessionRow(row.name, row.key_hash, decode(row.groups or "[]", tuple[str, ...])) if row else None
 
 
 def end_session(transaction: Transaction, token: str) -> None:

@@ -106,7 +106,8 @@ async def _visitor(request: Request) -> Visitor:
     upload = upload_in(request) if is_a_form else None
     # Read first, so that whoever is refused can be shown what they typed.
     form = request.state.form = await form_of(request) if is_a_form and not upload else {}
-    if not (session := await asyncio.to_thread(api.access.session, request.cookies.get(COOKIE, ""))):
+    token, tenant = request.cookies.get(COOKIE, ""), request.path_params.get("tenant")
+    if not (session := await asyncio.to_thread(api.access.session, token, tenant)):
         raise Unauthorized("you are not signed in, or your sign-in has expired")
     require_role(session.key, REVIEWERS if is_a_form and request.url.path != "/sign-out" else VIEWERS)
     refuse_nul(request)

@@ -1,0 +1,5 @@
+# For signing in with OpenID Connect. Its settings go in the Secret `console`; see docs/access.md.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+
+resources: [network.yaml]
