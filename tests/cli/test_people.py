@@ -20,7 +20,7 @@ def test_each_role_does_its_part_through_a_server(airlock):
 
     events = airlock.write_events([shop.claim(id="=1"), shop.event(customer="c2"), shop.event(customer="c2")])
     executed, *_ = airlock.json("run", events, *publisher)
-    assert "takes the role reviewer or operator" in airlock("review", "list", *publisher, status=2).stderr
+    assert "takes the role viewer, reviewer or operator" in airlock("review", "list", *publisher, status=2).stderr
 
     assert "1 more, beyond its 2 reviews a day" in airlock("review", "list", *reviewer).stderr
     assert airlock.json("review", "list", "--spot-checks", *reviewer) == [executed]

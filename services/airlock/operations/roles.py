@@ -20,4 +20,5 @@ class Forbidden(UsageError):
 def require_role(key: Key, roles: Roles) -> None:
     if key.role not in roles:
         who = f"the key {key.name}" if key.id else key.name
-        raise Forbidden(f"this takes the role {' or '.join(roles)}, and {who} has the role {key.role}")
+        needed = " or ".join(filter(None, (", ".join(roles[:-1]), roles[-1])))
+        raise Forbidden(f"this takes the role {needed}, and {who} has the role {key.role}")
