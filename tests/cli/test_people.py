@@ -28,7 +28,7 @@ def test_each_role_does_its_part_through_a_server(airlock):
     (reversal,) = airlock.json("review", "reverse", executed["dfid"], "--as", "lead", "--release", *reviewer)
     assert reversal["undoing"]["release"] is True
     assert ("as a spot check" in marked.stdout, reversal["action"]) == (True, "thank")
-    assert f"lead reversed it in {reversal['dfid']}" in airlock("trace", executed["dfid"]).stdout
+    assert f"desk reversed it in {reversal['dfid']}" in airlock("trace", executed["dfid"]).stdout
     assert "rule claim  0         -           1            100.0%" in airlock("review", "stats").stdout
     rows = csv.DictReader(airlock("decisions", "list", "--csv", "--text", "=1").stdout.splitlines())
     assert [row["event_id"] for row in rows] == ["'=1"] * 2
