@@ -131,7 +131,7 @@ class App:
             self.lock_state()
         self.store = Store(url or URL.create("sqlite", database=str(self.state.path(STORE_FILE))))
         self._open.callback(self.store.close)
-        self.log = DecisionLog(self._open_log)
+        self.log = DecisionLog(self._open_log, is_remote=bool(settings.clickhouse_url))
         self._open.callback(self.log.close)
         self.key_spellings = KeySpellings(self.store, self.log, clock)
         self.metrics = Metrics()

@@ -108,6 +108,9 @@ def test_an_empty_answer_says_what_it_means(airlock):
     assert "no keys for acme alone" in airlock("keys", "list", "--tenant", "acme").stdout
     assert "--all leaves out" in airlock("rules", "approve", "support", "--all", "--as", "lead").stderr
     assert "run `airlock apply`" in airlock("dead", "redrive", "--as", "ops").stderr
+    assert "To go ahead, give --yes" in airlock("dead", "drop", "--as", "ops").stderr
+    assert airlock("dead", "drop", "--as", "ops", "--yes").stdout == "Dropped 1 dead letter.\n  1 INVALID_EVENT\n"
+    assert [each["by"] for each in airlock.json("audit", "--kind", "dead", "--since", "1h")] == ["ops"]
 
 
 def test_help_names_every_command_with_its_summary_and_version_names_the_release(airlock):

@@ -32,7 +32,7 @@ VIEWER = {
     *("GET /v1/reviews", "GET /v1/reviews/spot-checks", "GET /v1/reviews/statistics"),
     *("GET /v1/rules/{agent}/evidence", "GET /v1/learning/tasks", "GET /v1/learning/groups"),
     *("GET /v1/refits/{agent}", "GET /v1/classifiers"),
-    *("GET /v1/breakers", "GET /v1/breakers/curves", "GET /v1/alerts"),
+    *("GET /v1/breakers", "GET /v1/breakers/curves", "GET /v1/alerts", "GET /v1/trouble"),
 }
 SECRET = "only acme may read this"
 
@@ -74,6 +74,7 @@ class Walk:
             "reason": "UNROUTED",
             "control": "pause",
             "suffix": "csv",
+            "ending": "drop",
         }
         url = path.format(dfid=dfid, tenant=tenant, number=1, **parts)
         body = {
@@ -89,6 +90,7 @@ class Walk:
             "/v1/job-queries": {"name": "rows", "database": "crm", "sql": "SELECT 'a' AS text, 'c1' AS customer"},
             f"/v1/job-uploads/{parts['upload']}/start": {"name": "plain", "total": 0},
             "/v1/dead/redrive": {},
+            "/v1/dead/drop": {"all": True},
             "/v1/spending/prepayments": {"call": "a" * 32, "nano_usd": 2},
             "/v1/spending/refunds": {"call": "a" * 32, "nano_usd": 1},
             "/v1/rules/support/mine": {},
@@ -221,7 +223,8 @@ def test_a_publisher_cannot_sign_in_and_a_reviewer_cannot_do_an_operators_work_o
         "POST /t/{tenant}/rules/{agent}/evidence",
         *("GET /t/{tenant}/new-job", "POST /t/{tenant}/new-job"),
         *("GET /t/{tenant}/jobs/{name}/{control}", "POST /t/{tenant}/jobs/{name}/{control}"),
-        *("POST /t/{tenant}/breakers/{agent}", "GET /t/{tenant}/audit"),
+        *("POST /t/{tenant}/breakers/{agent}", "GET /t/{tenant}/audit", "GET /t/{tenant}/audit.csv"),
+        *("POST /t/{tenant}/dead/{ending}", "POST /t/{tenant}/decisions/reverse"),
         *("POST /t/{tenant}/rules/{agent}/mine", "POST /t/{tenant}/rules/{agent}/{move}"),
     }
     assert walk.pipeline.breaker().state == "closed"

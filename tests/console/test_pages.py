@@ -119,7 +119,7 @@ def test_people_can_review_and_see_breakers_while_the_log_is_down(console, sessi
 
     pages = [client.get(f"/t/acme/{path}") for path in ("reviews", f"reviews/{record.dfid}", "breakers", "")]
 
-    assert [page.status_code for page in pages] == [200, 200, 200, 503]
+    assert [page.status_code for page in pages] == [200] * 4
     assert ("Still here" in pages[1].text, "breakers open" in pages[3].text) == (True, True)
 
 
@@ -179,7 +179,11 @@ def test_rules_are_mined_and_approved_on_their_page(console, session, llm):
     name = rules(pipeline)["track"].name
     assert ("Candidate (3)" in page.text, "if &#34;parcel&#34;" in page.text) == (True, True)
     assert client.post("/t/acme/rules/support/approve", data=form).status_code == 400
-    client.post("/t/acme/rules/support/approve", data=form | {f"rule.{name}": "on"})
+    refused = client.post("/t/acme/rules/support/mine", data=form | {"min_precision": "0.4"}).text
+    again = client.post("/t/acme/rules/support/mine", data=form).text
+    question = client.post("/t/acme/rules/support/approve", data=form | {f"rule.{name}": "on"}).text
+    assert ('value="0.4"' in refused, "Replace 3 candidates?" in again, "Approve 1 rule?" in question) == (True,) * 3
+    client.post("/t/acme/rules/support/approve", data=hidden_fields(question))
 
     assert [(rule.name, rule.by) for rule in rules(pipeline).values() if rule.state == "active"] == [(name, "Someone")]
     assert "Someone, in revision 3" in client.get("/t/acme/rules?state=active").text

@@ -141,7 +141,7 @@ def test_the_page_shows_the_evidence_and_approves_only_what_is_ready(shop, llm):
         ready = client.get("/t/acme/rules/support/evidence").text
         ticked = client.get("/t/acme/rules?state=shadow&ticked=1").text
         refused = client.post("/t/acme/rules/support/evidence", data=form | {f"rule.{track.name}": "on"})
-        client.post("/t/acme/rules/support/evidence", data=form | {f"rule.{reset.name}": "on"})
+        client.post("/t/acme/rules/support/evidence", data=form | {f"rule.{reset.name}": "on", "confirmed": "1"})
 
     assert all(each in own for each in (f"decisions/{marked.dfid}", "&lt;b&gt;Hello", "marked wrong", "Not ready"))
     assert [f'rule.{each.name}" checked' in page for page in (ready, ticked) for each in (track, reset)] == [0, 1] * 2

@@ -1,10 +1,14 @@
-"""Redriving dead letters."""
+"""Redriving and dropping dead letters."""
+
+import pytest
 
 from airlock.adapters.store.journal import BatchResult
+from airlock.domain.errors import UsageError
 from airlock.domain.message import Channel, Message
-from airlock.operations.dead import Redrive, list_dead
+from airlock.operations.dead import Drop, Redrive, drop, list_dead
 from airlock.operations.dead import redrive as redrive_operation
 from airlock.operations.decisions import history
+from tests.support.jobs import Jobs
 from tests.support.pipeline import outcomes
 from tests.support.shop import as_bytes, claim
 
@@ -62,3 +66,28 @@ def test_a_redrive_does_not_make_an_old_event_young(embedded):
     redrive(embedded)
 
     assert outcomes(embedded.decide(old)) == ["EXPIRED"]
+
+
+def test_a_dropped_letter_ends_as_skipped_and_is_never_decided(pipeline):
+    pipeline.apply()
+    early = claim() | {"type": "complaint"}
+    unknown, junk = pipeline.decide(early, b"junk")
+    with pytest.raises(UsageError, match="say which"):
+        pipeline.ask(drop, "acme", Drop(by="ops"))
+
+    dropped = pipeline.ask(drop, "acme", Drop(by="ops", reason=unknown.reason))
+    pipeline.apply(handles=["complaint"])
+
+    assert (dropped.by_reason, dead(pipeline), redrive(pipeline).redriven) == ({"UNKNOWN_TYPE": 1}, [junk], 0)
+    assert [(each.dfid, each.status) for each in pipeline.decide(early)] == [(unknown.dfid, "skipped")]
+    assert [each["dfids"] for each in pipeline.audited() if each["kind"] == "dead.dropped"] == [[unknown.dfid]]
+
+
+def test_a_jobs_dropped_row_counts_as_skipped(embedded):
+    embedded.apply()
+    (jobs := Jobs(embedded)).run("march", [claim(), claim("lots")])
+
+    embedded.ask(drop, "acme", Drop(by="ops", job="march"))
+
+    assert (jobs.show("march").counts, jobs.retry("march").retried) == ({"executed": 1, "skipped": 1}, 0)
+    assert jobs.outcomes("march") == ["executed", "skipped"]

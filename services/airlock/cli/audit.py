@@ -4,32 +4,43 @@ from typing import Annotated
 
 import typer
 
-from airlock.adapters.store.audit import AuditEntry
-from airlock.cli.arguments import AsJson, Most
+from airlock.adapters.store.audit import AuditEntry, AuditFilter
+from airlock.cli.arguments import AsJson, Most, moment
 from airlock.cli.connection import connect
 from airlock.cli.output import notice, show, table, time_of
 from airlock.domain.codec import encode
 from airlock.domain.values import signed
-from airlock.operations.audit import list_audit
+from airlock.operations.audit import audit_pages
 from airlock.settings import Settings
 
 
 async def audit(
     settings: Settings,
     kind: Annotated[str | None, typer.Option("--kind", metavar="KIND", help="Such as key, or breaker.reset.")] = None,
+    by: Annotated[str | None, typer.Option("--by", metavar="NAME", help="Only this person's, or key's.")] = None,
+    text: Annotated[str | None, typer.Option("--text", metavar="TEXT", help="Only entries that hold this.")] = None,
+    since: Annotated[str | None, typer.Option("--since", metavar="TIME", help="A time, or an age like 2h.")] = None,
+    until: Annotated[str | None, typer.Option("--until", metavar="TIME", help="Likewise.")] = None,
     limit: Most = 50,
     as_json: AsJson = False,
 ) -> None:
     """Show who did what, the newest first."""
     entries: list[AuditEntry] = []
-    before: int | None = 0
+    filters = AuditFilter(
+        kind=kind and signed("kind", kind),
+        by=by and signed("name", by),
+        text=text and signed("text", text),
+        since=moment("--since", since) if since else None,
+        until=moment("--until", until) if until else None,
+    )
     async with connect(settings) as api:
-        while before is not None and not 0 < limit < len(entries):
-            trail = await list_audit(api, settings.tenant, kind and signed("kind", kind), before)
-            entries, before = entries + trail.entries, trail.next
+        async for trail in audit_pages(api, settings.tenant, filters):
+            entries += trail.entries
+            if 0 < limit < len(entries):
+                break
     shown = entries[: limit or None]
     rows = [
-        (time_of(e.at), e.tenant, e.kind, e.by, e.key, e.detail or f"{encode(e.about).decode():.120}") for e in shown
+        (time_of(e.at), e.tenant, e.what, e.by, e.key, e.detail or f"{encode(e.about).decode():.120}") for e in shown
     ]
     show(as_json, shown, *table(("AT", "TENANT", "WHAT", "BY", "KEY", "DETAIL"), rows, "Nothing is on record."))
     if len(shown) < len(entries):

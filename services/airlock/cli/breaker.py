@@ -54,6 +54,7 @@ def _details(b: Breaker) -> list[str]:
         else "."
     )
     lines = [f"{b.tenant}/{b.agent} is {b.state}{since}", *([f"It holds {counted(b.held, 'flow')}."] if b.held else ())]
+    lines += (f"{each.by} also stopped it, at {time_of(each.at)}: {each.detail}" for each in b.further_stops)
     if use := b.credit:
         limit = f" That is what limits it now, and {use.waiting:,} flows wait for it." * use.is_limiting
         allowed = f"{use.allowance:,} that it may have now (max_unchecked is {use.max_unchecked:,})"
@@ -129,6 +130,8 @@ async def _change(settings: Settings, agent: str, change: Change, body: Reset, a
         has_tripped = now.state == "open" or body.group in map(group_name, now.groups)
         done = f"Sent {held} to review." if body.to_review else f"Released {held}."
         say(f"{done} The group or its agent is open now." if has_tripped else done)
+    elif change == "trip" and changed.further_stops:
+        say("It was open already. Your reason is recorded with the first, and `airlock breaker show` lists them.")
     elif before and before.since == changed.since:
         hint = " Name one of its groups with --group." * bool(change == "reset" and now.groups)
         say(f"It was {changed.state} already, so nothing is recorded.{hint}")

@@ -13,7 +13,7 @@ from airlock.domain.record import Record
 from airlock.domain.status import Reason, Status
 from airlock.domain.values import signed
 from airlock.operations import dead
-from airlock.operations.dead import Redrive
+from airlock.operations.dead import Drop, Redrive
 from airlock.settings import Settings
 
 commands = typer.Typer()
@@ -73,9 +73,39 @@ async def redrive(
         json_lines([result])
         return
     say(f"{'Would redrive' if dry_run else 'Redrove'} {counted(result.redriven, 'dead letter')}.")
-    if result.passed_over:
-        say(f"{result.passed_over:,} more are no longer wanted by their source.")
-    for why, number in result.still_dead.items():
-        say(f"{number:,} still {why}. For instance: {result.examples[why]}")
+    for remark in result.remarks():
+        say(remark)
     if result.still_dead:
         notice("They were tried against the applied contracts. After mending a contract, run `airlock apply`.")
+
+
+@commands.command("drop")
+async def drop(
+    settings: Settings,
+    dfids: SomeDfids = None,
+    reason: OfReason = None,
+    job: OfJob = None,
+    by: By = "",
+    note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Why, for the audit trail.")] = "",
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. Without this or a DFID, it only counts.")] = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give dead letters up for good. They end as skipped, and cannot be redriven."""
+    body = Drop(
+        reason=_reason(reason),
+        job=job if job is None else signed("value for --job", job),  # an unset variable must not mean all
+        dfids=[read_id("a DFID", each) for each in dfids or ()],
+        all=True,
+        by=by and signed("name", by),
+        note=note and signed("note", note),
+        dry_run=dry_run or not (yes or dfids),
+    )
+    async with connect(settings) as api:
+        result = await dead.drop(api, await tenant_of(api, settings), body)
+        if not body.dry_run:
+            await api.carry()
+    said = f"{'Would drop' if body.dry_run else 'Dropped'} {counted(result.dropped, 'dead letter')}."
+    show(as_json, [result], said, *(f"  {number:,} {why}" for why, number in result.by_reason.items()))
+    if result.dropped and body.dry_run and not dry_run:
+        notice("Nothing was done. To go ahead, give --yes.")

@@ -10,18 +10,16 @@ from msgspec.structs import replace
 from airlock.cli.output import counted, table
 from airlock.cli.progress import progress
 from airlock.domain.grouping import grouped
-from airlock.domain.numbers import UNROUNDED
-from airlock.domain.selection import Selection
 from airlock.domain.status import FINAL, Status
 from airlock.operations.api import Api
 from airlock.operations.bulk_reversal import (
-    AT_ONCE,
     PassedOver,
     ReversalPage,
     ReversalRequest,
     Total,
     added_up,
-    reverse_in_bulk,
+    by_dfids,
+    reversal_pages,
 )
 from airlock.operations.decisions import Dfids, Progress, list_progress
 from airlock.operations.operation import MAX_EVENTS
@@ -71,16 +69,12 @@ class BulkReversal:
     async def run(self) -> None:
         """Decisions are named by their DFIDs, so that none is reversed that was not counted."""
         self.summary.dry_run = False
-        asked = self._request.selection
         with progress("Reversing", len(self._selected)) as advance:
-            for start in range(0, len(self._selected), AT_ONCE):
-                dfids = self._selected[start : start + AT_ONCE]
-                # The agent and the times only limit how much of the log is read.
-                selection = Selection(dfids=dfids, agent=asked.agent, since=asked.since, until=asked.until)
-                async for page in self._pages(replace(self._request, selection=selection)):
+            for request in by_dfids(self._request, self._selected):
+                async for page in self._pages(request):
                     self._under_way |= {reversal: dfid for dfid, reversal in page.reversals.items()}
                 await self._api.carry()
-                advance(len(dfids))
+                advance(len(request.selection.dfids))
         for reversal, state in (await self._outcomes()).items():
             if state.status == Status.EXECUTED:
                 self.summary.reversed += 1
@@ -93,7 +87,7 @@ class BulkReversal:
         summary = self.summary
         yield f"{counted(summary.count, 'decision')} to reverse."
         if summary.totals:
-            rows = [(t.agent, t.action, f"{t.count:,}", _sums_of(t)) for t in summary.totals]
+            rows = [(t.agent, t.action, f"{t.count:,}", t.written_sums) for t in summary.totals]
             yield from (f"  {line}" for line in table(("AGENT", "ACTION", "COUNT", "SUM"), rows))
         for number, why in (
             (summary.reversed_already, REVERSED_ALREADY),
@@ -114,8 +108,7 @@ class BulkReversal:
     async def _pages(self, request: ReversalRequest) -> AsyncIterator[ReversalPage]:
         """Also takes note of each decision that is passed over, or that was named and is not found."""
         missing = set(request.selection.dfids)
-        while True:
-            page = await reverse_in_bulk(self._api, self._tenant, request)
+        async for page in reversal_pages(self._api, self._tenant, request):
             missing -= {*page.reversals, *(each.dfid for each in page.passed_over)}
             for each in page.passed_over:
                 if each.why == REVERSED_ALREADY:
@@ -125,9 +118,6 @@ class BulkReversal:
                 else:
                     self.summary.not_reversed.append(each)
             yield page
-            if page.next is None:
-                break
-            request = replace(request, after=page.next)
         detail = "the log has no such decision, or it does not fit the other filters"
         self.summary.not_reversed += (PassedOver(dfid, "not found", detail) for dfid in sorted(missing))
 
@@ -147,7 +137,3 @@ class BulkReversal:
                     advance(moved)
                 await asyncio.sleep(0.5 if waiting else 0)
         return states
-
-
-def _sums_of(total: Total) -> str:
-    return "; ".join(f"{name} {amount.normalize(UNROUNDED):,f}" for name, amount in total.sums.items())

@@ -5,7 +5,20 @@ from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from airlock.console.pages import decisions, jobs, learning, new_job, oversight, reviews, rules, sign_in, timeline
+from airlock.console.pages import (
+    audit,
+    breakers,
+    dead,
+    decisions,
+    jobs,
+    learning,
+    new_job,
+    oversight,
+    reviews,
+    rules,
+    sign_in,
+    timeline,
+)
 from airlock.console.pages.refusals import refusal_page
 from airlock.console.requests import refuse, usage_error
 from airlock.console.routes import admit_scraper, routes
@@ -13,7 +26,8 @@ from airlock.domain.errors import AirlockError, NotFound
 from airlock.operations.api import LocalApi
 from airlock.settings import Settings
 
-PAGES = [each.router for each in (sign_in, oversight, reviews, decisions, timeline, jobs, new_job, rules, learning)]
+_MODULES = sign_in, oversight, breakers, reviews, decisions, timeline, dead, jobs, new_job, rules, learning, audit
+PAGES = [each.router for each in _MODULES]
 
 
 def add_console(app: FastAPI, api: LocalApi, settings: Settings) -> None:

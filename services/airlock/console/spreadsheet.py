@@ -1,4 +1,4 @@
-"""Decisions, and jobs' results, as CSV that a spreadsheet shows and does not run."""
+"""Decisions, jobs' results and the audit trail, as CSV that a spreadsheet shows and does not run."""
 
 import codecs
 import csv
@@ -7,6 +7,7 @@ import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime
 
+from airlock.adapters.store.audit import AuditEntry
 from airlock.domain.codec import encode
 from airlock.domain.record import Record
 from airlock.operations.jobs.results import ResultPage, RowResult
@@ -15,16 +16,22 @@ _COLUMNS = (
     *("dfid", "at", "tenant", "agent", "event_id", "event_type", "status", "reason", "decided_by", "rule", "model"),
     *("action", "params", "detail", "event", "model_calls", "tokens", "cost_usd"),
 )
+_OF_AN_ENTRY = ("id", "at", "tenant", "kind", "by", "key", "detail", "about")
 _OF_A_RESULT = ("status", "reason", "action", "params", "result", "decided_by", "detail", "cost_usd", "dfid")
 # Where lists are written with semicolons, a spreadsheet starts a new cell after one, whatever the quotes say.
 _BEFORE_A_FORMULA = re.compile(r"""(?:\A|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*+"*+[=+\-@＝＋－＠])""")
 
 HEADING = codecs.BOM_UTF8 + ",".join(_COLUMNS).encode() + b"\r\n"
 """Without the byte order mark, Excel would not read it as UTF-8."""
+AUDIT_HEADING = codecs.BOM_UTF8 + ",".join(_OF_AN_ENTRY).encode() + b"\r\n"
 
 
 def rows_of(records: Iterable[Record]) -> bytes:
     return _lines([getattr(record, name) for name in _COLUMNS] for record in records)
+
+
+def audit_rows(entries: Iterable[AuditEntry]) -> bytes:
+    return _lines([getattr(entry, name) for name in _OF_AN_ENTRY] for entry in entries)
 
 
 async def results_as_csv(pages: AsyncIterator[ResultPage]) -> AsyncIterator[bytes]:

@@ -101,6 +101,10 @@ class Alert(Breach, frozen=True, kw_only=True):
     group_key: str | None = None
     """Set if a trip or a reset is of one group's breaker, and not of the agent's."""
     job: str | None = None
+    to_review: bool | None = None
+    """For a reset: whether the held flows went to people, and were not decided anew."""
+    held: int | None = None
+    """For a reset: how many flows were held just before."""
 
     @property
     def changes_a_breaker(self) -> bool:

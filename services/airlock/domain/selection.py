@@ -20,7 +20,7 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     model: str | None = None
     job: str | None = None
     text: str | None = None
-    """The event's id, or whole words in a value of its data, in any letter case."""
+    """The event's id, or whole words in its data's values, in any order. A search also takes the start of a DFID."""
     where: str | None = None
     """An expression over `event`, `params` and `result`. A record on which it cannot be evaluated is not selected."""
     since: Moment | None = None

@@ -1,7 +1,7 @@
 """Reverses a selection of executed decisions, a page at a time. Each page is one audited transaction."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from decimal import Decimal
 
 from msgspec import Struct
@@ -16,7 +16,7 @@ from airlock.domain.record import Record
 from airlock.domain.selection import Selection
 from airlock.domain.status import Status
 from airlock.domain.values import signed
-from airlock.operations.api import LocalApi
+from airlock.operations.api import Api, LocalApi
 from airlock.operations.decisions import find
 from airlock.operations.operation import operation
 from airlock.operations.review import reversals
@@ -47,6 +47,10 @@ class Total(Struct, frozen=True):
     sums: dict[str, Decimal]
     """Of each numeric parameter."""
 
+    @property
+    def written_sums(self) -> str:
+        return "; ".join(f"{name} {amount.normalize(UNROUNDED):,f}" for name, amount in self.sums.items())
+
 
 class PassedOver(Struct, frozen=True, gc=False):
     dfid: str
@@ -75,6 +79,25 @@ async def reverse_in_bulk(api: LocalApi, tenant: str, body: ReversalRequest) -> 
     if dispatch:
         await after_verdict(api, tenant, None, dispatch)
     return page
+
+
+async def reversal_pages(api: Api, tenant: str, request: ReversalRequest) -> AsyncIterator[ReversalPage]:
+    while True:
+        yield (page := await reverse_in_bulk(api, tenant, request))
+        if page.next is None:
+            return
+        request = replace(request, after=page.next)
+
+
+def by_dfids(request: ReversalRequest, dfids: list[str]) -> Iterator[ReversalRequest]:
+    """Requests for the decisions that a dry run has found, so that none is reversed that was not counted."""
+    asked = request.selection
+    for start in range(0, len(dfids), AT_ONCE):
+        # The agent and the times only limit how much of the log is read.
+        selection = Selection(
+            dfids=dfids[start : start + AT_ONCE], agent=asked.agent, since=asked.since, until=asked.until
+        )
+        yield replace(request, selection=selection)
 
 
 def added_up(totals: Iterable[Total]) -> list[Total]:

@@ -1,30 +1,34 @@
-"""Listing dead letters, and offering them to intake again."""
+"""Listing dead letters, offering them to intake again, and dropping them."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from typing import Annotated
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from airlock.adapters.store import audit, flows, forgetting, job_tallies, jobs, waiting
+from airlock.adapters.store import audit, dead_letters, flows, forgetting, job_tallies, jobs, waiting
 from airlock.adapters.store.audit import Author
 from airlock.adapters.store.database import Transaction
+from airlock.adapters.store.dead_letters import Chosen, Count
 from airlock.adapters.store.job_inputs import Row
 from airlock.adapters.store.journal import BatchResult, Dispatch
 from airlock.adapters.store.waiting import WaitingRow
 from airlock.domain.clock import to_micros
-from airlock.domain.errors import NotFound
+from airlock.domain.errors import NotFound, UsageError
 from airlock.domain.flow import Digest, Entry, Flow
 from airlock.domain.grouping import grouped
 from airlock.domain.message import Channel, Message
 from airlock.domain.record import Record, waiting_record
 from airlock.domain.status import REVIEW, Reason, Refusal, Stage, Status
-from airlock.domain.steps import Defer, Forward, Queue, Step, Stop
+from airlock.domain.steps import Defer, Done, Forward, Step, Stop
 from airlock.domain.transitions import afresh
+from airlock.domain.values import signed
 from airlock.operations.api import LocalApi
-from airlock.operations.operation import Cursor, operation
+from airlock.operations.decisions import require_dfid
+from airlock.operations.operation import Cursor, Limit, operation
 from airlock.operations.roles import OPERATORS, VIEWERS
 from airlock.operations.selecting import require_known_job
 from airlock.pipeline.intake.jobs.admission import admit_rows, arrivals_of
@@ -46,8 +50,25 @@ class Redrive(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     reason: Reason | None = None
     job: str | None = None
     dfids: list[Digest] = []
+    up_to: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
+    """Only those up to this place in the list, so that none is taken that has come since."""
     by: str = ""
     dry_run: bool = False
+
+    def chosen(self, tenant: str) -> Chosen:
+        return Chosen(tenant, self.reason, self.job, self.dfids, self.up_to)
+
+
+class Drop(Redrive, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    all: bool = False
+    """Needed if no reason, job or DFID is given."""
+    note: str = ""
+
+
+class Dropped(Struct):
+    dry_run: bool
+    dropped: int = 0
+    by_reason: dict[str, int] = field(default_factory=Counter)
 
 
 class Redriven(Struct):
@@ -59,15 +80,71 @@ class Redriven(Struct):
     examples: dict[str, str] = {}
     """For each of those reasons, what is wrong with one of them now."""
 
+    def remarks(self) -> Iterator[str]:
+        if self.passed_over:
+            yield f"{self.passed_over:,} more are no longer wanted by their source."
+        for why, number in self.still_dead.items():
+            yield f"{number:,} still {why}. For instance: {self.examples[why]}"
+
 
 @operation("GET /dead", VIEWERS)
 def list_dead(
-    api: LocalApi, tenant: str, reason: Reason | None = None, after: Cursor = 0, job: str | None = None
+    api: LocalApi,
+    tenant: str,
+    reason: Reason | None = None,
+    after: Cursor = 0,
+    job: str | None = None,
+    limit: Limit = _AT_ONCE,
 ) -> DeadPage:
-    """The dead letters that have not been redriven, the oldest first."""
+    """The dead letters that have been neither redriven nor dropped, the oldest first."""
     require_known_job(api, tenant, job)
-    rows, following = _rows(api, tenant, reason, job, after)
+    rows, following = _rows(api, Chosen(tenant, reason, job), after, limit)
     return DeadPage([waiting_record(row.flow, row.since) for row in rows], following)
+
+
+def count_dead(api: LocalApi, chosen: Chosen) -> Count:
+    with api.store.reading() as transaction:
+        return dead_letters.count(transaction, chosen)
+
+
+def letter(api: LocalApi, tenant: str, dfid: str) -> WaitingRow | None:
+    require_dfid(dfid)
+    return next(iter(_rows(api, Chosen(tenant, dfids=[dfid]), 0)[0]), None)
+
+
+@operation("POST /dead/drop", OPERATORS)
+async def drop(api: LocalApi, tenant: str, body: Drop) -> Dropped:
+    """Give dead letters up. Each ends as `skipped`, so the same bytes are a repeat if they come again."""
+    if not (body.all or body.reason or body.job or body.dfids):
+        raise UsageError("say which dead letters to drop: by reason, job or DFID, or all")
+    await asyncio.to_thread(_require_dead, api, tenant, body.dfids)
+    await asyncio.to_thread(require_known_job, api, tenant, body.job)
+    result = Dropped(body.dry_run)
+    if body.dry_run:
+        result.by_reason = (await asyncio.to_thread(count_dead, api, body.chosen(tenant))).by_reason
+    else:
+        await api.deliver_each(_drop_in_batches(api, tenant, body, result))
+    result.dropped = sum(result.by_reason.values())
+    return result
+
+
+def _drop_in_batches(api: LocalApi, tenant: str, body: Drop, result: Dropped) -> Iterator[Dispatch]:
+    by, note = api.author(body.by or api.caller.name), body.note.strip() and signed("note", body.note)
+    detail = f"Dropped by {by.name}{f': {note}' if note else '.'}"
+    chosen = body.chosen(tenant)._replace(up_to=count_dead(api, body.chosen(tenant)).last)  # or it might never end
+    after: int | None = 0
+    while after is not None:
+        rows, after = _rows(api, chosen, after)
+        with api.journal.transaction() as transaction:
+            if not (letters := [row.flow for row in waiting.take_all(transaction, rows)]):
+                continue
+            entry = {"by": by.name, "key": by.key, "detail": note, "dfids": [flow.dfid for flow in letters]}
+            audit.note(transaction, tenant, "dead.dropped", api.clock(), entry)
+            steps = [Done(replace(flow, raw=None), detail, status=Status.SKIPPED) for flow in letters]
+            dispatch = api.journal.write(transaction, REVIEW, steps)
+        for flow in letters:
+            result.by_reason[str(flow.reason)] += 1
+        yield dispatch
 
 
 @operation("POST /dead/redrive", OPERATORS)
@@ -78,8 +155,7 @@ async def redrive(api: LocalApi, tenant: str, body: Redrive) -> Redriven:
     await asyncio.to_thread(require_known_job, api, tenant, body.job)
     after: int | None = 0
     while after is not None:
-        rows, after = await asyncio.to_thread(_rows, api, tenant, body.reason, body.job, after)
-        rows = [row for row in rows if not body.dfids or row.flow.dfid in body.dfids]
+        rows, after = await asyncio.to_thread(_rows, api, body.chosen(tenant), after)
         if accepted := [row for row in rows if row.flow.raw is None]:
             result.redriven += len(accepted)
             if not body.dry_run:
@@ -135,16 +211,13 @@ def _require_dead(api: LocalApi, tenant: str, dfids: list[str]) -> None:
         known = flows.look_up(transaction, dfids)
     for dfid in dfids:
         if dfid not in known or (known[dfid].tenant, known[dfid].status) != (tenant, Status.DEAD):
-            raise NotFound(f"{dfid} is no dead letter, or has been redriven")
+            raise NotFound(f"{dfid} is no dead letter, or has been redriven or dropped")
 
 
-def _rows(
-    api: LocalApi, tenant: str, reason: Reason | None, job: str | None, after: int
-) -> tuple[list[WaitingRow], int | None]:
+def _rows(api: LocalApi, chosen: Chosen, after: int, limit: int = _AT_ONCE) -> tuple[list[WaitingRow], int | None]:
     with api.store.reading() as transaction:
-        rows = waiting.listing(transaction, [Queue.DEAD], tenant, None, after, _AT_ONCE, job)
-    following = rows[-1].id if len(rows) == _AT_ONCE else None
-    return [row for row in rows if reason in (None, row.flow.reason)], following
+        rows = dead_letters.listing(transaction, chosen, after, limit + 1)
+    return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
 
 
 def _revive(api: LocalApi, rows: list[WaitingRow], by: Author) -> Dispatch:

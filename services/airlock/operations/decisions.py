@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated
@@ -9,8 +10,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from airlock.adapters.decision_log.search import Found
-from airlock.adapters.decision_log.search import search as search_log
+from airlock.adapters.decision_log import search as log_search
+from airlock.adapters.decision_log.search import SECONDS_FOR_A_PAGE, Count, Found
 from airlock.adapters.decision_log.summary import Summary, summarise
 from airlock.adapters.store import flows
 from airlock.adapters.store.flows import FlowRow
@@ -24,6 +25,8 @@ from airlock.operations.roles import EVERYONE, VIEWERS
 from airlock.operations.selecting import ContentFilter, trip_period
 
 DFID = re.compile(r"[0-9a-f]{32}")
+_START_OF_A_DFID = re.compile(r"[0-9a-f]{4,32}")
+_UNLIKELY_BY_CHANCE = 8
 
 
 class Dfids(Struct, frozen=True, forbid_unknown_fields=True):
@@ -91,7 +94,7 @@ def search(
     only_decided: bool = False,
 ) -> Found:
     """Current records, the newest first. `only_decided` leaves out jobs' rows that were cancelled or are repeats."""
-    return find(api, tenant, selection, after, min(limit, PAGE), only_decided=only_decided)
+    return find(api, tenant, with_dfids(api, tenant, selection), after, min(limit, PAGE), only_decided=only_decided)
 
 
 @operation("GET /summary", VIEWERS)
@@ -110,6 +113,7 @@ def find(
     *,
     with_reversals: bool = True,
     only_decided: bool = False,
+    seconds: float = SECONDS_FOR_A_PAGE,
 ) -> Found:
     """One page of a search."""
     period, content = trip_period(api, tenant, selection), ContentFilter(api, tenant, selection)
@@ -117,8 +121,38 @@ def find(
     def accepts(record: Record) -> bool:
         return (with_reversals or not (record.reverses or record.is_of_a_reversal)) and content.accepts(record)
 
-    found = search_log(api.log, tenant, selection, period, after, limit, accepts, only_decided=only_decided)
+    found = log_search.search(
+        api.log, tenant, selection, period, after, limit, accepts, only_decided=only_decided, seconds=seconds
+    )
     return replace(found, unknown=content.unknown)
+
+
+def with_dfids(api: LocalApi, tenant: str, selection: Selection) -> Selection:
+    """Take its text for the start of a DFID, if it is one. A short one may be an amount, so as a word it goes first.
+
+    Commands that act in bulk do not do this, since nothing may be changed for a likeness by chance.
+    """
+    start = (selection.text or "").strip().lower()
+    if selection.dfids or not _START_OF_A_DFID.fullmatch(start):
+        return selection
+    dfids = log_search.dfids_starting(api.log, tenant, start, MAX_EVENTS)
+    if not dfids or (len(start) < _UNLIKELY_BY_CHANCE and find(api, tenant, selection, None, 1).records):
+        return selection
+    return replace(selection, text=None, dfids=dfids)
+
+
+def count(api: LocalApi, tenant: str, selection: Selection, only_decided: bool, seconds: float) -> Count:
+    """How many a search has in all, as far as can be told in this time."""
+    if selection.where is None:
+        period = trip_period(api, tenant, selection)
+        return log_search.count(api.log, tenant, selection, period, only_decided, seconds)
+    number, after, deadline = 0, None, time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        found = find(api, tenant, selection, after, MAX_EVENTS, only_decided=only_decided, seconds=left)
+        number += len(found.records)
+        if (after := found.next) is None:
+            return Count(number, is_exact=True)
+    return Count(number, is_exact=False)
 
 
 async def pages_of(

@@ -1,5 +1,6 @@
 """The interface that the Kafka bus and the in-process bus share."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -126,6 +127,12 @@ class Bus(Protocol):
 
     async def positions(self, stage: Stage, tenants: Collection[str]) -> list[Position]:
         """The stage's position in each partition of these tenants' topics, if it runs here."""
+
+    async def lags(self, tenants: Collection[str], sources: Callable[[], Collection[Source]]) -> Counter[str]:
+        """Each tenant's unfinished messages, over all stages and replicas. It answers soon, or raises Unavailable.
+
+        `tenants` are all of them, and `sources` may block.
+        """
 
     async def unsafe_topics(self, tenants: Iterable[str]) -> dict[str, list[str]]:
         """Those of Airlock's topics whose settings can lose or stall work, each with what to change."""

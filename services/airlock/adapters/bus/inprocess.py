@@ -116,6 +116,9 @@ class InProcessBus:
         own = (Position(t, 0, lags[t], timedelta(seconds=behind.get(t) or behind.get("", 0))) for t in tenants)
         return [Position("", 0, lags[""], None), *own]
 
+    async def lags(self, tenants: Collection[str], sources: Callable[[], Collection[Source]]) -> Counter[str]:
+        return Counter(message.tenant for inbox in self._inboxes.values() for batch, _ in inbox for message in batch)
+
     async def stop(self) -> None:
         for task in self._tasks:
             task.cancel()

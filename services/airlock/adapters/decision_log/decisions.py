@@ -3,15 +3,17 @@
 import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from clickhouse_connect.driver import Client
 
 from airlock.adapters.decision_log.connection import outages
+from airlock.adapters.decision_log.liveness import Liveness
 from airlock.adapters.decision_log.rows import COLUMNS, LogRow
 from airlock.domain.codec import decode
 from airlock.domain.record import Record
 
+_T = TypeVar("_T")
 # Send plain strings: the engine builds LowCardinality dictionaries faster than the client does.
 _SENT_AS = [kind.replace("LowCardinality(String)", "String") for kind in COLUMNS.values()]
 _LIST_BYTES = 128_000
@@ -20,10 +22,11 @@ _LIST = re.compile(r"\{(\w+):(Array\(\w+\))\}")
 
 
 class DecisionLog:
-    def __init__(self, connect: Callable[[], Client]) -> None:
+    def __init__(self, connect: Callable[[], Client], *, is_remote: bool = False) -> None:
         self._connect = connect
         self._client: Client | None = None
         self._opening = threading.Lock()
+        self._liveness = Liveness(self.ping) if is_remote else None
 
     def open(self) -> Client:
         """The embedded engine takes seconds to start, so commands that need no log never open it."""
@@ -33,14 +36,12 @@ class DecisionLog:
 
     def append(self, rows: Sequence[LogRow]) -> None:
         """They are on disk when this returns. A row that is there already is replaced."""
-        with outages():
-            self.open().insert(
-                "decisions",
-                list(zip(*map(LogRow.cells, rows), strict=True)),
-                column_names=list(COLUMNS),
-                column_type_names=_SENT_AS,
-                column_oriented=True,
+        cells = list(zip(*map(LogRow.cells, rows), strict=True))
+        self.using(
+            lambda client: client.insert(
+                "decisions", cells, column_names=list(COLUMNS), column_type_names=_SENT_AS, column_oriented=True
             )
+        )
 
     def history(self, dfid: str, tenant: str | None) -> list[Record]:
         """Each record of one flow, oldest first."""
@@ -74,8 +75,16 @@ class DecisionLog:
         self.query("EXISTS TABLE decisions")
 
     def query(self, sql: str, settings: dict[str, Any] | None = None, /, **parameters: Any) -> Sequence[Any]:
-        with outages():
-            return self.open().query(*with_short_lists(sql, parameters), settings).result_rows
+        return self.using(lambda client: client.query(*with_short_lists(sql, parameters), settings).result_rows)
+
+    def using(self, call: Callable[[Client], _T]) -> _T:
+        """For a call that is safe to repeat."""
+
+        def run() -> _T:
+            with outages():
+                return call(self.open())
+
+        return self._liveness.call(run) if self._liveness else run()
 
     def query_each(
         self, sql: str, chosen: Collection[Any], settings: dict[str, Any] | None = None, /, **parameters: Any

@@ -10,7 +10,6 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from airlock.adapters.decision_log.connection import outages
 from airlock.adapters.decision_log.decisions import DecisionLog
 from airlock.domain.alert import Alert
 from airlock.domain.clock import to_micros
@@ -43,8 +42,8 @@ class LogHistory:
         if rows := [(m.channel, *row) for m in messages for row in self._rows_of(m)]:
             store = self._store_id()
             cells = [(store, channel, tenant, to_micros(at), dfid, body) for channel, tenant, at, dfid, body in rows]
-            with outages():
-                self._log.open().insert("published", cells, list(_COLUMNS), column_type_names=list(_COLUMNS.values()))
+            types = list(_COLUMNS.values())
+            self._log.using(lambda client: client.insert("published", cells, list(_COLUMNS), column_type_names=types))
 
     def _rows_of(self, message: Message) -> Iterator[tuple[str, datetime, str, bytes]]:
         if message.channel is Channel.DECISIONS and self._is_shared:

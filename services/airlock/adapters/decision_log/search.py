@@ -3,15 +3,17 @@
 import re
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from airlock.adapters.decision_log.current import WAS_PASSED_OVER
 from airlock.adapters.decision_log.decisions import DecisionLog
+from airlock.adapters.decision_log.mentions import condition_of
 from airlock.domain.clock import to_micros
-from airlock.domain.codec import decode, encode
+from airlock.domain.codec import decode
 from airlock.domain.errors import UsageError
+from airlock.domain.mentions import Mention
 from airlock.domain.record import Record
 from airlock.domain.selection import Selection, TripPeriod
 from airlock.domain.status import Reason
@@ -19,7 +21,7 @@ from airlock.domain.status import Reason
 _END_OF_TIME = 9 * 10**15
 _READ_AT_ONCE = 2_000
 _MOST_READ = 20_000
-_MOST_SECONDS = 2
+SECONDS_FOR_A_PAGE = 2
 
 
 class Found(Struct, frozen=True):
@@ -28,6 +30,12 @@ class Found(Struct, frozen=True):
     """What to give as `after` for the next page. Only null means the end: a page before it may be short or empty."""
     unknown: int = 0
     """On how many records `where` could not be evaluated. They are left out."""
+
+
+class Count(NamedTuple):
+    number: int
+    is_exact: bool
+    """If not, time ran out, and there are at least so many."""
 
 
 def search(
@@ -40,10 +48,11 @@ def search(
     accepts: Callable[[Record], bool] = lambda _: True,
     *,
     only_decided: bool = False,
+    seconds: float = SECONDS_FOR_A_PAGE,
 ) -> Found:
     """The log narrows the search, and `accepts` decides. A page ends early once much has been read for it."""
     records: list[Record] = []
-    size, read, deadline = limit, 0, time.monotonic() + _MOST_SECONDS
+    size, read, deadline = limit, 0, time.monotonic() + seconds
     while True:
         # One row more than is needed tells whether there are more.
         rows = _candidates(log, tenant, selection, trip, after, size + 1, only_decided)
@@ -71,7 +80,41 @@ def _candidates(
     limit: int,
     only_decided: bool,
 ) -> list[str]:
-    """Records as JSON. They fit all of the selection but `where`, and hold its `text` somewhere."""
+    """Records as JSON."""
+    (fitting, values), (last_at, last_dfid) = _fitting(tenant, selection, trip, only_decided), _cursor(after)
+    rows = log.query(
+        f"""
+        SELECT record FROM {fitting} AND (at, dfid) < ({_time("last_at")}, {{last_dfid:String}})
+        ORDER BY at DESC, dfid DESC LIMIT {limit}
+        """,
+        **values,
+        last_at=last_at,
+        last_dfid=last_dfid,
+    )
+    return [row for (row,) in rows]
+
+
+def count(
+    log: DecisionLog, tenant: str, selection: Selection, trip: TripPeriod | None, only_decided: bool, seconds: float
+) -> Count:
+    """It takes no account of `where`."""
+    fitting, values = _fitting(tenant, selection, trip, only_decided)
+    # The hash counts a record that was delivered twice only once. `break` gives what has been counted so far.
+    sql, began = f"SELECT uniqExact(cityHash64(dfid)) FROM {fitting}", time.monotonic()
+    rows = log.query(sql, {"max_execution_time": seconds, "timeout_overflow_mode": "break"}, **values)
+    return Count(rows[0][0] if rows else 0, is_exact=time.monotonic() - began < seconds)
+
+
+def dfids_starting(log: DecisionLog, tenant: str, start: str, limit: int) -> list[str]:
+    whole = "dfid = {start:String}" if len(start) == 32 else "startsWith(dfid, {start:String})"  # = has an index
+    sql = f"SELECT DISTINCT dfid FROM decisions WHERE tenant = {{tenant:String}} AND {whole} LIMIT {limit}"
+    return [dfid for (dfid,) in log.query(sql, tenant=tenant, start=start)]
+
+
+def _fitting(
+    tenant: str, selection: Selection, trip: TripPeriod | None, only_decided: bool
+) -> tuple[str, dict[str, Any]]:
+    """What goes after FROM, and its parameters. The records fit all of the selection but `where`."""
     values: dict[str, Any] = selection.equalities | ({"agent": trip.agent} if trip else {})
     conditions = [f"{name} = {{{name}:String}}" for name in values]
     # Keep only each flow's latest record. A later one may name another agent, so filter those by tenant alone.
@@ -81,9 +124,9 @@ def _candidates(
     if selection.dfids:
         conditions.append("dfid IN {dfids:Array(String)}")
     if text := (selection.text or "").strip():
-        values |= {"text": text, "spelled": encode(text).decode()[1:-1].lower()}
-        folded = "lower" if text.isascii() else "lowerUTF8"
-        conditions.append(f"(event_id = {{text:String}} OR position({folded}(event), {{spelled:String}}) > 0)")
+        condition, words = condition_of(Mention(text))
+        conditions.append(condition)
+        values |= words
     if trip:
         values |= {"tripped": to_micros(trip.since), "next_trip": to_micros(trip.until)}
         conditions.append(f"""dfid IN (
@@ -91,23 +134,14 @@ def _candidates(
                 AND reason = '{Reason.BREAKER_OPEN}' AND at < {_time("next_trip")}
                 AND (dfid, seq + 1) NOT IN ({_later_records("at < " + _time("tripped"))})
         )""")
-    last_at, last_dfid = _cursor(after)
-    rows = log.query(
-        f"""
-        SELECT record FROM decisions
-        WHERE tenant = {{tenant:String}} AND at >= {_time("since")} AND at < {_time("until")}
-            AND (at, dfid) < ({_time("last_at")}, {{last_dfid:String}}) AND {" AND ".join(conditions)}
-        ORDER BY at DESC, dfid DESC LIMIT {limit}
-        """,
-        **values,
-        tenant=tenant,
-        dfids=selection.dfids,
-        since=min(max(to_micros(selection.since), 0), _END_OF_TIME) if selection.since else 0,
-        until=min(max(to_micros(selection.until), 0), _END_OF_TIME) if selection.until else _END_OF_TIME,
-        last_at=last_at,
-        last_dfid=last_dfid,
-    )
-    return [row for (row,) in rows]
+    values |= {
+        "tenant": tenant,
+        "dfids": selection.dfids,
+        "since": min(max(to_micros(selection.since), 0), _END_OF_TIME) if selection.since else 0,
+        "until": min(max(to_micros(selection.until), 0), _END_OF_TIME) if selection.until else _END_OF_TIME,
+    }
+    period = f"tenant = {{tenant:String}} AND at >= {_time('since')} AND at < {_time('until')}"
+    return f"decisions WHERE {period} AND {' AND '.join(conditions)}", values
 
 
 def _place_of(record: Record) -> str:

@@ -1,17 +1,18 @@
 """Who did what, and each alert. An entry is written in the transaction of the change that it records."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, get_args
 
 from msgspec import Struct
-from sqlalchemy import insert, select
+from sqlalchemy import ColumnElement, insert, select
 
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.tables import audit
 from airlock.domain.alert import AlertKind
 from airlock.domain.clock import from_micros, to_micros
 from airlock.domain.codec import decode, encode
-from airlock.domain.flow import Json
+from airlock.domain.flow import Json, Moment
 
 _PAGE = 200
 _NOBODYS = sorted(set(get_args(AlertKind)) - {"breaker.tripped", "breaker.reset"})
@@ -27,6 +28,21 @@ class AuditEntry(Struct, frozen=True):
     detail: str | None
     about: Json
     """Whatever else its kind of entry has."""
+
+    @property
+    def what(self) -> str:
+        return f"{self.kind} to review" if self.about.get("to_review") else self.kind
+
+
+class AuditFilter(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: str | None = None
+    """It may be the part before the dot."""
+    by: str | None = None
+    """The name of a person or of a key."""
+    text: str | None = None
+    """Anything that the entry holds, such as a DFID or a part of a note."""
+    since: Moment | None = None
+    until: Moment | None = None
 
 
 class AuditPage(Struct, frozen=True):
@@ -51,13 +67,29 @@ def note(transaction: Transaction, tenant: str, kind: str, at: datetime, entry: 
     return number
 
 
-def page(transaction: Transaction, tenant: str | None, kind: str | None, before: int | None) -> AuditPage:
-    """The newest first. `kind` may be the part before the dot."""
-    query = select(audit).where(audit.c.kind.not_in(_NOBODYS)).order_by(audit.c.id.desc()).limit(_PAGE)
+def page(transaction: Transaction, tenant: str | None, filters: AuditFilter, before: int | None) -> AuditPage:
+    """The newest first."""
+    query = select(audit).where(audit.c.kind.not_in(_NOBODYS), *_conditions(filters))
     query = query.filter_by(tenant=tenant) if tenant else query
-    query = query.where(audit.c.kind.startswith(kind, autoescape=True)) if kind else query
-    rows = transaction.connection.execute(query.where(audit.c.id < before) if before else query).all()
-    return AuditPage(list(map(_entry, rows)), rows[-1].id if len(rows) == _PAGE else None)
+    query = query.where(audit.c.id < before) if before else query
+    rows = transaction.connection.execute(query.order_by(audit.c.id.desc()).limit(_PAGE + 1)).all()
+    return AuditPage(list(map(_entry, rows[:_PAGE])), rows[_PAGE - 1].id if len(rows) > _PAGE else None)
+
+
+def _conditions(filters: AuditFilter) -> Iterator[ColumnElement[bool]]:
+    def holds(json: str) -> ColumnElement[bool]:
+        return audit.c.entry.icontains(json, autoescape=True)
+
+    if filters.kind:
+        yield audit.c.kind.startswith(filters.kind, autoescape=True)
+    if filters.by:
+        yield holds(f'"by":{encode(filters.by).decode()}') | holds(f'"key":{encode(filters.by).decode()}')
+    if filters.text:
+        yield holds(encode(filters.text).decode()[1:-1])
+    if filters.since:
+        yield audit.c.at >= to_micros(filters.since)
+    if filters.until:
+        yield audit.c.at < to_micros(filters.until)
 
 
 def _entry(row: Any) -> AuditEntry:

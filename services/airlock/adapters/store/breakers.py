@@ -12,6 +12,7 @@ from sqlalchemy import Update, delete, select, update
 
 from airlock.adapters.store import alerts, credit
 from airlock.adapters.store.alerts import Emitted
+from airlock.adapters.store.breaker_history import FurtherStop
 from airlock.adapters.store.credit import CreditUse
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.evaluations import AgentKey, Observation
@@ -54,6 +55,13 @@ class Breaker(Breach, frozen=True, kw_only=True):
     groups: "list[Breaker]" = field(default_factory=list)
     """The breakers of its groups that are open."""
     credit: CreditUse | None = None
+    further_stops: list[FurtherStop] = field(default_factory=list)
+    """The reasons that people have added since it opened."""
+
+    @property
+    def state_seen(self) -> str:
+        """A form sends this back, so that nobody resets a trip, or overrules a reason, that they have not read."""
+        return (self.trip or "") + (f"+{len(self.further_stops)}" if self.further_stops else "")
 
     @property
     def key(self) -> BreakerKey:
@@ -69,6 +77,11 @@ def listing(transaction: Transaction, tenant: str | None = None) -> list[Breaker
     rows = select(breakers).order_by(breakers.c.tenant, breakers.c.agent)
     rows = rows.where(breakers.c.tenant == tenant) if tenant else rows
     return list(map(breaker_in, transaction.connection.execute(rows)))
+
+
+def open_agents(transaction: Transaction) -> list[AgentKey]:
+    rows = select(breakers.c.tenant, breakers.c.agent).filter_by(state="open").order_by(breakers.c.agent)
+    return [(tenant, agent) for tenant, agent in transaction.connection.execute(rows)]
 
 
 def of(transaction: Transaction, agent: AgentKey, *, lock: bool = False) -> Breaker:
@@ -159,6 +172,8 @@ def change(
     now: datetime,
     key: str | None = None,
     alert_after: timedelta = timedelta(),
+    *,
+    to_review: bool = False,
 ) -> Emitted | None:
     """Open or close a breaker by compare-and-set on `seen`, and return its alert if that succeeded.
 
@@ -170,6 +185,7 @@ def change(
         _add_group(transaction, seen)
     kind: AlertKind = "breaker.tripped" if new.state == "open" else "breaker.reset"
     named: dict[str, Any] = {"tenant": new.tenant, "agent": new.agent, "by": new.by, "detail": new.detail or ""}
+    named |= {"to_review": to_review, "held": seen.held} if new.state == "closed" else {}
     alert = Alert(kind=kind, at=now, key=key, group_key=seen.group_key, **named, **new.breach())
     unchanged = _row_of(seen).filter_by(state=seen.state, changed_at=seen.since and to_micros(seen.since))
     changed = unchanged.values(

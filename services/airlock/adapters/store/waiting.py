@@ -318,9 +318,12 @@ def end_leases(transaction: Transaction, now: datetime) -> None:
     )
 
 
-def count(transaction: Transaction, queues: Collection[Queue] = BACKLOG) -> dict[tuple[str, str], int]:
+def count(
+    transaction: Transaction, queues: Collection[Queue] = BACKLOG, tenant: str | None = None
+) -> dict[tuple[str, str], int]:
     """How many flows wait, by tenant and agent."""
     counts = select(waiting.c.tenant, waiting.c.agent, func.count()).where(waiting.c.queue.in_(queues))
+    counts = counts.filter_by(tenant=tenant) if tenant else counts
     rows = transaction.connection.execute(counts.group_by(waiting.c.tenant, waiting.c.agent))
     return {(tenant, agent): number for tenant, agent, number in rows}
 

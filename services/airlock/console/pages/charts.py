@@ -1,8 +1,10 @@
 """Where a chart's marks go. The template draws them as SVG."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 from airlock.operations.breakers import MonitorHistory
@@ -27,7 +29,10 @@ class Chart:
     labels: list[ChartMark] = field(default_factory=list)
     bars: list[ChartMark] = field(default_factory=list)
     points: list[ChartMark] = field(default_factory=list)
+    lines: list[list[ChartMark]] = field(default_factory=list)
+    """The runs of points that are joined."""
     thresholds: list[ChartMark] = field(default_factory=list)
+    breaks: list[ChartMark] = field(default_factory=list)
 
     def y(self, value: float) -> float:
         return round(BOTTOM - (value - self.low) / (self.high - self.low) * (BOTTOM - TOP), 1)
@@ -54,15 +59,23 @@ def bars(columns: Mapping[str, Mapping[str, float]], format_value: Callable[[flo
 
 
 def curve(history: MonitorHistory) -> Chart:
-    """The history must have at least one point."""
+    """The history must have at least one point. The line breaks at each reset, since that empties the window."""
     limits = {side: value for side, value in (("above", history.above), ("below", history.below)) if value is not None}
     values = [0, *limits.values(), *(value for _, value in history.points)]
     low, high = -_round_above(-min(values)), _round_above(1.05 * max(values))
     chart = Chart(low, high if high > low else 1, compact)
-    first, last = history.points[0][0], history.points[-1][0]
+    first, last = history.points[0][0], max([history.points[-1][0], *history.resets])
+
+    def x_of(at: datetime) -> float:
+        return round(LEFT + 8 + (RIGHT - LEFT - 16) * ((at - first) / (last - first) if last > first else 1), 1)
+
+    chart.lines = [[] for _ in range(len(history.resets) + 1)]
     for at, value in history.points:
-        x = LEFT + 8 + (RIGHT - LEFT - 16) * ((at - first) / (last - first) if last > first else 1)
-        chart.points.append(ChartMark(round(x, 1), chart.y(value), f"{at:%b %d %H:%M:%S}: {value:,.6g}"))
+        chart.points.append(point := ChartMark(x_of(at), chart.y(value), f"{at:%b %d %H:%M:%S}: {value:,.6g}"))
+        chart.lines[bisect(history.resets, at)].append(point)
+    chart.breaks = [
+        ChartMark(x_of(at), TOP, f"Reset at {at:%b %d %H:%M:%S}", height=BOTTOM - TOP) for at in history.resets
+    ]
     chart.thresholds = [
         ChartMark(LEFT, chart.y(v), f"{side} {v:,.6g}", width=RIGHT - LEFT) for side, v in limits.items()
     ]

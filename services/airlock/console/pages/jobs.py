@@ -4,13 +4,12 @@ A page that shows progress has the browser load it again. It has no field to typ
 """
 
 import asyncio
-from collections.abc import AsyncIterator
 from typing import Literal
 
 from fastapi import Response
-from fastapi.responses import StreamingResponse
 
 from airlock.console.json_lines import results_as_json_lines
+from airlock.console.pages.downloads import streamed
 from airlock.console.pages.forms import limits_in
 from airlock.console.pages.submissions import go_to, pages
 from airlock.console.pages.visit import ByOperator, ByReviewer
@@ -57,19 +56,8 @@ async def failures(visit: ByReviewer, name: str, reason: Reason, cause: str = ""
 
 @router.get("/{name}/results.{suffix}")
 async def results(visit: ByReviewer, name: str, suffix: Literal["csv", "jsonl"]) -> Response:
-    """An error on the first page is shown. A later one breaks the connection, so the download fails visibly."""
     write, media_type = _FORMATS[suffix]
-    chunks = write(result_pages(visit.api, visit.tenant, name))
-    first = await anext(chunks)
-
-    async def whole() -> AsyncIterator[bytes]:
-        yield first
-        async for chunk in chunks:
-            yield chunk
-
-    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-    headers["Content-Disposition"] = f'attachment; filename="{name}.{suffix}"'  # a job's name needs no escaping
-    return StreamingResponse(whole(), headers=headers, media_type=media_type)
+    return await streamed(write(result_pages(visit.api, visit.tenant, name)), f"{name}.{suffix}", media_type)
 
 
 @router.get("/{name}/{control}")

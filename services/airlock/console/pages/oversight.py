@@ -1,39 +1,57 @@
-"""The overview, breakers, reviewers' figures and the audit trail."""
+"""The list of tenants, each one's overview, and reviewers' figures."""
 
 import asyncio
+from contextlib import suppress
 from datetime import timedelta
 
 from fastapi import Response
 
 from airlock.adapters.decision_log.summary import Summary
 from airlock.console.pages import charts
+from airlock.console.pages.rendering import render
 from airlock.console.pages.submissions import go_to, pages
-from airlock.console.pages.visit import ByOperator, ByReviewer
-from airlock.domain.errors import AirlockError, Unavailable
+from airlock.console.pages.visit import ByReviewer, SignedIn, Visit
+from airlock.domain.errors import Unavailable
 from airlock.domain.status import Status
 from airlock.operations import decisions
-from airlock.operations.audit import list_audit
-from airlock.operations.breakers import Change, Reset, change_breaker, list_breakers, list_curves
-from airlock.operations.operation import Cursor
-from airlock.operations.reports import list_classifiers
+from airlock.operations.breakers import list_breakers
 from airlock.operations.review.history import list_statistics
 from airlock.operations.review.queue import list_reviews
+from airlock.operations.tenants import setup
+from airlock.operations.trouble import is_log_down, list_trouble
 
-router = pages("/t/{tenant}")
+router = pages()
 
 _REVIEWS_OF = timedelta(days=30)
 
 
 @router.get("/")
+async def tenants(visitor: SignedIn) -> Response:
+    if len(names := (await setup(visitor.api)).tenants) == 1:
+        return go_to(f"/t/{names[0]}/")
+    permitted = set(names)
+    every, is_down = await asyncio.gather(list_trouble(visitor.api, None), is_log_down(visitor.api))
+    found = [each for each in every if each.tenant in permitted]
+    troubled = sum(any(each.signs) for each in found)
+    return render("tenants.html", visitor=visitor, tenants=found, troubled=troubled, is_log_down=is_down)
+
+
+@router.get("/t/{tenant}/")
 async def overview(visit: ByReviewer) -> Response:
     api, tenant = visit.api, visit.tenant
-    breakers, queue = await asyncio.gather(list_breakers(api, tenant), list_reviews(api, tenant, limit=0))
-    try:
-        summary = await decisions.summary(api, tenant)
-    except Unavailable as outage:  # the queue and the breakers are in the store, and matter most just then
-        visit, summary = visit.refused(outage), None
+    breakers, queue, (trouble,), summary = await asyncio.gather(
+        list_breakers(api, tenant), list_reviews(api, tenant, limit=0), list_trouble(api, tenant), _summary(visit)
+    )
     drawn = _charts_of(summary) if summary and any(week.outcomes for week in summary.weeks) else None
-    return visit.show("overview.html", summary=summary, charts=drawn, breakers=breakers, budget=queue.allowances[0])
+    found = {"summary": summary, "charts": drawn, "breakers": breakers, "trouble": trouble}
+    return visit.show("overview.html", budget=queue.allowances[0], **found)
+
+
+async def _summary(visit: Visit) -> Summary | None:
+    """None while the log is down. The rest of the overview is in the store, and matters most just then."""
+    with suppress(Unavailable):
+        return await decisions.summary(visit.api, visit.tenant)
+    return None
 
 
 def _charts_of(summary: Summary) -> dict[str, charts.Chart]:
@@ -48,37 +66,7 @@ def _charts_of(summary: Summary) -> dict[str, charts.Chart]:
     }
 
 
-@router.get("/breakers")
-async def breakers(visit: ByReviewer) -> Response:
-    api, tenant = visit.api, visit.tenant
-    listed, histories, classifiers = await asyncio.gather(
-        list_breakers(api, tenant), list_curves(api, tenant), list_classifiers(api, tenant)
-    )
-    open_first = sorted(listed, key=lambda breaker: (breaker.state != "open", not breaker.groups))
-    return visit.show(
-        "breakers.html", breakers=open_first, histories=histories, classifiers=classifiers, curve=charts.curve
-    )
-
-
-@router.post("/breakers/{agent}")
-async def set_breaker(visit: ByOperator, agent: str) -> Response:
-    form = visit.form
-    try:
-        body = Reset(visit.session.name, form.get("reason", ""), "to_review" in form, form.get("group") or None)
-        change: Change = "reset" if form.get("change") == "reset" else "trip"
-        await change_breaker(visit.api, visit.tenant, agent, change, body, form.get("trip"))
-    except AirlockError as error:
-        return await breakers(visit.refused(error))
-    await visit.api.carry()
-    return go_to(visit.url("breakers"))
-
-
-@router.get("/reviewers")
+@router.get("/t/{tenant}/reviewers")
 async def reviewers(visit: ByReviewer) -> Response:
     statistics = await list_statistics(visit.api, visit.tenant, visit.api.clock() - _REVIEWS_OF)
     return visit.show("reviewers.html", statistics=statistics, days=_REVIEWS_OF.days)
-
-
-@router.get("/audit")
-async def audit(visit: ByOperator, before: Cursor = 0) -> Response:
-    return visit.show("audit.html", trail=await list_audit(visit.api, visit.tenant, before=before))

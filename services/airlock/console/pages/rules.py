@@ -5,8 +5,10 @@ from collections import Counter
 import msgspec
 from fastapi import Response
 
+from airlock.console.pages.downloads import download
 from airlock.console.pages.submissions import go_to, pages
 from airlock.console.pages.visit import ByOperator, ByReviewer, Visit
+from airlock.console.pages.words import counted
 from airlock.domain.errors import AirlockError, UsageError
 from airlock.learning.exports import rules_as_yaml
 from airlock.learning.lifecycle import LOOKING_BACK
@@ -16,6 +18,7 @@ from airlock.operations.rules import list_rules, mine, move_rules, rule_evidence
 router = pages("/t/{tenant}")
 
 _STATES = ("candidate", "shadow", "active", "retired")
+_DONE = {"shadow": "put {} in shadow", "approve": "approved {}", "retire": "retired {}"}
 
 
 @router.get("/rules")
@@ -43,26 +46,34 @@ async def approve_ready(visit: ByOperator, agent: str) -> Response:
         ready = {each.name for each in await list_rules(visit.api, visit.tenant, agent) if each.is_ready}
         if late := [name[:100] for name in choice.names if name not in ready]:
             raise UsageError(f"nothing was approved, since these are not ready now: {', '.join(late[:20])}")
-        await move_rules(visit.api, visit.tenant, agent, "approve", choice)
+        if question := _ask_before_approving(visit, choice):
+            return question
+        moved = await move_rules(visit.api, visit.tenant, agent, "approve", choice)
     except AirlockError as error:
         return await evidence(visit.refused(error), agent)
-    return go_to(visit.url("rules", agent=agent, state="active"))
+    return go_to(visit.url("rules", agent=agent, state="active"), f"You approved {counted(len(moved), 'rule')}.")
 
 
 @router.get("/rules/{agent}/export")
 async def export(visit: ByReviewer, agent: str) -> Response:
     active = (each for each in await list_rules(visit.api, visit.tenant, agent) if each.state == "active")
-    headers = {"Content-Disposition": 'attachment; filename="rules.yaml"', "Cache-Control": "no-store"}
-    return Response(rules_as_yaml(active), headers=headers, media_type="application/yaml")
+    return download(rules_as_yaml(active), "rules.yaml", "application/yaml")
 
 
 @router.post("/rules/{agent}/mine")
-async def mining_form(visit: ByOperator, agent: str) -> Response:
+async def mining_form(visit: ByOperator, agent: str, state: str = "") -> Response:
     try:
-        mined = await mine(visit.api, visit.tenant, agent, _mining(visit))
+        mining = _mining(visit)
+        if count := sum(each.state == "candidate" for each in await list_rules(visit.api, visit.tenant, agent)):
+            asked = f"Replace {counted(count, 'candidate')}?", "Mining discards them, whatever it finds.", "Mine anew"
+            if question := visit.ask_first(*asked, count):
+                return question
+        mined = await mine(visit.api, visit.tenant, agent, mining)
     except AirlockError as error:
-        return await rules(visit.refused(error), agent)
-    return go_to(visit.url("rules", agent=agent, state="candidate", mined=str(len(mined.rules))))
+        return await rules(visit.refused(error), agent, state)
+    none = "No rule reaches that precision yet. It takes more decisions, and answers to the escalations."
+    notice = f"Mining found {counted(len(mined.rules), 'rule')}." if mined.rules else none
+    return go_to(visit.url("rules", agent=agent, state="candidate"), notice, is_a_warning=not mined.rules)
 
 
 def _mining(visit: Visit) -> Mining:
@@ -75,10 +86,23 @@ def _mining(visit: Visit) -> Mining:
 @router.post("/rules/{agent}/{move}")
 async def move(visit: ByOperator, agent: str, move: Move, state: str = "") -> Response:
     try:
-        await move_rules(visit.api, visit.tenant, agent, move, _choice(visit))
+        choice = _choice(visit)
+        if move == "approve" and (question := _ask_before_approving(visit, choice)):
+            return question
+        moved = await move_rules(visit.api, visit.tenant, agent, move, choice)
     except AirlockError as error:
         return await rules(visit.refused(error), agent, state)
-    return go_to(visit.url("rules", agent=agent, state=state))
+    return go_to(
+        visit.url("rules", agent=agent, state=state), f"You {_DONE[move].format(counted(len(moved), 'rule'))}."
+    )
+
+
+def _ask_before_approving(visit: Visit, choice: Choice) -> Response | None:
+    rules, consequence = (
+        counted(len(choice.names), "rule"),
+        "An approved rule acts at once. Retiring it undoes no action.",
+    )
+    return visit.ask_first(f"Approve {rules}?", consequence, f"Approve {rules}", len(choice.names))
 
 
 def _choice(visit: Visit) -> Choice:

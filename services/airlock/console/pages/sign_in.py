@@ -1,4 +1,4 @@
-"""Signing in and out, and choosing a tenant."""
+"""Signing in and out."""
 
 import asyncio
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -148,9 +148,3 @@ async def sign_out(visitor: SignedIn) -> Response:
     response = go_to("/sign-in")
     response.delete_cookie(COOKIE)
     return response
-
-
-@router.get("/")
-async def tenants(visitor: SignedIn) -> Response:
-    names = (await setup(visitor.api)).tenants
-    return go_to(f"/t/{names[0]}/") if len(names) == 1 else render("tenants.html", visitor=visitor, tenants=names)

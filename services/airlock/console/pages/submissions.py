@@ -13,6 +13,7 @@ from fastapi.datastructures import URL
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
+from airlock.adapters.decision_log.liveness import someone_waiting
 from airlock.adapters.store import submissions
 from airlock.adapters.store.submissions import Outcome
 from airlock.domain.errors import Unavailable
@@ -71,7 +72,8 @@ class _Page(APIRoute):
         async def respond(request: Request) -> Response:
             response = None
             try:
-                response = await handle(request)
+                with someone_waiting():
+                    response = await handle(request)
             except _SentBefore as repeat:
                 return repeat.response
             finally:

@@ -61,6 +61,10 @@ def action(name: str) -> str:
     return name[:1].upper() + name[1:].replace("_", " ").replace("-", " ")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def values(params: Json) -> str:
     return ", ".join(f"{name} = {encode(value).decode():.60}" for name, value in params.items())
 

@@ -155,9 +155,9 @@ def _answers(
         elif step := _step(arrival, known.get(dfid), new.get(dfid)):
             dfid = step.flow.dfid
         is_repeat, why = step is None or dfid in steps, step.refusal if isinstance(step, Stop) else None
-        if known_as := dead.get(dfid):
+        if (known_as := dead.get(dfid)) and known_as.reason:  # one that was dropped has none, and is a plain repeat
             why = arrival.refusal or Refusal(
-                Reason[known_as.reason or ""], "It is a dead letter already; see `airlock dead`."
+                Reason[known_as.reason], "It is a dead letter already; see `airlock dead`."
             )
         receipts.append(Receipt(dfid, is_repeat, why.reason, why.detail) if why else Receipt(dfid, is_repeat))
         if step:

@@ -1,7 +1,8 @@
 """The Kafka bus."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from airlock.adapters.bus.base import Expiry, NotSent, PartlySent, Position, Source, Subscription
 from airlock.adapters.bus.kafka import provisioning
@@ -9,6 +10,7 @@ from airlock.adapters.bus.kafka.brokers import brokers_at
 from airlock.adapters.bus.kafka.consumer import Consumer
 from airlock.adapters.bus.kafka.expiry import ExpiryCheck
 from airlock.adapters.bus.kafka.history import TopicHistory
+from airlock.adapters.bus.kafka.lag import LagCheck
 from airlock.adapters.bus.kafka.limits import limits_of
 from airlock.adapters.bus.kafka.producer import Producer
 from airlock.adapters.bus.kafka.sources import SourceReaders
@@ -27,6 +29,7 @@ class KafkaBus:
         self._limits = limits_of(brokers.hosts, settings.kafka_compression)
         self._producer = Producer(brokers, self._limits, lambda message: topics.name(message.channel, message.tenant))
         self._expiry = ExpiryCheck(brokers, topics)
+        self._lag = LagCheck(brokers, topics)
         self._outlets: dict[str, Producer] = {}
         self._consumers: dict[Stage, Consumer] = {}
         self._sources: dict[Stage, SourceReaders] = {}
@@ -78,7 +81,11 @@ class KafkaBus:
         own = await self._consumers[stage].positions(tenants) if stage in self._consumers else []
         return own + (await self._sources[stage].positions() if stage in self._sources else [])
 
+    async def lags(self, tenants: Collection[str], sources: Callable[[], Collection[Source]]) -> Counter[str]:
+        return await self._lag.latest(tenants, sources)
+
     async def stop(self) -> None:
+        await self._lag.stop()
         readers: list[Consumer | SourceReaders] = [*self._consumers.values(), *self._sources.values()]
         await asyncio.gather(*(each.stop() for each in readers))
         await asyncio.gather(*(each.stop() for each in (self._producer, *self._outlets.values())))

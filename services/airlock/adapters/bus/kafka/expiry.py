@@ -2,23 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection
-from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
 from airlock.adapters.bus.base import Expiry, Source
 from airlock.adapters.bus.kafka.admin import admin_of, reader_of, replica_counts, retention_of
 from airlock.adapters.bus.kafka.brokers import Brokers
+from airlock.adapters.bus.kafka.readings import Reading, readings_of
 from airlock.adapters.bus.kafka.topics import TopicNames
 from airlock.domain.grouping import grouped
-from airlock.domain.message import INBOX
-
-
-class _Reading(NamedTuple):
-    topic: str
-    group: str
-    tenant: str
-    is_source: bool
 
 
 class ExpiryCheck:
@@ -29,7 +21,7 @@ class ExpiryCheck:
         """The offsets that each partition had at the last check."""
 
     async def run(self, tenants: Collection[str], sources: Collection[Source]) -> list[Expiry]:
-        readings = self._readings(tenants, sources)
+        readings = readings_of(self._topics, tenants, sources)
         names = {reading.topic for reading in readings}
         async with admin_of(self._brokers) as admin:
             if not (partitions := [each for each in await replica_counts(admin) if each.topic in names]):
@@ -42,7 +34,7 @@ class ExpiryCheck:
             committed = {group: await admin.list_consumer_group_offsets(group) for group in {r.group for r in readings}}
         kept = {each: range(firsts[each], ends[each]) for each in partitions}
         by_topic = grouped(partitions, lambda partition: partition.topic)
-        counts = Counter[tuple[_Reading, bool]]()
+        counts = Counter[tuple[Reading, bool]]()
         for reading, each in ((r, p) for r in readings for p in by_topic.get(r.topic, ())):
             if each not in committed[reading.group] and reading.is_source:
                 continue
@@ -54,14 +46,6 @@ class ExpiryCheck:
             counts[reading, False] += max(0, old_until - max(position, firsts[each]))
         self._earlier = kept
         return [Expiry(r.topic, r.group, r.tenant, number, gone) for (r, gone), number in counts.items() if number]
-
-    def _readings(self, tenants: Collection[str], sources: Collection[Source]) -> list[_Reading]:
-        own = [
-            _Reading(self._topics.name(channel, tenant), self._topics.group(stage), tenant, is_source=False)
-            for stage, channel in INBOX.items()
-            for tenant in ("", *tenants)
-        ]
-        return own + [_Reading(f.topic, self._topics.source_group(f), f.tenant, is_source=True) for f in sources]
 
     def _is_outrun(self, partition: TopicPartition, position: int, kept: range) -> bool:
         """Whether a topic that deletes by size is doing so, while most of what it keeps has been unread for a while."""

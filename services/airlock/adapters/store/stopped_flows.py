@@ -1,0 +1,29 @@
+"""Counts the flows that are held or dead by their reasons, whichever queue they wait in."""
+
+from collections import Counter, defaultdict
+
+from sqlalchemy import func, literal, select
+
+from airlock.adapters.store.database import Transaction
+from airlock.adapters.store.evaluations import AgentKey
+from airlock.adapters.store.tables import flows, waiting
+from airlock.domain.status import Reason, Status
+from airlock.domain.steps import Queue
+
+_ROW = waiting.c
+_PARTLY_HELD = (Queue.HELD, Queue.STEP, Queue.MODEL, Queue.ACTION, Queue.TURN, Queue.CLAIM)
+"""A flow keeps the status `held` until its next record, so it may be on its way again."""
+
+REASON = select(flows.c.reason).where(flows.c.dfid == _ROW.dfid).scalar_subquery()
+"""Of a waiting row's flow. As a subquery it is always a look-up by key, and never a scan of all flows."""
+
+
+def held(transaction: Transaction, tenant: str | None) -> dict[AgentKey, Counter[Reason]]:
+    found = defaultdict[AgentKey, Counter[Reason]](Counter)
+    for queues, reason in (([Queue.BREAKER], literal(Reason.BREAKER_OPEN.value)), (_PARTLY_HELD, REASON)):
+        chosen = select(_ROW.tenant, _ROW.agent, reason.label("why")).where(_ROW.queue.in_(queues))
+        rows = (chosen.where(_ROW.tenant == tenant) if tenant else chosen).subquery()
+        for name, agent, why, number in transaction.connection.execute(select(rows, func.count()).group_by(*rows.c)):
+            if why and Reason(why).status is Status.HELD:
+                found[name, agent][Reason(why)] += number
+    return dict(found)

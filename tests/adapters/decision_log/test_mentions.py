@@ -1,0 +1,19 @@
+"""The log counts exactly the events that a mention is in."""
+
+from airlock.adapters.decision_log.search import count
+from airlock.domain.mentions import Mention
+from airlock.domain.selection import Selection
+from tests.domain.test_mentions import FOUND, NOT_FOUND
+from tests.support.records import entry
+
+
+def test_the_log_and_the_mention_agree(log):
+    events = [{"field": value, "n": [0]} for _, value in FOUND + NOT_FOUND]
+    rows = [entry(number, event=each) for number, each in enumerate(events)]
+    log.append(rows)
+    log.append(rows[:5])
+    texts = {text for text, _ in FOUND + NOT_FOUND} | {'"', "\\", "(", ",", "0"}
+
+    counted = {text: count(log, "acme", Selection(text=text), None, False, 60).number for text in texts}
+
+    assert counted == {text: sum(Mention(text).is_in(None, each) for each in events) for text in texts}
