@@ -163,7 +163,9 @@ def test_dead_letters_are_read_redriven_and_dropped_and_then_leave_the_list(cons
     assert "Drop 2 dead letters?" in question.text
     assert "Dropped 2 dead letters." in ops.confirm(question)
     assert pipeline.ask(list_dead, "acme").records == [late]
-    assert [each.detail for each in pipeline.records([junk.dfid, other.dfid])] == ["Dropped by operator of acme: Noise"] * 2
+    assert [each.detail for each in pipeline.records([junk.dfid, other.dfid])] == [
+        "Dropped by operator of acme: Noise"
+    ] * 2
 
 
 def test_search_gives_a_total_and_takes_the_start_of_a_dfid(console, ops):

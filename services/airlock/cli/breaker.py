@@ -54,7 +54,10 @@ def _details(b: Breaker) -> list[str]:
         else "."
     )
     lines = [f"{b.tenant}/{b.agent} is {b.state}{since}", *([f"It holds {counted(b.held, 'flow')}."] if b.held else ())]
-    lines += (f"{each.by} also stopped it, at {time_of(each.at)}: {each.detail}" for each in b.further_stops)
+    lines += (
+        f"{signature(each.by, each.key)} also stopped it, at {time_of(each.at)}: {each.detail}"
+        for each in b.further_stops
+    )
     if use := b.credit:
         limit = f" That is what limits it now, and {use.waiting:,} flows wait for it." * use.is_limiting
         allowed = f"{use.allowance:,} that it may have now (max_unchecked is {use.max_unchecked:,})"

@@ -19,7 +19,6 @@ from airlock.domain.codec import encode
 from airlock.domain.errors import AirlockError
 from airlock.operations.access import LINK, Access, Session
 from airlock.operations.roles import Forbidden
-from airlock.operations.tenants import setup
 from airlock.settings import Settings
 
 router = pages()
