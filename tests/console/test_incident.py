@@ -173,7 +173,7 @@ def test_search_gives_a_total_and_takes_the_start_of_a_dfid(console, ops):
     (namesake,) = console.pipeline.decide(event(text=f"Order {wanted.dfid[:5]}"))
 
     for query, total in (({"text": "parcel late"}, 53), ({"where": "event.text.size() > 11"}, 52), ({}, 54)):
-        assert f"{total} decisions" in ops.open("decisions", **query)
+        assert f"{total} decisions" in ops.open("decisions", count=1, **query)
     assert "No decision fits" in ops.open("decisions", text="customer")
     for text in (wanted.dfid, wanted.dfid[:8].upper(), wanted.dfid[:6], '"parcel late"'):
         assert [row["dfid"] for row in ops.rows("decisions.csv", text=text)] == [wanted.dfid]

@@ -148,7 +148,7 @@ def count(api: LocalApi, tenant: str, selection: Selection, only_decided: bool, 
         return log_search.count(api.log, tenant, selection, period, only_decided, seconds)
     number, after, deadline = 0, None, time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
-        found = find(api, tenant, selection, after, MAX_EVENTS, only_decided=only_decided, seconds=left)
+        found = find(api, tenant, selection, after, PAGE, only_decided=only_decided, seconds=left)
         number += len(found.records)
         if (after := found.next) is None:
             return Count(number, is_exact=True)

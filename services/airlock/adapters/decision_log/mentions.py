@@ -29,7 +29,10 @@ def condition_of(mention: Mention) -> tuple[str, dict[str, Any]]:
     for number, term in enumerate(mention.terms):
         spelled = values[f"spelled_{number}"] = encode(term.text).decode()[1:-1]
         values[f"pattern_{number}"] = _pattern(term, spelled)
-        plain.append(f"position({folded}, {{spelled_{number}:String}}) > 0")
+        values[f"name_{number}"] = f'"{spelled}":'
+        # A quick test first: it is there, and not only as the name of a field.
+        counts = (f"countSubstrings({folded}, {{{each}_{number}:String}})" for each in ("spelled", "name"))
+        plain.append(" > ".join(counts))
         exact.append(f"match({folded}, {{pattern_{number}:String}})")
     return f"(event_id = {{text:String}} OR ({' AND '.join(plain + exact)}))", values
 

@@ -20,6 +20,7 @@ from airlock.domain.status import Reason
 
 _END_OF_TIME = 9 * 10**15
 _READ_AT_ONCE = 2_000
+_READ_FIRST = 400
 _MOST_READ = 20_000
 SECONDS_FOR_A_PAGE = 2
 
@@ -66,7 +67,7 @@ def search(
                 records.append(record)
         if len(rows) <= size:
             return Found(records, None)
-        size, read = _READ_AT_ONCE, read + len(rows)
+        size, read = min(_READ_AT_ONCE, max(_READ_FIRST, 2 * size)), read + len(rows)
         if len(records) == limit or read >= _MOST_READ or time.monotonic() >= deadline:
             return Found(records, after)
 

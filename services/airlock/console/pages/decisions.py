@@ -1,6 +1,7 @@
 """Search, its export, and the reversal of what it has found."""
 
 import asyncio
+import time
 from collections import Counter
 
 from fastapi import Response
@@ -28,7 +29,8 @@ router = pages("/t/{tenant}")
 _ROWS = 50
 _MOST = 10_000
 """To export or to reverse."""
-_SECONDS_FOR_A_PAGE, _SECONDS_FOR_ITS_TOTAL, _SECONDS_ON_REQUEST = 0.4, 0.4, 30
+_SECONDS_FOR_ROWS, _SECONDS_WITH_A_TOTAL, _SECONDS_ON_REQUEST = 0.3, 0.7, 30
+_LEAST_SECONDS = 0.05
 
 
 async def _selection(visit: Visit) -> Selection:
@@ -44,16 +46,16 @@ def _query(visit: Visit) -> dict[str, str]:
 async def search_page(
     visit: ByReviewer, text: str = "", after: str | None = None, only_decided: bool = False, count: bool = False
 ) -> Response:
-    api, tenant, began = visit.api, visit.tenant, visit.api.clock()
+    api, tenant, as_of, began = visit.api, visit.tenant, visit.api.clock(), time.monotonic()
     selection, found, total = Selection(), Found([], None), None
     try:
         selection = await _selection(visit)
         found = await asyncio.to_thread(
-            decisions.find, api, tenant, selection, after, _ROWS, only_decided=only_decided, seconds=_SECONDS_FOR_A_PAGE
+            decisions.find, api, tenant, selection, after, _ROWS, only_decided=only_decided, seconds=_SECONDS_FOR_ROWS
         )
-        total = Count(len(found.records), is_exact=True)
-        if after or found.next:
-            seconds = _SECONDS_ON_REQUEST if count else _SECONDS_FOR_ITS_TOTAL
+        total = Count(len(found.records), is_exact=not (after or found.next))
+        seconds = (_SECONDS_ON_REQUEST if count else _SECONDS_WITH_A_TOTAL) - (time.monotonic() - began)
+        if not total.is_exact and seconds > _LEAST_SECONDS:
             total = await asyncio.to_thread(decisions.count, api, tenant, selection, only_decided, seconds)
     except (UsageError, Unavailable) as error:
         visit = visit.refused(visit.error or error)
@@ -65,7 +67,7 @@ async def search_page(
         total=total,
         query=_query(visit),
         may_reverse=selection != Selection() and any(each.status is Status.EXECUTED for each in found.records),
-        as_of=to_micros(began),
+        as_of=to_micros(as_of),
         statuses=Status,
         reasons=Reason,
     )
