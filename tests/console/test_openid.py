@@ -11,6 +11,7 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import RSAKey
 
+from airlock.adapters.store.audit import AuditFilter
 from airlock.console.pages.sign_in import SignInSetup
 from airlock.domain.errors import UsageError
 from airlock.domain.roles import parse_group_roles, roles_of
@@ -53,7 +54,7 @@ class Site:
 
     def name_of(self, sub):
         self.signed_in(sub)
-        return self.pipeline.ask(list_audit, None).entries[0].by
+        return self.pipeline.ask(list_audit, None, AuditFilter()).entries[0].by
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from airlock.adapters.store.audit import AuditFilter
 from airlock.domain.errors import UsageError
 from airlock.operations.access import LINK, OPERATOR
 from airlock.operations.audit import list_audit
@@ -17,7 +18,7 @@ from tests.support.shop import claim, event
 
 
 def signers(console):
-    return {(each.kind, each.by, each.key) for each in console.pipeline.ask(list_audit, None).entries}
+    return {(each.kind, each.by, each.key) for each in console.pipeline.ask(list_audit, None, AuditFilter()).entries}
 
 
 def approve(client, record, **body):
