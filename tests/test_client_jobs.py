@@ -90,7 +90,8 @@ def test_a_start_whose_answer_is_lost_is_sent_again_and_makes_one_job(console, a
 
 
 def test_an_operator_starts_a_job_from_a_query_and_steers_it(console):
-    airlock, query = Client(console.url, console.key("operator")), {"sql": "SELECT 5 AS amount", "database": "crm"}
+    airlock = Client(console.url, console.key("operator", on_behalf=True))
+    query = {"sql": "SELECT 5 AS amount", "database": "crm"}
     with pytest.raises(Refused) as refused:
         Client(console.url, console.key("publisher")).start_job("march", **query)
 
