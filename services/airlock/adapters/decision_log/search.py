@@ -12,7 +12,7 @@ from airlock.adapters.decision_log.decisions import DecisionLog
 from airlock.adapters.decision_log.mentions import condition_of
 from airlock.domain.clock import to_micros
 from airlock.domain.codec import decode
-from airlock.domain.errors import UsageError
+from airlock.domain.errors import Unavailable, UsageError
 from airlock.domain.mentions import Mention
 from airlock.domain.record import Record
 from airlock.domain.selection import Selection, TripPeriod
@@ -22,6 +22,7 @@ _END_OF_TIME = 9 * 10**15
 _READ_AT_ONCE = 2_000
 _READ_FIRST = 400
 _MOST_READ = 20_000
+_COUNTED_FIRST = 10_000
 SECONDS_FOR_A_PAGE = 2
 
 
@@ -100,10 +101,20 @@ def count(
 ) -> Count:
     """It takes no account of `where`."""
     fitting, values = _fitting(tenant, selection, trip, only_decided)
-    # The hash counts a record that was delivered twice only once. `break` gives what has been counted so far.
-    sql, began = f"SELECT uniqExact(cityHash64(dfid)) FROM {fitting}", time.monotonic()
-    rows = log.query(sql, {"max_execution_time": seconds, "timeout_overflow_mode": "break"}, **values)
-    return Count(rows[0][0] if rows else 0, is_exact=time.monotonic() - began < seconds)
+    deadline, counted = time.monotonic() + seconds, 0
+    # The first query is quick where many fit, and leaves something to say if the second takes too long.
+    for limit in (f"LIMIT {_COUNTED_FIRST}", ""):
+        sql = f"SELECT count() FROM (SELECT DISTINCT cityHash64(dfid) FROM {fitting} {limit})"
+        try:
+            left = max(deadline - time.monotonic(), 0.001)  # zero would mean no limit
+            counted = log.query(sql, {"max_execution_time": round(left, 3)}, **values)[0][0]
+        except Unavailable:
+            if time.monotonic() < deadline - 0.01:
+                raise
+            return Count(counted, is_exact=False)
+        if counted < _COUNTED_FIRST:
+            break
+    return Count(counted, is_exact=True)
 
 
 def dfids_starting(log: DecisionLog, tenant: str, start: str, limit: int) -> list[str]:
