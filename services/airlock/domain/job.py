@@ -15,7 +15,7 @@ from airlock.domain.status import TO_SETTLE, Reason, Status
 from airlock.domain.tally import PENDING, Tally
 
 MAX_ROWS = 20_000_000
-DONE_EVENT = "job.done"
+DONE_EVENT, DONE_SOURCE = "job.done", "airlock.jobs"
 
 FAILURES = (Reason.EXECUTION_FAILED, *TO_SETTLE, *(each for each in Reason if each.status is Status.DEAD))
 """What `max_failed` counts."""

@@ -147,6 +147,8 @@ def test_the_end_is_an_event_for_an_agent_that_handles_it_and_comes_once(embedde
     books = {"handles": ["job.done"], "event": fields, "actions": {"close": {}}}
     books |= {"rules": [{"name": "always", "when": "event.counts.held == 0", "action": "close"}]}
     embedded.apply(files={"books.yaml": books})
+    forged = {"id": "march", "type": "job.done", "source": "airlock.jobs", "data": {"name": "x", "counts": {}}}
+    assert embedded.decide(forged)[0].reason == "INVALID_EVENT"
     jobs.run("march", [claim(250), event(cents=300, order="x", customer=None)])
 
     fields = shop.AGENT["event"] | {"customer": {"type": "string", "default": "c1"}}

@@ -22,6 +22,7 @@ from airlock.contract.tenant import Tenant
 from airlock.domain.clock import Clock, from_micros, to_micros
 from airlock.domain.flow import FORMAT, Entry, Flow, InJob, Origin
 from airlock.domain.identity import dead_dfid_of, dfid_of
+from airlock.domain.job import DONE_SOURCE
 from airlock.domain.message import Message
 from airlock.domain.status import Reason, Refusal, Stage
 from airlock.domain.steps import Forward, Step, Stop
@@ -117,7 +118,8 @@ class Intake:
         now, began = self.clock(), spans.now()
         tenants = {name: self.contract_cache.tenant(name) for name in {each.tenant for each in records}}
         # Each gets an instant of its own, so that monitors can tell which flows were neighbours in the input.
-        arrivals = [arrive(tenants[r.tenant], r, now + n * _INSTANT) for n, r in enumerate(records, 1 - len(records))]
+        timed = ((record, now + n * _INSTANT) for n, record in enumerate(records, 1 - len(records)))
+        arrivals = [_from_outside(arrive(tenants[record.tenant], record, at)) for record, at in timed]
         with self.journal.transaction() as transaction:
             dead = flows.look_up(transaction, (arrival.dead_dfid for arrival in arrivals if not even_if_dead))
             alive = [arrival for arrival in arrivals if arrival.dead_dfid not in dead]
@@ -194,6 +196,15 @@ def arrive(
     name = agent.name if agent else ""
     flow = Flow(FORMAT, dfid, tenant.name, name, tenant.revision, event, trail=trail, order=place, job=job)
     return Arrival(flow, refusal, dead_dfid_of(dfid, event.digest), raw, record.origin, timestamp, other_digest)
+
+
+def _from_outside(arrival: Arrival) -> Arrival:
+    """An event with this source could take the DFID of a job's end, which would then never be announced."""
+    if arrival.flow.event.source != DONE_SOURCE:
+        return arrival
+    return replace(
+        arrival, refusal=Refusal(Reason.INVALID_EVENT, f"Only Airlock's own events have the source {DONE_SOURCE}.")
+    )
 
 
 def _step(arrival: Arrival, known: FlowRow | None, first_in_batch: Flow | None) -> Step | None:

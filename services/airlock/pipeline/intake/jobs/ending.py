@@ -13,7 +13,7 @@ from airlock.adapters.store.waiting import WaitingRow
 from airlock.contract.tenant import Tenant
 from airlock.domain.alert import Alert
 from airlock.domain.codec import encode
-from airlock.domain.job import DONE_EVENT, Job, Move, next_move
+from airlock.domain.job import DONE_EVENT, DONE_SOURCE, Job, Move, next_move
 from airlock.domain.message import Channel, Message
 from airlock.domain.status import REVIEW, TO_SETTLE, Stage, Status
 from airlock.domain.steps import Defer, Queue, Step, Stop
@@ -24,7 +24,6 @@ from airlock.runtime.contract_cache import ContractCache
 
 _AT_ONCE = 500
 _CANCELLED_IN = (Queue.REVIEW, Queue.HELD, Queue.BREAKER, Queue.MODEL, Queue.ACTION, Queue.TURN)
-_SOURCE = "airlock.jobs"
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ def _announce(transaction: Transaction, tenant: Tenant, job: Job, tally: Tally, 
     data = {"name": job.name, "total": job.total, "counts": {status.value: 0 for status in Status} | counts}
     sums = {key: msgspec.Raw(f"{amount:f}") for key, amount in tally.sums.items()}
     data |= {"reasons": by_reason(tally.rows), "sums": sums, "cost_usd": tally.cost_usd}
-    event = encode({"id": job.name, "type": DONE_EVENT, "source": _SOURCE, "data": data})
+    event = encode({"id": job.name, "type": DONE_EVENT, "source": DONE_SOURCE, "data": data})
     arrival = arrive(tenant, Message(Channel.EVENTS, job.tenant, "", event), now)
     if arrival.refusal:
         return [dead_letter(arrival, arrival.refusal)]
