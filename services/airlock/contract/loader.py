@@ -83,7 +83,7 @@ class Loader:
         return loaded
 
     def load_bundle(self, bundle: Bundle, revision: int = 0, *, is_new: bool = False) -> Tenant:
-        """Only a bundle that `is_new`, and so not yet stored, is held to the limits on its examples."""
+        """Only a bundle that `is_new`, and so not yet stored, is held to checks that an earlier release lacked."""
         return self.open_bundle(bundle, revision, is_new=is_new).tenant
 
     def open_bundle(self, bundle: Bundle, revision: int = 0, *, is_new: bool = False) -> Loaded:

@@ -4,8 +4,10 @@ from copy import deepcopy
 
 import pytest
 
+from airlock.contract.bundle import Bundle
 from airlock.contract.problems import ContractError
 from airlock.domain.selection import Selection
+from airlock.loading import load_bundle
 from airlock.operations.bulk import BulkRequest, in_bulk
 from tests.support.examples import SUPPLIERS, replayed_offline
 from tests.support.pipeline import outcomes
@@ -239,6 +241,16 @@ def with_owner(sql, n="1"):
 def test_terms_that_would_not_bind_or_could_not_be_met_are_refused(embedded, llm, changes, complaint):
     with pytest.raises(ContractError, match=complaint):
         SUPPLIERS.apply(embedded, llm.model(), **changes)
+
+
+def test_a_stored_contract_that_filters_on_a_prohibited_column_loads_and_still_drops_it(tmp_path):
+    changes = with_owner("SELECT name, card FROM owners WHERE card = 'x'")
+    SUPPLIERS.write(tmp_path, None, {"provider": "openai", "model": "gpt-6-luna"}, **changes)
+    bundle = Bundle("acme", {file.name: file.read_text() for file in (tmp_path / "acme").iterdir()})
+
+    assert load_bundle(bundle).agents["support"].facts["owner"].prohibited_columns == {"card"}
+    with pytest.raises(ContractError, match="this query uses card"):
+        load_bundle(bundle, is_new=True)
 
 
 def test_a_key_that_reads_a_bands_quotient_is_compared_in_its_cut_form_too(embedded, llm):

@@ -170,7 +170,8 @@ class ValueCompiler:
         for path in symbols.prohibited:
             for name in (name for name in (*spec.criteria, *spec.vetoes) if _normalised(name) == _normalised(path[-1])):
                 symbols.refuse((*_PLACE, "criteria", name), f"{'.'.join(path)} is prohibited, so it cannot be a reason")
-        for place, message in leaks(self.facts):
+        # An earlier release stored such contracts, and their tenants must keep running.
+        for place, message in leaks(self.facts) if symbols.tenant.files.is_limited else ():
             symbols.refuse(place, message)
         scores = [-1 if each.min_score is None else each.min_score for each in spec.then]
         if scores != sorted(set(scores), reverse=True):

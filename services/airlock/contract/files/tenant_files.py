@@ -21,7 +21,7 @@ class TenantFiles:
     def __init__(self, tenant: str, read: Callable[[str], str], folder: str | None, *, is_limited: bool = True) -> None:
         self.tenant = tenant
         self.is_limited = is_limited
-        """False for a stored revision, which must load even if an earlier release had higher limits."""
+        """False for a stored revision, which must load even if an earlier release had higher limits or fewer checks."""
         self._read = read
         self._folder = folder
         self._needs_folder = False
