@@ -43,6 +43,9 @@ def hang():
 def too_many(events):
     return [thank(1)] * (len(events) + 1)
 
+def dropping(events):
+    return [thank(1) for each in events if each["text"]]
+
 async def later(events):
     return [thank(1) for _ in events]
 """
@@ -216,6 +219,17 @@ def test_events_go_in_one_batch_and_one_that_crashes_the_process_is_singled_out_
     crash = "the process of risk:decide ended with status 3"
     assert asyncio.run(run()) == [[crash] * 3, [None, crash, crash], [crash, None]]
     assert len(calls()[0][1]) == 3
+
+
+def test_an_event_that_the_function_leaves_out_holds_no_other(calls):
+    async def run():
+        function = model("dropping")
+        results = await ask(function, "a", "", "b")
+        await function.close()
+        return results
+
+    thanks = {"action": "thank", "confidence": 1}
+    assert asyncio.run(run()) == [thanks, "risk:dropping returned a list of 0 for a list of 1", thanks]
 
 
 @pytest.mark.parametrize(

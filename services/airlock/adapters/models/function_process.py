@@ -32,8 +32,8 @@ class FunctionFailed(Exception):
         return f"{self}: {self.quote}" if self.quote else str(self)
 
 
-class FunctionRaised(FunctionFailed):
-    """The call raised an exception, and the process lives on."""
+class CallFailed(FunctionFailed):
+    """The call raised an exception, or did not return one result for each event. The process lives on."""
 
 
 class FunctionLost(FunctionFailed):
@@ -109,8 +109,7 @@ class FunctionProcess:
         if not line.endswith(b"\n"):
             raise FunctionLost(f"the process of {self._name} ended with status {self._stop()}")
         if "fault" in (reply := decode(line)):
-            kind = FunctionRaised if "quote" in reply else FunctionFailed
-            raise kind(f"{self._name} {reply['fault']}", reply.get("quote", ""))
+            raise CallFailed(f"{self._name} {reply['fault']}", reply.get("quote", ""))
         return list(reply["results"])
 
     def _stop(self) -> int | None:

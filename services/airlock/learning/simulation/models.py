@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from airlock.adapters.facts.reader import Facts
 from airlock.adapters.models.chat import NoReply, Reply
 from airlock.adapters.models.endpoint import Endpoint
-from airlock.adapters.models.function_process import FunctionFailed, FunctionRaised
+from airlock.adapters.models.function_process import CallFailed, FunctionFailed
 from airlock.adapters.models.library import Library, User
 from airlock.adapters.models.opinion import Opinion
 from airlock.adapters.models.prompts import Prompt
@@ -60,7 +60,7 @@ class SimulatedModels:
             return (await function.ask(dfid, event)).result
         except FunctionFailed as failure:
             why = f"model {model.name} is unavailable: {failure.in_full}"
-            if not isinstance(failure, FunctionRaised):
+            if not isinstance(failure, CallFailed):
                 self.given_up[model] = why
             raise NotRecorded(why) from None
 

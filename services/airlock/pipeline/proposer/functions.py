@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from airlock.adapters.fail_fast import growing_pool
-from airlock.adapters.models.function_process import FunctionFailed, FunctionLost, FunctionProcess, FunctionRaised
+from airlock.adapters.models.function_process import CallFailed, FunctionFailed, FunctionLost, FunctionProcess
 from airlock.contract.tenant_keys.models import PythonModel
 from airlock.domain.flow import Json
 from airlock.domain.grouping import grouped
@@ -86,14 +86,14 @@ class ModelFunction:
             yield from (own[start : start + size] for start in range(0, len(own), size))
 
     def _call(self, batch: list[_Request], outcomes: _Outcomes) -> None:
-        """After an exception each half is tried by itself, for up to twice the time-out."""
+        """After a call has failed each half is tried by itself, for up to twice the time-out."""
         self._process.load()
         pending, deadline = [batch], time.monotonic() + 2 * self.model.timeout
         while pending:
             part, started = pending.pop(), time.monotonic()
             try:
                 results = self._process.call([each.event for each in part])
-            except FunctionRaised as failure:
+            except CallFailed as failure:
                 if len(part) == 1:
                     outcomes[part[0]] = failure
                 elif time.monotonic() < deadline:
