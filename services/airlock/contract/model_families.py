@@ -59,3 +59,9 @@ def family_of(provider: str, model: str) -> Family:
     name = re.sub(r"^(.*/|.*anthropic\.|ft:)", "", model.lower())
     family = next((each for start, each in _FAMILIES[provider].items() if re.match(start, name)), _OTHERS[provider])
     return family._replace(cache_write=1.25) if provider == "anthropic" else family
+
+
+def is_hosted(model: str) -> bool:
+    """Whether it is one of the providers' own models, which nobody else can run."""
+    is_a_namesake = re.search(r"ollama|:(?!\d+$)", model.lower())  # as in `ollama/claude-distilled` or `gpt-4-like:8b`
+    return not is_a_namesake and any(family_of(provider, model).is_known for provider in _FAMILIES)

@@ -43,3 +43,12 @@ def test_behind_a_gateway_a_count_that_a_cut_would_leave_is_not_trusted():
     assert [is_cut((count, 9), body={}) for count in (4096, 4095, 2050, 4000, 100)] == [True] * 3 + [False] * 2
     assert not is_cut((4096, 9), body={}, size=5000)
     assert [is_cut(tokens) for tokens in ((3000, 9), (4090, 9), (990, 60))] == [True, True, False]
+
+
+@pytest.mark.parametrize("name", ["gpt-4o-2024-08-06", "us.anthropic.claude-sonnet-5-5"])
+def test_a_hosted_model_is_not_doubted_for_the_length_of_its_prompt(name):
+    assert not any(is_cut((count, 9), body={"model": name}) for count in (1026, 2048, 4096))
+    # Ollama's own models can be copied to any name.
+    for ollama in (OLLAMA, {"id": "msg_" + "0" * 24}):
+        assert is_cut((4096, 9), body=ollama | {"model": name})
+    assert all(is_cut((4096, 9), body={"model": other}) for other in ("gpt-oss", f"ollama/{name}", f"{name}:8b"))

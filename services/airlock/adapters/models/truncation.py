@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from airlock.adapters.models.prompts import Prompt
+from airlock.contract.model_families import is_hosted
 from airlock.contract.prices import Tokens
 from airlock.domain.flow import Json
 from airlock.domain.values import value_at
@@ -32,6 +33,8 @@ async def why_cut(ask: NativeApi, model: str, prompt: Prompt, body: Json, tokens
     may_be_ollama = is_ollama or re.fullmatch("msg_[0-9a-f]{24}", str(body.get("id")))
     if may_be_ollama and (context := _context_in(await ask("/api/ps", None), model)):
         return _too_long(context) if await _overflows(ask, model, prompt, tokens, context) else None
+    if not may_be_ollama and is_hosted(str(body.get("model"))):
+        return None  # its maker refuses a prompt that is too long, so any count is an honest one
     context = _guessed(prompt, tokens, is_ollama=is_ollama)
     return _too_long(context) if context else None
 
