@@ -129,6 +129,14 @@ def test_the_network_lets_a_pod_reach_only_what_it_needs(example):
     assert who("ingress", lambda rule: ("scraper" in json.dumps(rule)) != ("metrics" in json.dumps(rule))) == set()
 
 
+def test_with_the_component_for_traces_every_service_can_reach_a_collector(with_components):
+    policy = named(with_components, "NetworkPolicy")["traces"]["spec"]
+    (rule,) = policy["egress"]
+
+    assert set(selected(policy["podSelector"], with_components)) >= set(SERVICES)
+    assert ([each["port"] for each in rule["ports"]], bool(rule["to"])) == ([4317, 4318], True)
+
+
 def test_keda_alone_sets_the_replicas_of_what_it_scales(with_components):
     scalers = [each["spec"] for each in named(with_components, "ScaledObject").values()]
     unset = {name for name, each in named(with_components, "Deployment").items() if "replicas" not in each["spec"]}
