@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
+from airlock.client import Client
 from benchmarks.cluster import Cluster, cluster
 from benchmarks.cpu import peak_megabytes
 from benchmarks.latency import latencies, summary
@@ -36,12 +37,21 @@ def _embedded(parent: Path, workload: Workload, rows: int, *command: str) -> str
     line = f"{rows:>9,} rows, {command[0]}: {rows / seconds:,.0f} a second, "
     line += f"{rows / (usage.ru_utime + usage.ru_stime):,.0f} a CPU-second, {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
     if command[0] == "job":
+        line += _showing(folder, rows)
+    return line
+
+
+def _showing(folder: Path, rows: int) -> str:
+    with Command(folder) as airlock:
         started = time.monotonic()
-        (job,) = Command(folder).json("job", "show", "one")
-        line += f"; `job show` {time.monotonic() - started:.2f} s"
+        (job,) = airlock.json("job", "show", "one")
+        command = time.monotonic() - started
         if job["counts"] != {"executed": rows}:
             sys.exit(f"the job counts {job['counts']}")
-    return line
+        url, key = airlock.serve().wait_until_ready().url, (folder / ".airlock/operator.key").read_text().strip()
+        started = time.monotonic()
+        Client(url, key).job("one")
+        return f"; `job show` {command:.2f} s, and the API {time.monotonic() - started:.3f} s"
 
 
 def _admitted(airlock: Cluster, *names: str) -> list[int]:

@@ -36,11 +36,13 @@ async def latencies(
     decisions = [f"airlock.{tenant}.decisions" for tenant in tenants if patience]
     async with (
         AIOKafkaProducer(bootstrap_servers=bootstrap, acks="all") as producer,
-        AIOKafkaConsumer(*decisions, bootstrap_servers=bootstrap, auto_offset_reset="earliest") as consumer,
+        AIOKafkaConsumer(*decisions, bootstrap_servers=bootstrap) as consumer,
         asyncio.TaskGroup() as tasks,
     ):
         for tenant in tenants:
             await producer.partitions_for(f"airlock.{tenant}.events")
+        if decisions:
+            await consumer.seek_to_end()  # or the first events would wait while earlier decisions are read
         start = time.monotonic()
 
         async def publish() -> None:

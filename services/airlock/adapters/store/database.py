@@ -105,7 +105,9 @@ class Store:
 
 
 def _sqlite(url: URL) -> Engine:
-    engine = create_engine(url, connect_args={"isolation_level": None, "timeout": 30}, hide_parameters=True)
+    # Each connection has its own cache of pages, so the last one that was used is the best one to use.
+    arguments = {"isolation_level": None, "timeout": 30}
+    engine = create_engine(url, connect_args=arguments, hide_parameters=True, pool_use_lifo=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:

@@ -26,7 +26,7 @@ from airlock.pipeline.intake.stage import Intake
 from airlock.runtime.runner import Runner
 from airlock.runtime.stage_spans import emit_steps
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 0.25
 _CANCELLED_AT_ONCE = 500
 _PACE_OVER = 5
 

@@ -42,7 +42,9 @@ class Window:
     def room(self, queueing: int, wanted: int) -> int:
         """How many to send now. Each batch costs every stage a commit, so there is no room for a very small one."""
         free = round(self._size) - queueing
-        return min(free, wanted) if free >= min(wanted, self._size / 3) else 0
+        # On a long path half the window is more than the queue, which would run empty meanwhile.
+        smallest = min(self._size / 2, max(self._size / 3, self._rate * self._queue_seconds))
+        return min(free, wanted) if free >= min(wanted, smallest) else 0
 
     def note_sent(self, count: int, at: float) -> None:
         self._batches.append(_Batch(at, self._sent + 1, self._sent + count, self._drained))
