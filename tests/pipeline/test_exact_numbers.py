@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airlock.adapters.bus.base import Source
-from airlock.client import Event, _bodies
+from airlock.client import Event, _batches
 from airlock.contract.cel.expression import Expression
 from airlock.contract.cel.scope import Scope
 from airlock.contract.fields import ANYTHING, Field, object_of
@@ -140,9 +140,9 @@ def test_a_number_past_the_limits_is_refused(written):
 
 
 def test_the_client_sends_a_decimal_with_all_its_digits():
-    (body,) = _bodies([Event("e", "m", {"amounts": amounts(20)})])
+    ((body,),) = _batches([Event("e", "m", {"amounts": amounts(20)})])
 
-    assert exactly(body)[0]["data"]["amounts"] == amounts(20)
+    assert exactly(body)["data"]["amounts"] == amounts(20)
 
 
 def test_digits_go_from_an_event_and_a_fact_through_a_grant_to_a_statement_and_a_record(pipeline):

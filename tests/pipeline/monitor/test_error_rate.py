@@ -152,7 +152,7 @@ def test_after_a_reset_no_check_of_an_earlier_decision_counts(embedded):
 
 def test_a_new_monitor_judges_the_checks_from_before_it_by_its_actions_and_groups(embedded, monkeypatch):
     monkeypatch.setattr("airlock.pipeline.monitor.evaluation._MARKED_AT_ONCE", 3)
-    monkeypatch.setattr("airlock.adapters.decision_log.automatic._AT_ONCE", 1)
+    monkeypatch.setattr("airlock.adapters.decision_log.decisions._LIST_BYTES", 40)
     embedded.apply(settings=ALL_DRAWN)
     records = checked(embedded, *claims(2, customer="c2"), event(text="thank you"), *claims(2))
     mark(embedded, wrong=records[:3], right=records[3:])
