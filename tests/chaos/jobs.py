@@ -34,7 +34,7 @@ class Operator:
     def __init__(self, fleet, store, rows, faults, luck):
         """Each job has `rows` rows, and is paced to last for about so many `faults`."""
         self._fleet, self._store, self._url = fleet, store, fleet.servers["console"][0].url
-        self._client = Client(self._url, KEY, workload.WITH_JOBS, patience=300)
+        self._client = Client(self._url, KEY, tenant=workload.WITH_JOBS, patience=300)
         self.rows = {name: list(workload.job_rows(name, rows, luck)) for name in NAMES}
         self._rate = f"{max(1, rows // (faults * _SECONDS_FOR_A_FAULT))}/s"
         self._started, self._stops, self._looks = [], {}, []

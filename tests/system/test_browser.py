@@ -116,7 +116,7 @@ def test_markup_stays_text_on_every_page_and_none_is_wider_than_a_phone(embedded
         page.get_by_label("tone").select_option("dry")
         page.get_by_label("urgent").select_option("false")
         page.get_by_label("tags").fill("[2, 1]")
-        page.get_by_role("button", name="Reply dry").click()
+        page.get_by_role("button", name="Reply").click()
         expect(page.get_by_role("status")).to_contain_text("It was executed.")
     assert embedded.records([waits.dfid])[0].params == {
         "words": MARKUP,
