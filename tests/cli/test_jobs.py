@@ -92,6 +92,7 @@ def test_through_a_server_a_job_is_started_from_a_query_selected_and_reversed(ai
     assert crm.refunds() == [("c1", -1000), ("c1", 1000), ("o1", 100)]
 
 
+@pytest.mark.long
 def test_an_input_is_not_decided_twice_unasked(airlock, crm):
     def start(file, name, *options, status=0):
         return airlock("job", "start", file, "--name", name, *options, "--json", status=status)

@@ -13,6 +13,7 @@ def write_csv(path, heading, rows):
         csv.writer(file).writerows([heading, *rows])
 
 
+@pytest.mark.long
 def test_rules_are_mined_measured_approved_replayed_and_reported(airlock, llm):
     llm.answers(knowing)
     agent = {"handles": ["m"], "event": {"text": {"type": "string"}}, "actions": PLAIN["actions"]}

@@ -178,6 +178,7 @@ def test_a_backlog_asks_keda_only_for_replicas_that_its_partitions_could_use(
     run([promtool, "test", "rules", tmp_path / "queries.yml"])
 
 
+@pytest.mark.long
 def test_the_services_of_compose_pass_their_health_checks_and_decide_the_guides_events(
     compose, kafka_server, postgres_server, clickhouse_server, tmp_path_factory
 ):

@@ -48,6 +48,7 @@ def test_a_rule_decides_nothing_until_a_person_approves_it_and_then_needs_no_dep
     assert (deciders(pipeline.decide(parcel())), mine(pipeline).rules) == (["model"], [])
 
 
+@pytest.mark.long
 def test_when_a_phrase_changes_its_meaning_its_rule_is_demoted_and_someone_is_told(bench, llm):
     with_a_history(bench, llm)
     mine(bench)

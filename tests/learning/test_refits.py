@@ -78,6 +78,7 @@ def classifying(embedded, minilm, monkeypatch):
 @pytest.mark.model
 @pytest.mark.cluster
 @pytest.mark.usefixtures("minilm")
+@pytest.mark.long
 def test_a_refit_goes_live_with_its_own_version_and_can_be_rolled_back_for_good(cluster):
     apply(cluster, {"provider": "classifier"}, examples="examples.csv")
     before = grounds(cluster)

@@ -42,6 +42,7 @@ def states(pipeline):
     return {action: rule.state + " ready" * rule.is_ready for action, rule in rules(pipeline).items()}
 
 
+@pytest.mark.long
 def test_rules_go_into_shadow_by_themselves_and_the_owner_is_told_once_when_they_are_ready(embedded, llm):
     with_a_history(embedded, llm)
     (run,) = learn(embedded, "mine")

@@ -32,6 +32,7 @@ def test_the_demo_tells_the_whole_story_from_the_wheel_alone(airlock, tmp_path):
         airlock("-c", command, program="/bin/sh")
 
 
+@pytest.mark.long
 def test_without_the_model_the_demo_says_so_and_shows_the_rest(airlock, tmp_path):
     nothing_listens = f"http://127.0.0.1:{free_port()}"
     airlock.env |= {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_ENDPOINT": nothing_listens}

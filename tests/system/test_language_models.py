@@ -65,6 +65,7 @@ def model_at(server, **keys):
 
 
 @pytest.mark.model
+@pytest.mark.long
 def test_no_answer_of_a_real_small_model_is_executed_outside_the_contract(airlock, start):
     server, crm = start(ollama.ollama()), Crm(f"sqlite:///{airlock.folder}/crm.db")
     crm.run("INSERT INTO customers VALUES ('barred', 'BASIC', 0)")

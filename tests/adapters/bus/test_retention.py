@@ -62,6 +62,7 @@ def test_migrate_sets_retention_on_new_topics_and_reports_old_ones_that_are_unsa
         assert f"set {advice}" in said
 
 
+@pytest.mark.long
 def test_a_broker_that_is_down_does_not_lower_the_replication_of_new_topics(airlock, cluster_settings, tmp_path):
     with three_nodes(tmp_path) as brokers:
         bootstrap = brokers[0].bootstrap
