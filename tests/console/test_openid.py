@@ -110,6 +110,15 @@ def test_groups_give_a_role_in_each_tenant(site):
     assert "none of your groups has a role here" in site.refusal("dee")
 
 
+def test_a_role_in_a_tenant_that_has_no_contracts_yet_names_no_other_tenant(site):
+    site.pipeline.apply("others")
+    site.provider.add("bob", ["desk", "cn=ops,dc=example"])
+
+    page = site.signed_in("bob").get("/t/other/").text
+
+    assert ("no contracts have been applied for other" in page, "others" in page) == (True, False)
+
+
 def test_a_name_is_kept_for_good_and_is_nobody_elses(site):
     (record,) = site.pipeline.decide(claim(900))
 
@@ -160,6 +169,7 @@ def test_an_id_token_that_is_not_the_providers_own_for_this_sign_in_is_refused(s
     assert outcome() == 303  # with the groups that only the provider's userinfo has
     wrong = [{"is_published": False}, {"nonce": "another"}, {"aud": "another"}, {"iss": "another"}, {"exp": now - 600}]
     assert [outcome(**each) for each in (*wrong, {"sub": "bob"})] == [400] * 6
+    assert [outcome(aud=[settings.oidc_client_id, "another"], **azp) for azp in ({}, {"azp": "another"})] == [400] * 2
 
 
 def test_a_provider_that_cannot_be_used_is_explained_and_keys_still_sign_in(site):

@@ -30,7 +30,7 @@ async def permitted(api: LocalApi, named: str | None) -> str | None:
         raise Forbidden(
             f"this key is for the tenant {own} alone" if api.caller.id else "you have no role in this tenant"
         )
-    if own not in await asyncio.to_thread(api.contract_cache.revisions) and not (await setup(api)).tenants:
+    if own not in await asyncio.to_thread(api.contract_cache.revisions) and own not in (await setup(api)).tenants:
         raise UnknownTenant(f"no contracts have been applied for {own} yet")
     return own
 
