@@ -250,6 +250,17 @@ def test_another_tenants_operator_gets_nothing_and_changes_nothing(walk):
     assert {each.tenant for each in walk.pipeline.ask(list_keys, None) if each.name == "new"} == {"other"}
 
 
+def test_a_notice_is_shown_in_no_other_tenant(console):
+    console.pipeline.apply("other")
+    own, form = console.signed_in(console.key("operator"))
+    other, _ = console.signed_in(console.key("operator", "other"))
+
+    page = own.post("/t/acme/breakers/support", data=form | {"reason": "A test"}).headers["location"]
+
+    assert "You stopped support" in own.get(page).text
+    assert "You stopped support" not in other.get(page.replace("/acme/", "/other/")).text
+
+
 def test_the_store_has_no_key_and_no_session_token(console):
     key = console.key("reviewer")
     client, _ = console.signed_in(key)

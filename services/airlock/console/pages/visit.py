@@ -113,6 +113,8 @@ async def _visitor(request: Request) -> Visitor:
     refuse_nul(request)
     form = await form_of(request, upload) if upload else form
     outcome = await outcome_of(api, done) if (done := request.query_params.get("done")) else None
+    if outcome and not outcome.page.startswith(f"/t/{tenant}/"):  # its id may come from another tenant's address
+        outcome = None
     visitor = Visitor(request, session, replace(api, caller=session.key), form, upload, outcome)
     if is_a_form and not hmac.compare_digest(form.get("proof", "").encode(), visitor.proof.encode()):
         raise Forbidden("this form is not from your present session, so nothing was done")
