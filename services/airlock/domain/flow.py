@@ -143,6 +143,12 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """Each rule in shadow that matched, with the action and the params that it would have proposed."""
 
 
+def awaits_other_approvals(reason: Reason | None, trail: tuple[Entry, ...]) -> bool:
+    """Whether a person has approved, and nothing stops the action but that it takes more people."""
+    checks = next((entry.checks for entry in reversed(trail) if entry.checks), {})
+    return reason is Reason.APPROVAL_REQUIRED and checks.get(OTHER_APPROVALS) == reason
+
+
 class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
     """The source and headers that are needed to read a record that is not in Airlock's own format."""
 

@@ -7,7 +7,19 @@ from msgspec.structs import replace
 
 from airlock.domain.claim import Claimed, Undoing
 from airlock.domain.deliberation import Lookup, Sample
-from airlock.domain.flow import FORMAT, OTHER_APPROVALS, Count, Digest, Entry, Flow, InJob, Json, Moment, Name, Review
+from airlock.domain.flow import (
+    FORMAT,
+    Count,
+    Digest,
+    Entry,
+    Flow,
+    InJob,
+    Json,
+    Moment,
+    Name,
+    Review,
+    awaits_other_approvals,
+)
 from airlock.domain.status import TO_SETTLE, Decider, Reason, Status
 from airlock.domain.tracing import Traceparent
 from airlock.domain.tries import Try
@@ -76,9 +88,7 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def awaits_other_approvals(self) -> bool:
-        """A person has approved it, and its action takes more people."""
-        checks = next((entry.checks for entry in reversed(self.trail) if entry.checks), {})
-        return self.reason is Reason.APPROVAL_REQUIRED and checks.get(OTHER_APPROVALS) == self.reason
+        return awaits_other_approvals(self.reason, self.trail)
 
     @property
     def is_an_effect(self) -> bool:

@@ -53,6 +53,8 @@ def _covered(flow: Flow, revision: int, approver: str | None, expires_at: dateti
     covered += revision, approver, to_micros(expires_at)
     if event.time or flow.rule:
         covered += event.time and to_micros(event.time), flow.rule
+    if proposal.also_approved_by:
+        covered.append(proposal.also_approved_by)
     return canonical([*covered, *signed_step_terms(flow)])
 
 

@@ -46,6 +46,66 @@ def test_a_change_starts_the_count_again(embedded):
     assert (embedded.answer(record, "approve", by="ann").status, paid(embedded)) == ("executed", [900])
 
 
+@pytest.mark.parametrize(
+    ("evidence", "when", "reason"),
+    [
+        ([{"name": "blocked", "conflicts_with": "facts.customer.tier == 'BLOCKED'"}], "true", "EVIDENCE_CONFLICT"),
+        (None, "facts.customer.tier != 'BLOCKED'", "STALE_CONTEXT"),
+    ],
+)
+def test_one_person_cannot_overrule_what_the_other_never_saw(embedded, evidence, when, reason):
+    rule = {"name": "claim", "when": when, "action": "refund", "params": {"cents": "900"}}
+    embedded.apply(
+        actions={"refund": REFUND | {"approvals": 2, "needs_approval": True}}, rules=[rule], evidence=evidence
+    )
+    record = embedded.answer(embedded.decide(claim())[0], "approve", by="ann")
+    embedded.crm.run("UPDATE customers SET tier = 'BLOCKED'")
+
+    told = embedded.answer(record, "approve", by="bob")
+    again = embedded.answer(told, "approve", by="bob")
+
+    assert (told.reason, again.awaits_other_approvals, paid(embedded)) == (reason, True, [])
+    assert embedded.answer(again, "approve", by="ann").status == "executed"
+
+
+def test_a_change_to_the_same_values_is_no_second_approval(embedded):
+    apply(embedded)
+    record = embedded.answer(embedded.decide(claim(900))[0], "approve", by="ann")
+
+    record = embedded.answer(record, "change", by="bob", action="refund", params={"cents": 900})
+
+    assert (record.awaits_other_approvals, paid(embedded)) == (True, [])
+
+
+def test_an_approval_from_before_a_cooling_off_is_not_one_of_the_two(embedded):
+    apply(embedded, cooling_off={"when": "true", "period": "1h"})
+    held = embedded.answer(
+        embedded.decide(event(order="o"))[0], "change", by="ann", action="refund", params={"cents": 9}
+    )
+    embedded.pass_time(hours=2)
+    embedded.carry()
+
+    record = embedded.answer(embedded.moved_on(held)[0], "approve", by="bob")
+
+    assert (record.awaits_other_approvals, paid(embedded)) == (True, [])
+    assert embedded.answer(record, "approve", by="ann").status == "executed"
+
+
+def test_nobody_is_said_to_have_approved_a_computed_value_that_they_were_not_shown(embedded):
+    computed = {"cents": {"type": "integer", "value": "facts.customer.max_refund"}}
+    embedded.apply(actions={"refund": REFUND | {"approvals": 2, "params": computed}}, rules=None)
+
+    unseen = embedded.answer(embedded.decide(event(order="o"))[0], "change", by="ann", action="refund")
+    embedded.crm.run("UPDATE customers SET max_refund = 700")
+    changed = embedded.answer(unseen, "approve", by="ann")
+
+    assert [(each.awaits_other_approvals, "works out at" in each.detail) for each in (unseen, changed)] == [
+        (False, True)
+    ] * 2
+    embedded.answer(embedded.answer(changed, "approve", by="ann"), "approve", by="bob")
+    assert paid(embedded) == [700]
+
+
 def test_needs_approval_spares_rules_but_one_person_alone_cannot_run_it(embedded):
     apply(embedded, needs_approval="params.cents > 500")
     small, large, unrouted = embedded.decide(claim(100), claim(900), event())

@@ -8,7 +8,7 @@ from sqlalchemy import delete, exists, select
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.tables import answers, flows
 from airlock.domain.codec import canonical, decode, encode
-from airlock.domain.flow import Flow, Proposal
+from airlock.domain.flow import Flow, Proposal, awaits_other_approvals
 from airlock.domain.identity import digest
 from airlock.domain.steps import Queue
 
@@ -61,9 +61,11 @@ def latest(transaction: Transaction, dfid: str) -> AnswerRow | None:
     return decode(review, AnswerRow) if review else None
 
 
-def latest_approval(transaction: Transaction, dfid: str) -> Proposal | None:
-    """What the last answer approved, even if the flow has been escalated again since."""
-    approval = transaction.connection.scalar(select(answers.c.approval).where(answers.c.dfid == dfid))
+def approval_so_far(transaction: Transaction, escalated: Flow) -> Proposal | None:
+    """The approval that waits for other people's. Whatever else sends a flow back is news to those who gave it."""
+    if not awaits_other_approvals(escalated.reason, escalated.trail):
+        return None
+    approval = transaction.connection.scalar(select(answers.c.approval).where(answers.c.dfid == escalated.dfid))
     return decode(approval, Proposal) if approval else None
 
 

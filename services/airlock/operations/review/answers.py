@@ -74,7 +74,7 @@ def store_answer(
         flow, now = row.flow, api.clock()
         seconds = seconds_taken(transaction, flow.tenant, by.name, answer.seconds, now)
         review = review_of(flow, verdict, replace(answer, seconds=seconds), by, row.since, now)
-        step = step_after(flow, review, answer, by, agents.get(flow.agent), answers.latest_approval(transaction, dfid))
+        step = step_after(flow, review, answer, by, agents.get(flow.agent), answers.approval_so_far(transaction, flow))
         approval = step.flow.proposal if isinstance(step, Forward) else None
         answers.record(transaction, [(step.flow, verdict, review.by, approval)])
         # The last argument is a stored key, so it keeps the old word for a version.

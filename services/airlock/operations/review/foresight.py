@@ -45,7 +45,7 @@ def _under_review(api: LocalApi, dfid: str) -> tuple[Flow | None, Proposal | Non
         row = waiting.find(transaction, Queue.REVIEW, dfid)
         if not row or row.flow.reason in TO_SETTLE:
             return None, None
-        return row.flow, answers.latest_approval(transaction, dfid)
+        return row.flow, answers.approval_so_far(transaction, row.flow)
 
 
 def _refusal(api: LocalApi, flow: Flow, proposal: Proposal) -> Refusal | None:

@@ -66,7 +66,7 @@ def step_after(
 ) -> Step:
     """Raises AirlockError for an answer that the gate could only refuse, which leaves the flow as it is.
 
-    `earlier` is the flow's last approval, from the store.
+    `earlier` is the approval that waits for this one, from the store.
     """
     note = f" Note: {review.note}" if review.note else ""
     flow = replace(flow, reviews=(*flow.reviews, review), deliberation=replace(flow.deliberation, inquiry=None))
@@ -96,7 +96,9 @@ def step_after(
         raise cannot_be_overruled(outside)
     if why_not := why_not_counted(by, proposal.action, agent):
         raise AirlockError(why_not)
-    proposal = replace(proposal, also_approved_by=other_approvers(proposal, earlier, agent))
+    others = other_approvers(proposal, earlier, agent)
+    # A change overrules the checks that the others relied on, so it needs their approval again.
+    proposal = replace(proposal, also_approved_by=others if review.verdict == "approve" else ())
     said = "Approved" if review.verdict == "approve" else f"Changed to {proposal.action}"
     entry = Entry(REVIEW, review.at, f"{said} by {review.by}.{note}")
     return Forward(flow.noting(entry, proposal=proposal, rule=_rule_behind(flow, review)), Stage.GATE)

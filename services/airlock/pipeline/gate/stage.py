@@ -13,10 +13,10 @@ from airlock.domain.clock import Clock
 from airlock.domain.flow import Entry, Flow, Proposal
 from airlock.domain.status import Decider, Reason, Refusal, Stage
 from airlock.domain.steps import Forward, Step, Stop
-from airlock.pipeline.gate.approvals import computed_after_approval, covers, refused
+from airlock.pipeline.gate.approvals import covers, outdated, refused, uncounted
 from airlock.pipeline.gate.cooling import cool_off
 from airlock.pipeline.grants import Keyring
-from airlock.pipeline.policy import COMPUTED, PolicyResult, changed_since, judge
+from airlock.pipeline.policy import COMPUTED, PolicyResult, judge
 from airlock.runtime.contract_cache import ContractCache, FlowContext
 from airlock.runtime.service import Service, on_flows
 
@@ -30,15 +30,17 @@ def grant_or_refuse(
     if not covers(approval, flow.proposal and agent.completed(flow.proposal), agent):
         return Stop(flow, Refusal(Reason.APPROVAL_REQUIRED, "It claims a person's approval, and the store has none."))
     verdict = judge(flow, context.tenant, agent, facts, is_approved=approval is not None)
-    refusal = verdict.refusal or changed_since(approval, verdict.proposal)
-    refusal = refusal or computed_after_approval(approval, verdict, agent)
+    refusal, checks = verdict.refusal, verdict.checks
+    if unseen := outdated(approval, verdict, agent):
+        refusal, checks = unseen, uncounted(checks)
     if verdict.scope and flow.proposal and agent.monitors:
         verdict.scope.read(agent.monitored_facts[flow.proposal.action])  # so that monitors find them on the trail
-    flow, checks, cooling = replace(flow, proposal=verdict.proposal), verdict.checks, None
+    flow, cooling = replace(flow, proposal=verdict.proposal), None
     # Cooling off comes before approval, so that a person is asked only once.
     is_otherwise_allowed = not verdict.inquiry and (not refusal or refusal.reason is Reason.APPROVAL_REQUIRED)
     if verdict.scope and is_otherwise_allowed and (cooling := cool_off(flow, agent, verdict.scope, approval, now)):
-        flow, refusal, checks = cooling.flow, cooling.refusal, checks | {"cooling_off": cooling.refusal.reason}
+        flow, refusal = cooling.flow, cooling.refusal
+        checks = uncounted(checks) | {"cooling_off": refusal.reason}
     passed = f"The check {verdict.inquiry} needs a verifier." if verdict.inquiry else "Granted."
     note = "Not granted." if refusal else passed
     flow = flow.noting(Entry(Stage.GATE, now, note, revision, verdict.facts, checks))
