@@ -22,6 +22,7 @@ ALTERATIONS = [
     lambda f: replace(f, grant=replace(f.grant, approver="boss")),
     lambda f: replace(f, dfid=f.dfid[::-1]),
     lambda f: replace(f, proposal=replace(f.proposal, params={"cents": 999})),
+    lambda f: replace(f, proposal=replace(f.proposal, also_approved_by=("boss",))),
     lambda f: replace(f, proposal=replace(f.proposal, action="thank", params={})),
     lambda f: replace(f, event=replace(f.event, data=f.event.data | {"order": "theirs"})),
 ]
