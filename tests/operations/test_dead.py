@@ -7,7 +7,9 @@ from airlock.domain.errors import UsageError
 from airlock.domain.message import Channel, Message
 from airlock.operations.dead import Drop, Redrive, drop, list_dead
 from airlock.operations.dead import redrive as redrive_operation
-from airlock.operations.decisions import history
+from airlock.operations.decisions import history, search
+from airlock.domain.selection import Selection
+from airlock.domain.status import Status
 from tests.support.jobs import Jobs
 from tests.support.pipeline import outcomes
 from tests.support.shop import as_bytes, claim
@@ -45,6 +47,8 @@ def test_a_letter_that_fits_now_is_decided_once_and_the_others_stay(pipeline):
     pipeline.until(
         lambda: pipeline.ask(history, "acme", unknown.dfid)[-1].detail == f"Redriven by ops, as {decided.dfid}."
     )
+    for selection, left in ((Selection(status=Status.DEAD), 2), (Selection(reason=unknown.reason), 0)):
+        assert len(pipeline.ask(search, "acme", selection).records) == left
 
 
 def test_of_two_letters_with_one_id_only_the_first_is_decided(embedded):

@@ -16,13 +16,15 @@ from airlock.domain.errors import Unavailable, UsageError
 from airlock.domain.mentions import Mention
 from airlock.domain.record import Record
 from airlock.domain.selection import Selection, TripPeriod
-from airlock.domain.status import Reason
+from airlock.domain.status import Reason, Status
 
 _END_OF_TIME = 9 * 10**15
 _READ_AT_ONCE = 2_000
 _READ_FIRST = 400
 _MOST_READ = 20_000
 _COUNTED_FIRST = 10_000
+_CLOSES_A_LETTER = "(seq > 1 AND startsWith(JSONExtractString(record, 'detail'), 'Redriven by '))"
+"""The last record of a redriven dead letter keeps its status and its reason."""
 SECONDS_FOR_A_PAGE = 2
 
 
@@ -133,6 +135,8 @@ def _fitting(
     conditions.append(f"(dfid, seq + 1) NOT IN ({_later_records('at >= ' + _time('since'))})")
     if only_decided:
         conditions.append(f"NOT {WAS_PASSED_OVER}")
+    if Status.DEAD in (selection.status, selection.reason and selection.reason.status):
+        conditions.append(f"NOT {_CLOSES_A_LETTER}")
     if selection.dfids:
         conditions.append("dfid IN {dfids:Array(String)}")
     if text := (selection.text or "").strip():
