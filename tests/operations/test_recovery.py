@@ -13,6 +13,7 @@ from airlock.domain.codec import encode
 from airlock.domain.errors import AirlockError, Unavailable, UsageError
 from airlock.domain.identity import dfid_of
 from airlock.domain.status import Stage
+from airlock.operations.dead import Drop, Redrive, drop, list_dead, redrive
 from airlock.operations.erasure import Erasure, erase
 from airlock.pipeline.executor import sender
 from airlock.pipeline.intake import stage as intake
@@ -614,3 +615,23 @@ def test_the_reset_of_an_agent_frees_the_same_groups_after_a_restore(sqlite, mon
 
     sqlite.reset()
     assert len(sqlite.breaker().groups) == left_open
+
+
+def test_dead_letters_that_were_dropped_or_redriven_do_not_come_back(embedded):
+    embedded.apply()
+    events = [claim(cents) | {"type": "complaint"} for cents in (100, 200, 300)]
+    dropped, redriven, left = embedded.decide(*events)
+    embedded.apply(handles=["complaint"])
+    restore = back_up(embedded)
+    embedded.ask(drop, "acme", Drop(by="ops", dfids=[dropped.dfid]))
+    embedded.ask(redrive, "acme", Redrive(by="ops", dfids=[redriven.dfid]))
+    embedded.decide(events[1])
+    restore()
+
+    embedded.restart()
+    recover(embedded)
+    embedded.restart()
+
+    assert embedded.ask(list_dead, "acme").records == [left]
+    assert outcomes(embedded.decide(*events[:2])) == ["skipped", "executed"]
+    assert [cents for _, cents in embedded.crm.refunds()] == [200]

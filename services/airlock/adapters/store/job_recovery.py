@@ -1,5 +1,6 @@
 """Brings jobs in line with their flows, once a restored store has caught up."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ _LOST = (
     "Start it again with the same name, and the same rows in the same order, or cancel it."
 )
 _CANCELLED = "Cancelled after the backup from which the store was restored."
+_SUCCESSOR = re.compile(r", as ([0-9a-f]{32})\.$")
 _AT_ONCE = 500
 _FLOW = tables.flows.c
 
@@ -38,23 +40,29 @@ class _Flows:
 
 
 class RedrivenRows:
-    """Finds jobs' dead letters that were redriven. A restore brings them back, and with no job they would act again."""
+    """Finds the dead letters that were redriven. A restore brings them back, and a job's would then act again."""
 
     def __init__(self) -> None:
         self._jobs = set[JobKey]()
         self._closed: dict[str, JobKey] = {}
+        self._successors: dict[str, str] = {}
 
     def note(self, records: Iterable[Record]) -> None:
         for record in (each for each in records if each.status is Status.DEAD):
             if record.job:
                 self._jobs.add((record.tenant, record.job))
-            elif record.source and record.trail and record.trail[-1].stage == REVIEW:
+            elif record.trail and record.trail[-1].stage == REVIEW:
                 # The record that closes a letter has left the job, but its source is still the job's name.
-                self._closed[record.dfid] = record.tenant, record.source
+                self._closed[record.dfid] = record.tenant, record.source or ""
+                if successor := _SUCCESSOR.search(record.detail):
+                    self._successors[record.dfid] = successor[1]
 
     def forget(self, transaction: Transaction) -> None:
         known = self._jobs | {(job.tenant, job.name) for job in jobs.listing(transaction)}
         letters = [dfid for dfid, key in self._closed.items() if key in known] + _superseded(transaction)
+        # Any other letter stays if the restore has lost the flow that replaced it, since it is the only copy.
+        kept = flows.look_up(transaction, self._successors.values())
+        letters += [dfid for dfid, successor in self._successors.items() if successor in kept]
         for start in range(0, len(letters), _AT_ONCE):
             forgetting.dead_letters(transaction, some := letters[start : start + _AT_ONCE])
             flows.remove(transaction, some)
