@@ -5,11 +5,11 @@ import pytest
 from airlock.adapters.store.journal import BatchResult
 from airlock.domain.errors import UsageError
 from airlock.domain.message import Channel, Message
+from airlock.domain.selection import Selection
+from airlock.domain.status import Status
 from airlock.operations.dead import Drop, Redrive, drop, list_dead
 from airlock.operations.dead import redrive as redrive_operation
 from airlock.operations.decisions import history, search
-from airlock.domain.selection import Selection
-from airlock.domain.status import Status
 from tests.support.jobs import Jobs
 from tests.support.pipeline import outcomes
 from tests.support.shop import as_bytes, claim

@@ -154,3 +154,39 @@ def test_a_job_is_started_from_a_file_and_its_page_follows_it_on_a_phone(embedde
         expect(page.locator("main")).to_contain_text("Up to 2 rows will be skipped")
         page.get_by_role("button", name="Cancel the job").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("march cancelled")
+
+
+def test_the_form_shows_no_value_but_those_that_will_run_and_a_second_press_misses_a_new_page(embedded, page):
+    params = {
+        "cents": {"type": "integer", "default": 700},
+        "fee": {"type": "integer", "value": "params.cents + 11"},
+        "memo": {"type": "string"},
+    }
+    rule = {"name": "all", "when": "true", "action": "pay", "params": {"cents": "event.cents", "memo": "event.text"}}
+    embedded.apply(
+        actions={"pay": {"params": params, "needs_approval": "params.cents != 700"}}, rules=[rule], evidence=[]
+    )
+    lines, plain = embedded.decide(shop.claim(900, text="one\r\ntwo\rthree"), shop.claim(300))
+    embedded.decide(b"junk")
+
+    with console_of(embedded) as console:
+        page.request.post(f"{console.url}/sign-in", form={"key": console.key("operator")})
+        page.goto(f"{console.url}/t/acme/reviews/{lines.dfid}")
+        page.get_by_role("button", name="Pay 900").click()
+        expect(page.get_by_role("status")).to_contain_text("You approved", timeout=5_000)
+
+        expect(page.locator("fieldset")).to_contain_text("311", use_inner_text=True)
+        page.get_by_label("cents").fill("")
+        assert "311" not in page.locator("fieldset").inner_text()
+        page.get_by_role("button", name="Pay 700, Hello").click(timeout=5_000)
+        expect(page.get_by_role("status")).to_contain_text("It was executed.")
+
+        page.goto(f"{console.url}/t/acme/dead")
+        page.clock.install(time=0)
+        page.clock.pause_at(1_000)
+        page.get_by_role("button", name="Drop all").click()
+        expect(page.locator("form.medium .buttons")).to_have_attribute("inert", "", timeout=5_000)
+    assert [each.params for each in embedded.records([lines.dfid, plain.dfid])] == [
+        lines.params,
+        {"cents": 700, "fee": 711, "memo": "Hello"},
+    ]

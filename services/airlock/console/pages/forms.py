@@ -35,9 +35,9 @@ def choices(field: Field) -> list[object] | None:
 
 def typed(field: Field, value: object) -> str:
     """A value as its form input shows it: text as it is, and anything else as JSON."""
-    return (
-        "" if value is None else value if field.type == "string" and isinstance(value, str) else encode(value).decode()
-    )
+    if field.type == "string" and isinstance(value, str):
+        return re.sub(r"\r\n?", "\n", value)  # as a browser does, or untouched text would look changed
+    return "" if value is None else encode(value).decode()
 
 
 def proposed(record: Record, action: Action) -> dict[str, str]:
@@ -97,7 +97,7 @@ def _params(form: Mapping[str, str], action: Action) -> Json:
 
 
 def _value(name: str, field: Field, text: str) -> object:
-    # 1,000 and 1.000 each mean a thousand to some people and one to others, so neither is guessed at.
+    # 1,000 means a thousand to some people and one to others, so only a decimal point is read.
     pattern, example = _NUMBERS.get(field.type or "", (None, "JSON"))
     with suppress(ValueError, TypeError, RecursionError):
         if not pattern:

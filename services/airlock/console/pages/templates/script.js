@@ -36,14 +36,18 @@ function say(button) {
   const choice = button.form.querySelector("input[name=action]:checked");
   const inputs = [...(choice?.closest("fieldset").querySelectorAll("[name^='param.']") ?? [])];
   const isAsProposed = choice && "proposed" in choice.dataset && inputs.every((e) => e.value === e.dataset.proposed);
-  const values = inputs.filter((each) => "isNumber" in each.dataset || each.value.length <= 24).map((each) => each.value);
+  const valueOf = (input) => input.value || input.dataset.default;
+  const values = inputs.filter((each) => "isNumber" in each.dataset || valueOf(each).length <= 24).map(valueOf);
+  for (const computed of button.form.querySelectorAll("[data-worked-out]")) {
+    computed.textContent = isAsProposed ? computed.dataset.workedOut : "not known yet";
+  }
   const words = [...values, isAsProposed ? choice.dataset.computed : ""].filter(Boolean).join(", ");
   button.textContent = choice ? `${button.dataset.says}${choice.dataset.name} ${words}`.trim() : "Choose an action";
   button.disabled = !choice || (isAsProposed && "refused" in choice.dataset);
 }
 
-// An answer leads to the next review, whose buttons are in the same place. The second click of a double click must miss them.
-if (new URLSearchParams(location.search).has("done")) {
+// A form leads to the next review, a question or a refusal. The second press of a double click or a key must miss its buttons.
+if (kept || document.querySelector("[role=alert]") || new URLSearchParams(location.search).has("done")) {
   for (const buttons of document.querySelectorAll(".buttons")) {
     buttons.inert = true;
     setTimeout(() => { buttons.inert = false; }, 500);
