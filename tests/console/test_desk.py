@@ -87,6 +87,15 @@ def test_a_mistyped_amount_is_refused_on_the_form_and_the_proposal_stays(pipelin
     assert (f'value="{typed}"' in page, ">A long explanation</textarea>" in page) == (True, True)
 
 
+def test_a_number_that_could_be_one_or_a_thousand_is_asked_about(pipeline, ann):
+    pipeline.apply(actions=APPROVED_BY_HAND | {"thank": {"params": {"euros": {"type": "number", "optional": True}}}})
+    pipeline.decide(event())
+    ann.open()
+
+    assert "write 1000 or 1.0000" in ann.press("approve", "thank", euros="1.000")
+    assert "thank (euros = 1.25)" in ann.press("approve", "thank", euros="1.2500")
+
+
 def test_a_double_click_pays_once_and_both_clicks_say_so(pipeline, ann):
     pipeline.decide(claim(900))
     form = hidden_fields(ann.open()) | {"action": "refund", "param.refund.cents": "900"}

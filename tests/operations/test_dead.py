@@ -9,7 +9,7 @@ from airlock.domain.selection import Selection
 from airlock.domain.status import Status
 from airlock.operations.dead import Drop, Redrive, drop, list_dead
 from airlock.operations.dead import redrive as redrive_operation
-from airlock.operations.decisions import history, search
+from airlock.operations.decisions import history, search, summary
 from tests.support.jobs import Jobs
 from tests.support.pipeline import outcomes
 from tests.support.shop import as_bytes, claim
@@ -49,6 +49,7 @@ def test_a_letter_that_fits_now_is_decided_once_and_the_others_stay(pipeline):
     )
     for selection, left in ((Selection(status=Status.DEAD), 2), (Selection(reason=unknown.reason), 0)):
         assert len(pipeline.ask(search, "acme", selection).records) == left
+    assert pipeline.ask(summary, "acme").weeks[-1].outcomes["dead"] == 2
 
 
 def test_of_two_letters_with_one_id_only_the_first_is_decided(embedded):

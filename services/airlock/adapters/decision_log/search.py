@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from airlock.adapters.decision_log.current import WAS_PASSED_OVER
+from airlock.adapters.decision_log.current import WAS_PASSED_OVER, not_redriven
 from airlock.adapters.decision_log.decisions import DecisionLog
 from airlock.adapters.decision_log.mentions import condition_of
 from airlock.domain.clock import to_micros
@@ -23,8 +23,6 @@ _READ_AT_ONCE = 2_000
 _READ_FIRST = 400
 _MOST_READ = 20_000
 _COUNTED_FIRST = 10_000
-_CLOSES_A_LETTER = "(seq > 1 AND startsWith(JSONExtractString(record, 'detail'), 'Redriven by '))"
-"""The last record of a redriven dead letter keeps its status and its reason."""
 SECONDS_FOR_A_PAGE = 2
 
 
@@ -135,8 +133,8 @@ def _fitting(
     conditions.append(f"(dfid, seq + 1) NOT IN ({_later_records('at >= ' + _time('since'))})")
     if only_decided:
         conditions.append(f"NOT {WAS_PASSED_OVER}")
-    if Status.DEAD in (selection.status, selection.reason and selection.reason.status):
-        conditions.append(f"NOT {_CLOSES_A_LETTER}")
+    if only_decided or Status.DEAD in (selection.status, selection.reason and selection.reason.status):
+        conditions.append(not_redriven("tenant = {tenant:String} AND at >= " + _time("since")))
     if selection.dfids:
         conditions.append("dfid IN {dfids:Array(String)}")
     if text := (selection.text or "").strip():

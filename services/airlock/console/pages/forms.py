@@ -97,7 +97,9 @@ def _params(form: Mapping[str, str], action: Action) -> Json:
 
 
 def _value(name: str, field: Field, text: str) -> object:
-    # 1,000 means a thousand to some people and one to others, so only a decimal point is read.
+    # 1,000 and 1.000 each mean a thousand to some people, and one to others.
+    if field.type == "number" and re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", written := text.strip()):
+        raise UsageError(f"{name}: {written} could be two numbers; write {written.replace('.', '')} or {written}0")
     pattern, example = _NUMBERS.get(field.type or "", (None, "JSON"))
     with suppress(ValueError, TypeError, RecursionError):
         if not pattern:
