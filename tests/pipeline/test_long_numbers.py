@@ -55,7 +55,7 @@ def test_a_reviewer_sees_it_changes_it_and_exports_it(embedded, long):
         assert f'value="{long}"' in client.get(url).text
         assert str(long) in client.get("/t/acme/reviews").text
 
-        client.post(f"{url}/change", data=form | {"action": "pay", "param.amount": str(other)})
+        client.post(f"{url}/change", data=form | {"action": "pay", "param.pay.amount": str(other)})
         assert outcomes(embedded.moved_on(record)) == ["executed"]
 
         page = html.unescape(client.get(f"/t/acme/decisions/{record.dfid}").text)

@@ -6,6 +6,7 @@ import pytest
 
 from airlock.contract.bundle import Bundle
 from airlock.contract.problems import ContractError
+from airlock.domain.errors import AirlockError
 from airlock.domain.selection import Selection
 from airlock.loading import load_bundle
 from airlock.operations.bulk import BulkRequest, in_bulk
@@ -55,10 +56,11 @@ def test_the_best_scoring_supplier_over_budget_escalates_and_no_person_can_award
     assert "within-budget" in record.detail
 
     approved = pipeline.answer(record, "approve")
-    invented = pipeline.answer(approved, "change", action="award", params={"supplier": "mine", "reason": "price"})
-    changed = pipeline.answer(invented, "change", action="award", params={"supplier": "south", "reason": "price"})
+    with pytest.raises(AirlockError, match=r"is-an-option.*FACT_VIOLATION"):
+        pipeline.answer(approved, "change", action="award", params={"supplier": "mine", "reason": "price"})
+    changed = pipeline.answer(approved, "change", action="award", params={"supplier": "south", "reason": "price"})
 
-    assert outcomes([approved, invented, changed]) == ["FACT_VIOLATION", "FACT_VIOLATION", "executed"]
+    assert outcomes([approved, changed]) == ["FACT_VIOLATION", "executed"]
 
 
 def test_changing_a_prohibited_field_changes_not_one_byte_of_the_prompt(embedded, llm):

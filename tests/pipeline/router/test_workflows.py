@@ -133,7 +133,8 @@ def test_a_step_cannot_be_changed_into_a_workflow(embedded):
     RETURNS.apply(embedded)
     (parent,) = embedded.decide(DEAR)
 
-    assert embedded.answer(last_child(embedded, parent), "change", action="take_back").reason == "CONTRACT_VIOLATION"
+    with pytest.raises(AirlockError, match=r"cannot be a step of one.*CONTRACT_VIOLATION"):
+        embedded.answer(last_child(embedded, parent), "change", action="take_back")
 
 
 def test_a_parent_is_passed_over_in_bulk_with_what_to_do_instead(embedded):
