@@ -59,7 +59,8 @@ def test_each_codec_is_used_as_it_is_set(kafka_server, topic, requests):
     for codec in ("none", "gzip", "snappy", "lz4", "zstd", None):
         publish(kafka_server, topic, [b"x" * 1_000], codec)
 
-    assert [batch[22] & 7 for (batch,) in requests] == [0, 1, 2, 3, 4, 4]
+    batches = dict.fromkeys(batch for (batch,) in requests)  # a new partition's leader may have one sent again
+    assert [batch[22] & 7 for batch in batches] == [0, 1, 2, 3, 4, 4]
     assert [each.value for each in topics.consume(kafka_server.bootstrap, topic, lambda read: read[5:])] == [
         b"x" * 1_000
     ] * 6
