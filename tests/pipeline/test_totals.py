@@ -5,8 +5,6 @@ from unittest.mock import patch
 
 import pytest
 
-from airlock.domain.selection import Selection
-from airlock.operations.bulk import BulkRequest, in_bulk
 from tests.support.actions import desk, hook, running
 from tests.support.pipeline import outcomes
 from tests.support.server import Reply
@@ -72,38 +70,6 @@ def test_an_http_fact_is_a_total_too(pipeline, api):
     )
 
     assert outcomes(pipeline.decide(*(claim(400) for _ in range(8)))).count("executed") == 2
-
-
-@pytest.mark.parametrize("payers_evidence", [[], LIMIT], ids=["the payer trusts", "the payer checks too"])
-def test_a_total_holds_through_a_hand_over(embedded, api, payers_evidence):
-    paying(embedded, api, Reply(after=0.05))
-    payer = AGENT | {"facts": {"spent": SPENT}, "actions": running(hook(api)), "evidence": payers_evidence}
-    del payer["handles"]
-    limited(embedded, {"agent": "payer"}, files={"payer.yaml": payer})
-
-    records = embedded.decide(*(claim(250) for _ in range(12)))
-
-    assert (totals(embedded), outcomes(records).count("executed")) == ({"c1": 1000}, 4)
-    assert embedded.stored("SELECT * FROM locks WHERE released IS NULL") == []
-
-
-def test_a_child_whose_lock_stops_the_flow_ahead_of_it_is_held_and_can_be_cancelled(bench):
-    payer = AGENT | {"handles": ["direct"], "facts": {"spent": SPENT}, "actions": running(PAY), "evidence": LIMIT}
-    limited(bench, {"agent": "payer"}, files={"payer.yaml": payer})
-    bench.stop_the_clock()
-    (direct,) = bench.granted(claim(1) | {"type": "direct", "partitionkey": "k"})
-    (parent,) = bench.decide(claim(2) | {"partitionkey": "k"})
-    bench.commit("executor", bench.handle("executor", [direct]))
-
-    for _ in range(3):
-        bench.pass_time(seconds=61)
-        bench.carry()
-
-    assert bench.stored("SELECT reason FROM flows WHERE agent = 'payer'") == [("ORDER_WAITING",)] * 2
-    request = BulkRequest(selection=Selection(dfids=parent.children), by="ops", note="They wait for each other.")
-    assert bench.ask(in_bulk, "acme", "cancel", request).count == 1
-    bench.carry()
-    assert totals(bench) == {"c1": 1}
 
 
 def test_a_value_that_only_narrows_a_total_does_not_split_its_lock(embedded, api):

@@ -1,6 +1,6 @@
 """`agent` actions: the event, or each item of one of its lists, becomes a flow of another agent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -12,9 +12,9 @@ from airlock.contract.files.document import Place
 from airlock.contract.keys import Cel
 from airlock.contract.symbols import Params, Symbols
 from airlock.contract.tenant import Tenant
-from airlock.domain.claim import Acted, Children, Claim, Inherited
+from airlock.domain.claim import Acted, Children, Claim
 from airlock.domain.codec import canonical
-from airlock.domain.flow import FORMAT, Entry, Flow, Json
+from airlock.domain.flow import FORMAT, Entry, Event, Flow, Json, Order
 from airlock.domain.identity import child_dfid_of, event_digest
 from airlock.domain.status import Stage
 from airlock.domain.steps import Done, Queue, Step, Wait
@@ -87,24 +87,32 @@ def _plan_children(context: FlowContext, run: HandOver, scope: Scope) -> Childre
     return Children(run.agent, shared, list(map(own, items)), run.waits)
 
 
-def _hand_over(parent: Flow, tenant: Tenant, now: datetime) -> Done | Wait:
-    assert parent.claim
-    assert parent.claim.children
-    children, flows = parent.claim.children, []
-    agent, above = tenant.agents.get(children.agent), parent.inherited or Inherited(parent.dfid, ())
-    locks = (*above.locks, *(lock for lock in parent.claim.locks if lock.name))
-    inherited = replace(above, locks=locks) if locks else None
-    trail = (Entry(Stage.EXECUTOR, now, f"Handed over by {parent.agent}, in {parent.dfid}."),)
+def lines_of(context: FlowContext, children: Children) -> tuple[str, ...]:
+    """The order keys of the children of a flow that takes locks, unless their agent never waits for a lock."""
+    if all(fact.is_stable for fact in context.tenant.agents[children.agent].facts.values()):
+        return ()
+    return tuple(sorted({order.key for _, order in _events(context.flow, children, context.tenant) if order}))
+
+
+def _events(parent: Flow, children: Children, tenant: Tenant) -> Iterator[tuple[Event, Order | None]]:
+    agent = tenant.agents.get(children.agent)
     for position, own in enumerate(children.own):
         data, event_id = children.shared | own, f"{parent.event.id}/{position}"
         event = replace(parent.event, id=event_id, data=data, digest=event_digest(data), time=parent.born)
         # The items of one list are not updates of each other, so only a sole child keeps the record's key.
         event = event if children.own == [{}] else replace(event, key=None)
-        order = (
-            agent.order.of(event, parent.job_in_expressions)
-            if agent and agent.order and not agent.event.fault(data)
-            else None
-        )
+        if agent and agent.order and not agent.event.fault(data):
+            yield event, agent.order.of(event, parent.job_in_expressions)
+        else:
+            yield event, None
+
+
+def _hand_over(parent: Flow, tenant: Tenant, now: datetime) -> Done | Wait:
+    assert parent.claim
+    assert parent.claim.children
+    children, inherited, flows = parent.claim.children, parent.locks_to_pass_on(), []
+    trail = (Entry(Stage.EXECUTOR, now, f"Handed over by {parent.agent}, in {parent.dfid}."),)
+    for position, (event, order) in enumerate(_events(parent, children, tenant)):
         dfid = child_dfid_of(parent.dfid, position)
         # Revision 0 makes the router check that the child's event fits its agent.
         flows.append(

@@ -38,6 +38,8 @@ class Children(Struct, frozen=True, omit_defaults=True, gc=False):
     """For each child, the fields that it has beside the shared ones."""
     waits: bool = False
     """The parent ends only when they have."""
+    lines: tuple[str, ...] = ()
+    """The order keys in whose lines they must come first, since a flow ahead might need a lock that they keep."""
 
 
 class Charge(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -70,12 +72,17 @@ class Allowance(Struct, frozen=True, array_like=True, gc=False):
     most: int
 
 
-class Inherited(Struct, frozen=True, gc=False):
-    """The locks of a flow that has handed over. Its checks are about what its children do, so they keep the locks."""
+class Inherited(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The locks of a flow whose checks are about what its children or its steps do, so that those keep the locks."""
 
     root: str
-    """The DFID of the first flow of the family that took any."""
+    """The DFID of the flow that took them."""
     locks: tuple[Lock, ...]
+    above: "Inherited | None" = None
+    """What that flow had inherited itself."""
+
+    def generations(self) -> "list[Inherited]":
+        return [self, *(self.above.generations() if self.above else ())]
 
 
 class Claimed(Struct, frozen=True, omit_defaults=True, gc=False):

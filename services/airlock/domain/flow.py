@@ -318,6 +318,11 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False, rename=_STORED_AS)
         """Whether an action of a workflow has, or may have, taken effect for it."""
         return any(each.may_have_acted for each in self.steps)
 
+    def locks_to_pass_on(self) -> Inherited | None:
+        """What its children, or the steps of its workflow, inherit."""
+        on_facts = tuple(lock for lock in self.held_claim.locks if lock.name) if self.held_claim else ()
+        return Inherited(self.dfid, on_facts, self.inherited) if on_facts else self.inherited
+
     def noting(self, entry: Entry, **changes: Any) -> "Flow":
         """The flow with `changes` made, and explained on its trail."""
         return replace(self, trail=(*self.trail, entry), **changes)

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from airlock.adapters.store import breakers, caps, flows, jobs, locks, once, order, reversals
 from airlock.adapters.store.action_rates import RateLedger
+from airlock.adapters.store.blocked import wait_unclaimed
 from airlock.adapters.store.credit_ledger import CreditLedger
 from airlock.adapters.store.database import Transaction
-from airlock.adapters.store.sequencing import Sequencer, wait_unclaimed
+from airlock.adapters.store.sequencing import Sequencer
 from airlock.domain.clock import to_micros
 from airlock.domain.flow import Flow
 from airlock.domain.status import REVIEW, Reason, Refusal, Stage, Status

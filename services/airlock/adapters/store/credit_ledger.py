@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from airlock.adapters.store import alerts, credit, flows
+from airlock.adapters.store.blocked import wait_unclaimed
 from airlock.adapters.store.credit import account_of
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.evaluations import AgentKey
-from airlock.adapters.store.sequencing import wait_unclaimed
 from airlock.domain.alert import Alert
 from airlock.domain.clock import from_micros, to_micros
 from airlock.domain.flow import Flow

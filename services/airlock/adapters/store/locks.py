@@ -14,9 +14,10 @@ from sqlalchemy import delete, select, tuple_
 
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.tables import locks
-from airlock.domain.claim import Lock
+from airlock.domain.claim import Inherited, Lock
 from airlock.domain.clock import to_micros
 from airlock.domain.flow import Flow
+from airlock.domain.grouping import grouped
 
 _REMEMBERED_FOR = timedelta(hours=1)
 
@@ -30,7 +31,7 @@ class Versions(NamedTuple):
 
 class Holder(NamedTuple):
     name: str
-    """A DFID or, for a lock that a child has inherited, CHILD/ROOT."""
+    """A DFID or, for a lock that a child or a step has inherited, its DFID, a slash and that of the taker."""
     is_exclusive: bool
     released: int | None = None
     until: int | None = None
@@ -39,6 +40,10 @@ class Holder(NamedTuple):
     @property
     def dfid(self) -> str:
         return self.name.partition("/")[0]
+
+    @property
+    def taker(self) -> str:
+        return self.name.rpartition("/")[2]
 
     @property
     def is_inherited(self) -> bool:
@@ -66,12 +71,12 @@ class LockTable:
 
     def conflict(self, flow: Flow, ended: Collection[str]) -> tuple[Lock, Holder] | None:
         """A lock that is in the way, or was since the flow read its fact. Acts in `ended` ended before that read."""
-        own = (flow.dfid, flow.parent if flow.is_a_workflow_step else None)
+        family = {flow.dfid, flow.parent if flow.is_a_workflow_step else None}
+        family.update(each.root for each in _generations(flow))
         is_long_ago = self._now - self._seen.at > _REMEMBERED_FOR / 2
         for lock in locks_of(flow):
             for holder in self._holders[lock.key]:
-                is_its_familys = flow.inherited and holder.name.endswith(f"/{flow.inherited.root}")
-                if holder.dfid in own or holder.name in ended or is_its_familys:
+                if holder.taker in family or holder.name in ended:
                     continue
                 if not (lock.is_exclusive or holder.is_exclusive):
                     continue
@@ -93,6 +98,13 @@ def is_held(holder: Holder, now: datetime) -> bool:
     return holder.released is None or (holder.until or 0) > to_micros(now)
 
 
+def sole_heirs(held: Sequence[Holder]) -> list[str]:
+    """The DFIDs that have inherited this lock from every flow that has taken it, and so need not wait for it."""
+    everyone = {each.taker for each in held}
+    heirs = grouped((each for each in held if each.is_inherited), lambda each: each.dfid)
+    return [dfid for dfid, own in heirs.items() if len(own) == len(everyone)]
+
+
 def holders(transaction: Transaction, keys: Iterable[str]) -> dict[str, list[Holder]]:
     found = defaultdict(list)
     sql = "SELECT lock_key, dfid, is_exclusive, released, CASE WHEN lingers THEN until END FROM locks"
@@ -107,14 +119,18 @@ def take(transaction: Transaction, claimed: Sequence[Flow], now: datetime) -> No
 
 
 def inherit(transaction: Transaction, children: Iterable[Flow], now: datetime) -> None:
-    """Each child keeps these until its final status, through a review too."""
-    rows = sorted((lock.key, name, int(lock.is_exclusive)) for child in children for lock, name in inherited_by(child))
-    _insert(transaction, list({row[:2]: row for row in rows}.values()), now)
+    """Each child or step keeps these until its final status, through a review too."""
+    rows = {(lock.key, name, int(lock.is_exclusive)) for child in children for lock, name in inherited_by(child)}
+    _insert(transaction, sorted(rows), now)
 
 
 def inherited_by(flow: Flow) -> list[tuple[Lock, str]]:
     """Each lock with its holder's name."""
-    return [(lock, f"{flow.dfid}/{flow.inherited.root}") for lock in flow.inherited.locks] if flow.inherited else []
+    return [(lock, f"{flow.dfid}/{each.root}") for each in _generations(flow) for lock in each.locks]
+
+
+def _generations(flow: Flow) -> list[Inherited]:
+    return flow.inherited.generations() if flow.inherited else []
 
 
 def _insert(transaction: Transaction, rows: Sequence[tuple[str, str, int]], now: datetime) -> None:

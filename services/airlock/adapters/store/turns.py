@@ -3,9 +3,8 @@
 A wake only saves time. Each waiting flow also falls due by itself, and its claim decides whether it may go on.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
 
 from msgspec.structs import replace
 from sqlalchemy import text
@@ -16,6 +15,7 @@ from airlock.adapters.store.parking import SLOW
 from airlock.domain.claim import Lock
 from airlock.domain.clock import to_micros
 from airlock.domain.flow import Flow
+from airlock.domain.grouping import grouped
 from airlock.domain.status import FINAL, TO_SETTLE, Reason, Status
 from airlock.domain.steps import Queue
 
@@ -26,12 +26,12 @@ _WOKEN_AT_ONCE = 200
 _TIMEOUTS_TO_LAND = 2
 _SHORTEST_TO_LAND, _LONGEST_TO_LAND = 10, 120
 _ANY_BEHIND = text("SELECT 1 FROM waiting WHERE behind IS NOT NULL ORDER BY behind LIMIT 1")
-_FIRST_BEHIND = """
-    SELECT behind, id, dfid, queue, cause, position FROM waiting WHERE id IN (
+_IS_INLINE = f"queue <> '{Queue.ACTION}' AND coalesce(cause, '') <> '{SLOW}'"
+_FIRST_BEHIND = f"""
+    SELECT behind, id, dfid, queue, position, {_IS_INLINE} AS is_inline FROM waiting WHERE id IN (
         SELECT (SELECT id FROM waiting WHERE behind = k AND owner IS NULL ORDER BY position LIMIT 1) FROM batch
     )
 """
-_IS_INLINE = f"queue <> '{Queue.ACTION}' AND coalesce(cause, '') <> '{SLOW}'"
 _ASLEEP_AT_PLACE = f"""(
     SELECT id FROM waiting WHERE behind = k AND position = place AND owner IS NULL AND queue || '' = q AND {_IS_INLINE}
     LIMIT 1
@@ -52,6 +52,10 @@ _INLINE_BEHIND = text(f"""
     SELECT id FROM waiting WHERE behind = :key AND owner IS NULL AND {_IS_INLINE}
     ORDER BY position LIMIT {_WOKEN_AT_ONCE}
 """)
+_HEIRS = f"""
+    SELECT behind, id, {_IS_INLINE} AS is_inline FROM batch, waiting
+    WHERE dfid = d AND behind || '' = k AND owner IS NULL ORDER BY position
+"""
 
 
 def takes_turns(flow: Flow) -> bool:
@@ -146,14 +150,13 @@ def wake(transaction: Transaction, keys: Collection[str], now: datetime) -> None
     first = {row.behind: row for row in transaction.over(asked, "k", _FIRST_BEHIND, by_index=True)}
     heads = order.heads(transaction, first)
     holders = locks.holders(transaction, first.keys() - heads.keys())
+    held = {key: [each for each in holders[key] if locks.is_held(each, now)] for key in first.keys() - heads.keys()}
     in_turn = [row for key, row in first.items() if heads.get(key) == row.dfid]
-    unlocked = [
-        first[key] for key in first.keys() - heads.keys() if not any(locks.is_held(x, now) for x in holders[key])
-    ]
-    woken = {row.id for row in (*in_turn, *unlocked)}
-    lines = ((row.behind, row.queue, row.position) for row in in_turn if _is_inline(row))
+    unlocked = [first[key] for key, own in held.items() if not own]
+    woken = {row.id for row in (*in_turn, *unlocked)} | _next_heirs(transaction, held)
+    lines = ((row.behind, row.queue, row.position) for row in in_turn if row.is_inline)
     woken.update(row.id for row in transaction.over(lines, "k q p:int", _WITH_THE_HEAD))
-    for row in filter(_is_inline, unlocked):
+    for row in (row for row in unlocked if row.is_inline):
         woken.update(transaction.connection.scalars(_INLINE_BEHIND, {"key": row.behind}))
     # Due from their arrival, so that they go ahead of all the flows that only look whether their turn has come.
     sql = f"""
@@ -165,5 +168,10 @@ def wake(transaction: Transaction, keys: Collection[str], now: datetime) -> None
     transaction.over(((each,) for each in woken), "n:int", sql, by_index=True, now=to_micros(now))
 
 
-def _is_inline(row: Any) -> bool:
-    return bool(row.queue != Queue.ACTION and row.cause != SLOW)
+def _next_heirs(transaction: Transaction, held: Mapping[str, list[locks.Holder]]) -> set[int]:
+    """A lock that only one family has inherited is free for its members. These are the rows of those that go next."""
+    heirs = ((key, dfid) for key, holders in held.items() for dfid in locks.sole_heirs(holders))
+    woken = set[int]()
+    for rows in grouped(transaction.over(heirs, "k d", _HEIRS, by_index=True), lambda row: row.behind).values():
+        woken.update(row.id for row in rows[: _WOKEN_AT_ONCE if rows[0].is_inline else 1])
+    return woken

@@ -208,6 +208,12 @@ def asleep(transaction: Transaction, dfids: Iterable[str], now: datetime) -> dic
     return {row.dfid: Queue(row.queue) for row in rows if row.behind and not row.owner and row.due_at > to_micros(now)}
 
 
+def keys_awaited(transaction: Transaction, dfids: Iterable[str]) -> dict[str, str | None]:
+    """The order key, lock or credit that each of these flows last waited for."""
+    sql = "SELECT dfid, behind FROM waiting WHERE dfid IN (SELECT d FROM batch)"
+    return dict(transaction.over(((dfid,) for dfid in dfids), "d", sql, by_index=True))
+
+
 def listing(
     transaction: Transaction,
     queues: Collection[Queue],

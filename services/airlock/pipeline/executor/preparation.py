@@ -8,13 +8,14 @@ from decimal import Decimal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from airlock.actions.agent import lines_of
 from airlock.adapters.facts.reader import Facts
 from airlock.adapters.store.database import Store
 from airlock.adapters.store.locks import Versions, versions
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.actions import Action
 from airlock.contract.cel.scope import Scope, Unknown
-from airlock.domain.claim import Lock
+from airlock.domain.claim import Claim, Lock
 from airlock.domain.codec import canonical
 from airlock.domain.flow import Entry, Flow, Proposal
 from airlock.domain.identity import digest
@@ -84,7 +85,14 @@ def prepare(context: FlowContext, facts: Facts, now: datetime, contended: Conten
     if refusal or not flow.claim:
         assert refusal
         return Prepared(Stop(flow, refusal), locks)
-    return Prepared(replace(flow, claim=replace(flow.claim, locks=locks)) if locks else flow, locks)
+    return Prepared(replace(flow, claim=_with_locks(context, flow.claim, locks)) if locks else flow, locks)
+
+
+def _with_locks(context: FlowContext, claim: Claim, locks: tuple[Lock, ...]) -> Claim:
+    """A flow that keeps locks already would gain nothing by waiting for its children's lines."""
+    if claim.children and not context.flow.inherited:
+        claim = replace(claim, children=replace(claim.children, lines=lines_of(context, claim.children)))
+    return replace(claim, locks=locks)
 
 
 def _outdated(flow: Flow, proposal: Proposal, expires_at: datetime, agent: Agent, now: datetime) -> Stop | Defer | None:

@@ -150,5 +150,5 @@ class Executor:
 
 
 def _has_ended(step: Step) -> bool:
-    """A hand-over's locks pass to its children, which have yet to act."""
-    return type(step) is Done and not any(child.inherited for child in step.children)
+    """A hand-over's children have yet to take over its locks, and to get their places in line."""
+    return type(step) is Done and not any(child.inherited or child.order for child in step.children)

@@ -178,6 +178,7 @@ class WorkflowRunner:
             step_request=StepRequest(
                 name, self._workflow.version, proposal, why, parent.arrived, self._run.claim.is_reversal
             ),
+            inherited=parent.locks_to_pass_on(),
             job=parent.job,
             reversed_job=None if parent.job else parent.job_in_expressions,
         )

@@ -1,0 +1,211 @@
+"""A total holds through hand-overs and workflows, and the flows that keep its lock do not wait for each other."""
+
+import pytest
+
+from airlock.domain.selection import Selection
+from airlock.operations.bulk import BulkRequest, in_bulk
+from tests.pipeline.test_totals import LIMIT, PAY, SPENT, limited, paying, totals
+from tests.support.actions import hook, running
+from tests.support.pipeline import outcomes
+from tests.support.server import Reply
+from tests.support.shop import AGENT, REFUND, claim
+
+ACTION = {"params": REFUND["params"]}
+CENTS = {"cents": "event.cents"}
+TRUSTING = {"facts": None, "evidence": None}
+LINES = {"lines": {"type": "array", "items": {"type": "integer"}, "maxItems": 10}}
+
+
+def agent(run=PAY, **changes):
+    actions = {"refund": ACTION | {"run": run}, "thank": {}}
+    keys = AGENT | {"handles": None, "facts": {"spent": SPENT}, "actions": actions, "evidence": LIMIT} | changes
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def in_a_workflow(step, checked=("refund",)):
+    """The keys of an agent whose `refund` is a workflow, of the one step `pay`."""
+    return {
+        "actions": {"refund": ACTION | {"run": {"workflow": "w"}}, "pay": ACTION | {"run": step}, "thank": {}},
+        "workflows": {"w": {"steps": [{"name": "pay", "action": "pay", "params": CENTS}], "success": "true"}},
+        "evidence": [LIMIT[0] | {"actions": list(checked)}],
+    }
+
+
+def keyed(cents, kind="message", **data):
+    return claim(cents, **data) | {"partitionkey": "k"} | ({"type": kind} if kind == "direct" else {})
+
+
+def paid(pipeline):
+    pipeline.carry()
+    return [cents for (cents,) in pipeline.crm.run("SELECT cents FROM refunds")]
+
+
+def locked(pipeline):
+    return pipeline.stored("SELECT * FROM locks WHERE released IS NULL")
+
+
+def settled(bench, seconds=10):
+    """Less time passes than a deadlock takes to show."""
+    for _ in range(seconds):
+        bench.carry()
+        bench.pass_time(seconds=1)
+    return paid(bench)
+
+
+@pytest.mark.parametrize("payer", [TRUSTING, {}], ids=["the payer trusts", "the payer checks too"])
+def test_a_total_holds_through_a_hand_over(embedded, api, payer):
+    paying(embedded, api, Reply(after=0.05))
+    limited(embedded, {"agent": "payer"}, files={"payer.yaml": agent(hook(api), **payer)})
+
+    records = embedded.decide(*(claim(250) for _ in range(12)))
+
+    assert (paid(embedded), outcomes(records).count("executed"), locked(embedded)) == ([250] * 4, 4, [])
+
+
+def test_a_total_holds_when_a_workflows_step_hands_over(embedded, api):
+    paying(embedded, api, Reply(after=0.2))
+    limited(embedded, files={"payer.yaml": agent(hook(api), **TRUSTING)}, **in_a_workflow({"agent": "payer"}))
+
+    embedded.decide(*(claim(400) for _ in range(6)))
+
+    assert (paid(embedded), locked(embedded)) == ([400, 400], [])
+
+
+def test_a_total_holds_between_children_that_each_check_it_and_hand_over(bench):
+    asking = {"refund": ACTION | {"run": PAY, "needs_approval": "true"}, "thank": {}}
+    files = {"line.yaml": agent({"agent": "payer"}), "payer.yaml": agent(actions=asking, **TRUSTING)}
+    limited(bench, {"agent": "line", "for_each": "event.lines"}, files=files, event=AGENT["event"] | LINES)
+    bench.submit(claim(400, lines=[1, 2, 3, 4]))
+
+    for _ in range(3):
+        settled(bench)
+        for grandchild in (each for each in bench.waiting() if each.agent == "payer"):
+            bench.answer(grandchild, "approve")
+
+    assert settled(bench) == [400, 400]
+
+
+@pytest.mark.parametrize("is_slow", [True, False], ids=["by webhook", "by a workflow"])
+def test_children_that_take_turns_under_their_parents_lock_wake_each_other(bench, api, is_slow):
+    paying(bench, api, Reply())
+    files = {"payer.yaml": agent(hook(api)) if is_slow else agent(**in_a_workflow(PAY))}
+    limited(bench, {"agent": "payer", "for_each": "event.lines"}, files=files, event=AGENT["event"] | LINES)
+    bench.stop_the_clock()
+
+    (parent,) = bench.decide(claim(1, lines=[1, 2, 3, 4, 5]))
+
+    assert (outcomes(bench.records(parent.children)), locked(bench)) == (["executed"] * 5, [])
+
+
+def test_a_child_that_a_workflows_step_waits_for_does_not_wait_for_that_workflow(bench):
+    limited(bench, files={"payer.yaml": agent()}, **in_a_workflow({"agent": "payer", "wait": True}))
+
+    bench.submit(claim(400), claim(400), claim(400))
+
+    assert settled(bench) == [400, 400]
+
+
+def test_the_workflows_of_two_children_do_not_wait_for_each_other(bench):
+    files = {"payer.yaml": agent(**in_a_workflow(PAY, checked=["pay"]))}
+    limited(bench, {"agent": "payer", "for_each": "event.lines"}, files=files, event=AGENT["event"] | LINES)
+
+    bench.submit(claim(400, lines=[1, 2, 3]))
+
+    assert settled(bench) == [400, 400]
+
+
+def test_a_hand_over_takes_its_lock_after_the_flows_that_its_child_would_wait_for(bench):
+    limited(bench, {"agent": "payer"}, files={"payer.yaml": agent(handles=["direct"])})
+
+    bench.submit(*(keyed(cents, "direct" if cents % 2 else "message") for cents in range(1, 9)))
+
+    assert (settled(bench), bench.stored("SELECT * FROM order_keys")) == ([1, 3, 5, 7, 2, 4, 6, 8], [])
+
+
+def test_a_hand_over_that_takes_a_lock_waits_for_the_child_of_one_that_took_none(bench):
+    rules = [
+        {"name": "small", "when": "event.cents < 10", "action": "pass", "params": CENTS},
+        {"name": "rest", "when": "true", "action": "refund", "params": CENTS},
+    ]
+    actions = running({"agent": "payer"}) | {"pass": REFUND | {"run": {"agent": "payer"}}}
+    limited(bench, actions=actions, rules=rules, files={"payer.yaml": agent()})
+
+    bench.submit(*map(keyed, (1, 20, 3, 4, 50)))
+
+    assert settled(bench) == [1, 20, 3, 4, 50]
+
+
+def test_a_child_goes_ahead_of_a_flow_that_came_while_its_parent_was_handing_over(bench):
+    limited(bench, {"agent": "payer"}, files={"payer.yaml": agent(handles=["direct"])})
+    handed_over = bench.handle("executor", bench.granted(keyed(1)))
+
+    (direct,) = bench.granted(keyed(2, "direct"))
+    bench.commit("executor", handed_over)
+    bench.commit("executor", bench.handle("executor", [direct]))
+
+    assert settled(bench) == [1, 2]
+
+
+def test_a_hand_over_is_held_while_the_flow_in_its_childs_way_is(bench, api):
+    api.answers(lambda request: Reply(status=429, headers={"Retry-After": "20"}))
+    limited(bench, {"agent": "payer"}, files={"payer.yaml": agent(hook(api), handles=["direct"])})
+    ahead, parent = bench.submit(keyed(1, "direct", customer="c2"), keyed(2))
+
+    (record,) = bench.records([parent])
+
+    assert (record.reason, ahead in record.detail) == ("ORDER_WAITING", True)
+
+
+def crosswise(bench, **keys):
+    """Two flows, each of which locks its own customer's total and then needs the other's."""
+    other = {"spent": SPENT, "other": SPENT | {"with": {"customer": "event.text"}}}
+    of_the_other = {"name": "other", "actions": ["pay"], "require": "facts.other.total < 1000"}
+    payer = agent(handles=["direct"], facts=other, evidence=[of_the_other | {"actions": ["refund"]}])
+    keys = keys and keys | {"evidence": [*LIMIT, of_the_other]}
+    limited(bench, {"agent": "payer"}, files={"payer.yaml": payer}, facts=other, **keys)
+    bench.stop_the_clock()
+    dfids = bench.submit(claim(1, customer="c1", text="c2"), claim(2, customer="c2", text="c1"))
+    for _ in range(3):
+        bench.carry()
+        bench.pass_time(seconds=61)
+    return bench.records(dfids)
+
+
+def test_children_that_each_keep_the_lock_that_the_other_needs_raise_an_alert(bench):
+    first, second = crosswise(bench)
+
+    (alert,) = bench.sounded()
+    assert (alert.kind, first.children[0] in alert.detail, second.children[0] in alert.detail) == (
+        ("order.stuck", True, True)
+    )
+    request = BulkRequest(selection=Selection(dfids=first.children), by="ops", note="They wait for each other.")
+    assert bench.ask(in_bulk, "acme", "cancel", request).count == 1
+    assert settled(bench) == [2]
+
+
+def test_of_workflows_that_each_keep_the_lock_that_the_other_needs_one_gives_up(bench):
+    crosswise(bench, **in_a_workflow(PAY))
+
+    assert len(settled(bench)) == 1
+    assert ["STALE_CONTEXT" in each.detail for each in bench.waiting()] == [True]
+
+
+def test_a_step_waits_for_as_long_as_another_workflow_keeps_its_lock_through_a_review(bench):
+    keys = in_a_workflow(PAY, checked=["refund", "pay"])
+    keys["actions"]["unchecked"] = keys["actions"]["refund"]
+    keys["actions"]["pay"] = keys["actions"]["pay"] | {"needs_approval": "event.cents == 1"}
+    rules = [
+        {"name": "first", "when": "event.cents == 1", "action": "refund", "params": CENTS},
+        {"name": "rest", "when": "true", "action": "unchecked", "params": CENTS},
+    ]
+    limited(bench, rules=rules, **keys)
+    bench.stop_the_clock()
+    bench.submit(claim(1), claim(2))
+    for _ in range(3):
+        bench.carry()
+        bench.pass_time(seconds=61)
+
+    (step,) = bench.waiting()
+    bench.answer(step, "approve")
+
+    assert (settled(bench), totals(bench)) == ([1, 2], {"c1": 3})
