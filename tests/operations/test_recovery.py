@@ -22,7 +22,9 @@ from tests.actions import test_children
 from tests.operations.review.test_post_review import UNDOABLE, reversal_of
 from tests.pipeline.proposer.test_budgets import ONE, THANK, by_the_answer, spent
 from tests.pipeline.router.test_workflows import DEAR, SOUND, effects
+from tests.pipeline.test_inherited_locks import ACTION, agent, locked
 from tests.pipeline.test_order import update, writing, written
+from tests.pipeline.test_totals import PAY, limited
 from tests.support import backups, topics
 from tests.support.actions import hook, running
 from tests.support.bugs import bug
@@ -118,6 +120,33 @@ def test_a_line_that_formed_after_the_backup_goes_on_as_soon_as_its_head_does(cl
     cluster.answer(head, "approve")
 
     assert (outcomes(cluster.moved_on(*line)), written(cluster)) == (["executed"] * 3, {"k": [3000, 1, 2, 3]})
+
+
+def test_a_child_that_was_in_review_does_not_wait_for_the_lock_that_it_has_inherited(pipeline):
+    asking = {"refund": ACTION | {"run": PAY, "needs_approval": "true"}, "thank": {}}
+    limited(pipeline, {"agent": "payer"}, files={"payer.yaml": agent(actions=asking)})
+    restore = back_up(pipeline)
+    (parent,) = pipeline.decide(claim(400))
+    (child,) = pipeline.records(parent.children)
+
+    restore()
+    pipeline.restart()
+    recover(pipeline)
+
+    assert (outcomes([pipeline.answer(child, "approve")]), locked(pipeline)) == (["executed"], [])
+
+
+def test_a_child_that_ended_after_the_backup_keeps_no_lock(pipeline):
+    limited(pipeline, {"agent": "payer"}, files={"payer.yaml": agent()})
+    restore = back_up(pipeline)
+    (parent,) = pipeline.decide(claim(400))
+    pipeline.records(parent.children)
+
+    restore()
+    pipeline.restart()
+    recover(pipeline)
+
+    assert locked(pipeline) == []
 
 
 def test_a_second_recovery_charges_nothing_twice_and_a_current_store_needs_none(pipeline):

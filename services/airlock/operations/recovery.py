@@ -161,7 +161,8 @@ class Recovery:
         with self._store.reading() as transaction:
             latest = {each.dfid: each for each in sorted(unknown_to(transaction, records), key=lambda each: each.seq)}
             rows = flows.look_up(transaction, latest)
-        rebuilt = [snapshot_of(record, rows[dfid].version if dfid in rows else 0) for dfid, record in latest.items()]
+            rebuilt = [snapshot_of(each, rows[dfid].version if dfid in rows else 0) for dfid, each in latest.items()]
+            rebuilt = restoring.with_inherited_locks(transaction, rebuilt)
         claimed = [self._with_claim(each) for each in rebuilt]
         with self._store.transaction() as transaction:
             self._overwrite(transaction, [known or each for known, each in zip(claimed, rebuilt, strict=True)])

@@ -8,9 +8,10 @@ tenant's version, and the executor notes that version before it reads.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import NamedTuple
 
-from sqlalchemy import delete, select, tuple_
+from sqlalchemy import delete, select, text, tuple_
 
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.tables import locks
@@ -127,6 +128,25 @@ def inherit(transaction: Transaction, children: Iterable[Flow], now: datetime) -
 def inherited_by(flow: Flow) -> list[tuple[Lock, str]]:
     """Each lock with its holder's name."""
     return [(lock, f"{flow.dfid}/{each.root}") for each in _generations(flow) for lock in each.locks]
+
+
+def inheritance_of(transaction: Transaction, dfids: Collection[str]) -> dict[str, Inherited]:
+    """What each of these flows keeps, by the table alone. It reads the whole table."""
+    sql = "SELECT lock_key, dfid, is_exclusive FROM locks WHERE released IS NULL AND dfid LIKE '%/%' ORDER BY lock_key"
+    found = dict[str, Inherited]()
+    for name, rows in grouped(transaction.connection.execute(text(sql)) if dfids else (), attrgetter("dfid")).items():
+        dfid, taker = name.split("/")
+        if dfid in dfids:
+            kept = tuple(Lock(row.lock_key, bool(row.is_exclusive)) for row in rows)
+            found[dfid] = Inherited(taker, kept, found.get(dfid))
+    return found
+
+
+def release_inherited(transaction: Transaction, ended: Iterable[Flow], now: datetime) -> set[str]:
+    """Returns the keys of the locks."""
+    rows = {(lock.key, name, flow.tenant, to_micros(now)) for flow in ended for lock, name in inherited_by(flow)}
+    release_rows(transaction, list(rows), now)
+    return {key for key, *_ in rows}
 
 
 def _generations(flow: Flow) -> list[Inherited]:

@@ -53,6 +53,12 @@ def overwrite(
         parking.park(transaction, [(each.flow, each.queue, each.due) for each in together if each.queue], at, stakes)
 
 
+def with_inherited_locks(transaction: Transaction, rebuilt: Sequence[Snapshot]) -> list[Snapshot]:
+    """A record does not say which locks its flow has inherited, but the store still has their rows."""
+    kept = locks.inheritance_of(transaction, {each.flow.dfid for each in rebuilt if each.flow.parent})
+    return [replace(each, flow=replace(each.flow, inherited=kept.get(each.flow.dfid))) for each in rebuilt]
+
+
 def _restore_turns(transaction: Transaction, later: Sequence[Snapshot], replaced: list[Flow], now: datetime) -> None:
     unfinished = [each.flow for each in later if each.flow.status not in FINAL]
     ended = {each.flow.dfid for each in later if each.flow.status in FINAL}
@@ -62,6 +68,7 @@ def _restore_turns(transaction: Transaction, later: Sequence[Snapshot], replaced
     order.set_state(transaction, (flow for flow in unfinished if flow.reviews), order.RETURNED)
     order.set_state(transaction, filter(turns.steps_aside, in_review), order.ASIDE)
     locks.release(transaction, [(flow, now) for flow in replaced], now)
+    locks.release_inherited(transaction, (each.flow for each in later if each.flow.dfid in ended), now)
     locks.inherit(transaction, unfinished, now)
     acting = (each.flow for each in later if each.queue and each.queue is not Queue.REVIEW)
     locks.take(transaction, [flow for flow in acting if not turns.end_of_locks(flow, False, now)], now)

@@ -85,9 +85,8 @@ def pass_on(
     locks.take(transaction, landing, now)
     locks.release(transaction, ending + [(flow, end_of_locks(flow, True, now) or now) for flow in landing], now)
     heirs = (after for _, after in moved if after.inherited and after.status in FINAL)
-    inherited = {(lock.key, name, f.tenant, to_micros(now)) for f in heirs for lock, name in locks.inherited_by(f)}
-    locks.release_rows(transaction, list(inherited), now)
-    freed = {lock.key for flow, _ in ending for lock in locks.locks_of(flow)} | {row[0] for row in inherited}
+    freed = locks.release_inherited(transaction, heirs, now)
+    freed |= {lock.key for flow, _ in ending for lock in locks.locks_of(flow)}
     return freed | {flow.order.key for flow in final + aside if flow.order}
 
 
