@@ -1,9 +1,15 @@
 """A total holds through hand-overs and workflows, and the flows that keep its lock do not wait for each other."""
 
-import pytest
+from unittest.mock import patch
 
+import pytest
+from msgspec.structs import replace
+
+from airlock.adapters.store import locks
+from airlock.domain.claim import Inherited, Lock
 from airlock.domain.selection import Selection
 from airlock.operations.bulk import BulkRequest, in_bulk
+from airlock.pipeline.executor.stage import Executor
 from tests.pipeline.test_totals import LIMIT, PAY, SPENT, limited, paying, totals
 from tests.support.actions import hook, running
 from tests.support.pipeline import outcomes
@@ -95,6 +101,50 @@ def test_children_that_take_turns_under_their_parents_lock_wake_each_other(bench
     (parent,) = bench.decide(claim(1, lines=[1, 2, 3, 4, 5]))
 
     assert (outcomes(bench.records(parent.children)), locked(bench)) == (["executed"] * 5, [])
+
+
+def test_a_child_reads_again_if_its_sibling_paid_meanwhile_and_went_on_to_another_step(bench):
+    keys = in_a_workflow(PAY, checked=["pay"])
+    keys["workflows"]["w"]["steps"].append({"name": "thank", "action": "thank"})
+    files = {"payer.yaml": agent(**keys)}
+    limited(bench, {"agent": "payer", "for_each": "event.lines"}, files=files, event=AGENT["event"] | LINES)
+    with patch.object(Executor, "_execute", leaving_out_the_steps(steps := [])):
+        bench.submit(claim(600, lines=[1, 2]))
+        bench.carry()
+    take, (slow, *others) = bench.app.journal.claim, steps
+
+    def after_the_other(*arguments):
+        if others:
+            bench.commit("executor", bench.handle("executor", [others.pop()]))
+            bench.carry()
+        return take(*arguments)
+
+    with patch.object(bench.app.journal, "claim", after_the_other):
+        bench.finish("executor", [slow])
+
+    assert settled(bench) == [600]
+
+
+def leaving_out_the_steps(steps):
+    """The executor puts workflows' steps in this list, for the test to hand back."""
+    execute = Executor._execute
+
+    def without_steps(self, contexts, *rest):
+        steps.extend(each.flow for each in contexts if each.flow.is_a_workflow_step)
+        return execute(self, [each for each in contexts if not each.flow.is_a_workflow_step], *rest)
+
+    return without_steps
+
+
+def test_a_lock_that_an_earlier_release_listed_twice_is_inherited_once(bench):
+    limited(bench)
+    (flow,) = bench.granted(claim())
+    heir = replace(flow, inherited=Inherited("root", (Lock("k", True, "spent"), Lock("k", False, "spent"))))
+
+    with bench.app.store.transaction() as transaction:
+        locks.inherit(transaction, [heir])
+
+    assert bench.stored("SELECT lock_key, is_exclusive FROM locks") == [("k", True)]
 
 
 def test_a_child_that_a_workflows_step_waits_for_does_not_wait_for_that_workflow(bench):

@@ -262,7 +262,7 @@ def _apply(
         counted.count(child, 1)
     for step, change in (each for each in changes if each[1].record):
         counted.move(step.flow, change.flow)
-    locks.inherit(transaction, (child for _, child in born), now)
+    locks.inherit(transaction, (child for _, child in born))
     in_turn = [(step.flow, c.flow) for step, c in changes if turns.takes_turns(step.flow)]
     paused = [c.flow for _, c in changes if c.queue is Queue.HELD and c.due is None]
     # The one that a flow waits for may have ended since its claim was refused.

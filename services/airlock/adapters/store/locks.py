@@ -116,13 +116,19 @@ def holders(transaction: Transaction, keys: Iterable[str]) -> dict[str, list[Hol
 
 
 def take(transaction: Transaction, claimed: Sequence[Flow], now: datetime) -> None:
-    _insert(transaction, [(lock.key, f.dfid, int(lock.is_exclusive)) for f in claimed for lock in locks_of(f)], now)
+    rows = [(lock.key, flow.dfid, int(lock.is_exclusive)) for flow in claimed for lock in locks_of(flow)]
+    # An exclusive lock will be released at a higher version than those before it, so they need not be remembered.
+    # An inherited one cannot stand in for them, since the taker's family does not wait for it.
+    ended = "DELETE FROM locks WHERE until <= :now AND lock_key IN (SELECT k FROM batch)"
+    transaction.over({(key,) for key, _, is_exclusive in rows if is_exclusive}, "k", ended, now=to_micros(now))
+    _insert(transaction, rows)
 
 
-def inherit(transaction: Transaction, children: Iterable[Flow], now: datetime) -> None:
+def inherit(transaction: Transaction, children: Iterable[Flow]) -> None:
     """Each child or step keeps these until its final status, through a review too."""
-    rows = {(lock.key, name, int(lock.is_exclusive)) for child in children for lock, name in inherited_by(child)}
-    _insert(transaction, sorted(rows), now)
+    rows = sorted((lock.key, name, int(lock.is_exclusive)) for child in children for lock, name in inherited_by(child))
+    # A flow in an earlier format may list a lock twice. The exclusive one sorts last, and wins.
+    _insert(transaction, list({row[:2]: row for row in rows}.values()))
 
 
 def inherited_by(flow: Flow) -> list[tuple[Lock, str]]:
@@ -153,10 +159,7 @@ def _generations(flow: Flow) -> list[Inherited]:
     return flow.inherited.generations() if flow.inherited else []
 
 
-def _insert(transaction: Transaction, rows: Sequence[tuple[str, str, int]], now: datetime) -> None:
-    # An exclusive lock will be released at a higher version than those before it, so they need not be remembered.
-    ended = "DELETE FROM locks WHERE until <= :now AND lock_key IN (SELECT k FROM batch)"
-    transaction.over({(key,) for key, _, is_exclusive in rows if is_exclusive}, "k", ended, now=to_micros(now))
+def _insert(transaction: Transaction, rows: Sequence[tuple[str, str, int]]) -> None:
     sql = """
         INSERT INTO locks (lock_key, dfid, is_exclusive) SELECT k, d, x = 1 FROM batch WHERE true
         ON CONFLICT (lock_key, dfid) DO UPDATE SET is_exclusive = excluded.is_exclusive, released = NULL, until = NULL

@@ -69,6 +69,6 @@ def _restore_turns(transaction: Transaction, later: Sequence[Snapshot], replaced
     order.set_state(transaction, filter(turns.steps_aside, in_review), order.ASIDE)
     locks.release(transaction, [(flow, now) for flow in replaced], now)
     locks.release_inherited(transaction, (each.flow for each in later if each.flow.dfid in ended), now)
-    locks.inherit(transaction, unfinished, now)
+    locks.inherit(transaction, unfinished)
     acting = (each.flow for each in later if each.queue and each.queue is not Queue.REVIEW)
     locks.take(transaction, [flow for flow in acting if not turns.end_of_locks(flow, False, now)], now)
