@@ -259,3 +259,21 @@ def test_a_step_waits_for_as_long_as_another_workflow_keeps_its_lock_through_a_r
     bench.answer(step, "approve")
 
     assert (settled(bench), totals(bench)) == ([1, 2], {"c1": 3})
+
+
+def test_a_deadlock_is_found_through_a_workflow_whose_step_was_held_at_the_same_moment(bench):
+    keys = in_a_workflow(PAY, checked=["pay"])
+    keys["actions"]["pay"] |= {"needs_approval": "true"}
+    limited(bench, {"agent": "payer"}, files={"payer.yaml": agent(handles=["direct"], **keys)})
+    bench.stop_the_clock()
+    for event in keyed(1, "direct"), keyed(2):
+        bench.submit(event)
+        settled(bench, 1)
+
+    for step in sorted(bench.waiting(), key=lambda each: each.params["cents"]):
+        bench.answer(step, "approve")
+    for _ in range(36):
+        bench.pass_time(seconds=5)
+        bench.carry()
+
+    assert [(each.params, each.reason) for each in bench.waiting()] == [({"cents": 2}, "STALE_CONTEXT")]

@@ -1,5 +1,6 @@
 """What becomes of a flow whose turn has not come: whether it is held, and when it looks again."""
 
+import random
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from airlock.domain.steps import Queue, Step, Stop, Wait
 _SOONEST_POLL = timedelta(seconds=0.1)
 _SOONEST_RECHECK = timedelta(seconds=2)
 _RECHECK_WHEN_HELD = timedelta(seconds=30)
+_JITTER_SECONDS = 1, 20
 _LATEST_RECHECK = timedelta(minutes=10)
 _LOST_AFTER = timedelta(minutes=5)
 _MAY_BE_DEADLOCKED_AFTER = timedelta(minutes=1)
@@ -99,6 +101,9 @@ class Waits:
     def _held(self, blocked: Blocked, why: str | None) -> Stop:
         flow, holder = blocked.flow, blocked.holder
         until = self._now + (_RECHECK_WHEN_HELD if self._is_next(blocked) else _LATEST_RECHECK)
+        if flow.inherited:
+            # A held flow shows no key while it looks again. Two that always looked together would hide their deadlock.
+            until += timedelta(seconds=random.uniform(*_JITTER_SECONDS))
         until = min(until, from_micros(holder.until)) if holder and holder.until else until
         refusal = Refusal(Reason.ORDER_WAITING, _detail(blocked, why or f"{self._first(blocked)} has not ended"))
         is_slow = bool(flow.claim and flow.claim.target)
