@@ -143,9 +143,7 @@ def test_eval_uses_the_live_refit_and_an_erasure_withdraws_one_that_has_the_pers
 @pytest.mark.long
 def test_a_refit_that_was_being_fitted_during_an_erasure_is_dropped(classifying, monkeypatch):
     def erasing(function, *arguments):
-        erase.function(
-            classifying.app.operations, "acme", Erasure(field="email", value="0@example.com", by="d", reason="r")
-        )
+        classifying.ask(erase, "acme", Erasure(field="email", value="0@example.com", by="d", reason="r"))
         return function(*arguments)
 
     monkeypatch.setattr(refitting, "compute", erasing)

@@ -1,5 +1,6 @@
 """A total holds through hand-overs and workflows, and the flows that keep its lock do not wait for each other."""
 
+import random
 from unittest.mock import patch
 
 import pytest
@@ -9,6 +10,8 @@ from airlock.adapters.store import locks
 from airlock.domain.claim import Inherited, Lock
 from airlock.domain.selection import Selection
 from airlock.operations.bulk import BulkRequest, in_bulk
+from airlock.operations.review import answers
+from airlock.operations.review.verdicts import Answer
 from airlock.pipeline.executor.stage import Executor
 from tests.pipeline.test_totals import LIMIT, PAY, SPENT, limited, paying, totals
 from tests.support.actions import hook, running
@@ -108,7 +111,7 @@ def test_a_child_reads_again_if_its_sibling_paid_meanwhile_and_went_on_to_anothe
     keys["workflows"]["w"]["steps"].append({"name": "thank", "action": "thank"})
     files = {"payer.yaml": agent(**keys)}
     limited(bench, {"agent": "payer", "for_each": "event.lines"}, files=files, event=AGENT["event"] | LINES)
-    with patch.object(Executor, "_execute", leaving_out_the_steps(steps := [])):
+    with patch.object(Executor, "_execute", leaving_out(lambda flow: flow.is_a_workflow_step, steps := [])):
         bench.submit(claim(600, lines=[1, 2]))
         bench.carry()
     take, (slow, *others) = bench.app.journal.claim, steps
@@ -125,18 +128,18 @@ def test_a_child_reads_again_if_its_sibling_paid_meanwhile_and_went_on_to_anothe
     assert settled(bench) == [600]
 
 
-def leaving_out_the_steps(steps):
-    """The executor puts workflows' steps in this list, for the test to hand back."""
+def leaving_out(is_chosen, chosen):
+    """The executor puts those flows in this list, for the test to hand back."""
     execute = Executor._execute
 
-    def without_steps(self, contexts, *rest):
-        steps.extend(each.flow for each in contexts if each.flow.is_a_workflow_step)
-        return execute(self, [each for each in contexts if not each.flow.is_a_workflow_step], *rest)
+    def without_them(self, contexts, *rest):
+        chosen.extend(each.flow for each in contexts if is_chosen(each.flow))
+        return execute(self, [each for each in contexts if not is_chosen(each.flow)], *rest)
 
-    return without_steps
+    return without_them
 
 
-def test_a_lock_that_an_earlier_release_listed_twice_is_inherited_once(bench):
+def test_a_lock_that_a_stored_flow_lists_twice_is_inherited_once(bench):
     limited(bench)
     (flow,) = bench.granted(claim())
     heir = replace(flow, inherited=Inherited("root", (Lock("k", True, "spent"), Lock("k", False, "spent"))))
@@ -172,6 +175,62 @@ def test_a_hand_over_takes_its_lock_after_the_flows_that_its_child_would_wait_fo
     assert (settled(bench), bench.stored("SELECT * FROM order_keys")) == ([1, 3, 5, 7, 2, 4, 6, 8], [])
 
 
+def test_a_child_goes_ahead_of_a_flow_that_came_while_its_parent_was_handing_over(bench):
+    limited(bench, {"agent": "payer"}, files={"payer.yaml": agent(handles=["direct"])})
+    handed_over = bench.handle("executor", bench.granted(keyed(1)))
+
+    (direct,) = bench.granted(keyed(2, "direct"))
+    bench.commit("executor", handed_over)
+    bench.commit("executor", bench.handle("executor", [direct]))
+
+    assert settled(bench) == [1, 2]
+
+
+def test_the_children_of_a_step_pass_a_direct_flow_in_the_order_of_their_list(bench):
+    by_item = {"name": "all", "when": "true", "action": "refund", "params": {"cents": "event.item"}}
+    event = AGENT["event"] | {"item": {"type": "integer"}}
+    payer = agent(handles=["direct"], order="event.customer", event=event, rules=[by_item])
+    keys = in_a_workflow({"agent": "payer", "for_each": "event.lines"})
+    limited(bench, files={"payer.yaml": payer}, event=AGENT["event"] | LINES, **keys)
+    (direct,) = bench.granted(keyed(1, "direct", item=9))
+
+    bench.submit(claim(6, lines=[1, 2, 3]))
+    assert settled(bench) == [1, 2, 3]
+
+    bench.finish("executor", [direct])
+    assert (settled(bench), bench.stored("SELECT * FROM order_keys"), locked(bench)) == ([1, 2, 3, 9], [], [])
+
+
+def test_direct_flows_and_steps_children_over_many_keys_and_totals_all_end_and_each_keep_their_order(bench):
+    limited(bench, files={"payer.yaml": agent(handles=["direct"])}, **in_a_workflow({"agent": "payer"}))
+    draw = random.Random(1).choice
+    drawn = {cents: (draw(["direct", "message"]), draw("abc")) for cents in range(20, 50)}
+
+    bench.submit(*(keyed(n, kind, customer=draw("xyz")) | {"partitionkey": key} for n, (kind, key) in drawn.items()))
+
+    assert sorted(settled(bench), key=drawn.get) == sorted(drawn, key=drawn.get)
+
+
+@pytest.mark.parametrize("crashes", [False, True], ids=["at once", "after a crash"])
+def test_an_approved_child_passes_an_approved_flow_that_needs_its_lock_which_is_then_told_so(bench, crashes):
+    asking = {"refund": ACTION | {"run": PAY, "needs_approval": "true"}, "thank": {}}
+    limited(bench, {"agent": "payer"}, files={"payer.yaml": agent(handles=["direct"], actions=asking)})
+    (direct,) = bench.decide(keyed(1, "direct"))
+    (child,) = bench.records(bench.decide(keyed(2))[0].children)
+    bench.answer(direct, "approve")
+
+    with patch.object(Executor, "_execute", leaving_out(lambda flow: flow.dfid == child.dfid, approved := [])):
+        bench.ask(answers.answer, "acme", child.dfid, "approve", Answer(by="ann"))
+        bench.carry()
+    if crashes:
+        bench.handle("executor", approved)
+    bench.finish("executor", approved)
+
+    assert (settled(bench, 60), locked(bench)) == ([2], [])
+    (stale,) = bench.waiting()
+    assert (stale.dfid, stale.reason, child.dfid in stale.detail) == (direct.dfid, "STALE_CONTEXT", True)
+
+
 def test_a_hand_over_that_takes_a_lock_waits_for_the_child_of_one_that_took_none(bench):
     rules = [
         {"name": "small", "when": "event.cents < 10", "action": "pass", "params": CENTS},
@@ -185,25 +244,13 @@ def test_a_hand_over_that_takes_a_lock_waits_for_the_child_of_one_that_took_none
     assert settled(bench) == [1, 20, 3, 4, 50]
 
 
-def test_a_child_goes_ahead_of_a_flow_that_came_while_its_parent_was_handing_over(bench):
-    limited(bench, {"agent": "payer"}, files={"payer.yaml": agent(handles=["direct"])})
-    handed_over = bench.handle("executor", bench.granted(keyed(1)))
-
-    (direct,) = bench.granted(keyed(2, "direct"))
-    bench.commit("executor", handed_over)
-    bench.commit("executor", bench.handle("executor", [direct]))
-
-    assert settled(bench) == [1, 2]
-
-
-def test_a_hand_over_is_held_while_the_flow_in_its_childs_way_is(bench, api):
+def test_a_hand_over_is_held_while_an_earlier_child_is(bench, api):
     api.answers(lambda request: Reply(status=429, headers={"Retry-After": "20"}))
-    limited(bench, {"agent": "payer"}, files={"payer.yaml": agent(hook(api), handles=["direct"])})
-    ahead, parent = bench.submit(keyed(1, "direct", customer="c2"), keyed(2))
+    limited(bench, {"agent": "payer"}, files={"payer.yaml": agent(hook(api))})
 
-    (record,) = bench.records([parent])
+    first, record = bench.decide(keyed(1, customer="c2"), keyed(2))
 
-    assert (record.reason, ahead in record.detail) == ("ORDER_WAITING", True)
+    assert (record.reason, first.children[0] in record.detail) == ("ORDER_WAITING", True)
 
 
 def crosswise(bench, **keys):

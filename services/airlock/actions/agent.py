@@ -88,7 +88,7 @@ def _plan_children(context: FlowContext, run: HandOver, scope: Scope) -> Childre
 
 
 def lines_of(context: FlowContext, children: Children) -> tuple[str, ...]:
-    """The order keys of the children of a flow that takes locks, unless their agent never waits for a lock."""
+    """The order keys of the children of a flow that passes locks on, unless their agent never waits for a lock."""
     if all(fact.is_stable for fact in context.tenant.agents[children.agent].facts.values()):
         return ()
     return tuple(sorted({order.key for _, order in _events(context.flow, children, context.tenant) if order}))

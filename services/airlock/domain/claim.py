@@ -39,7 +39,7 @@ class Children(Struct, frozen=True, omit_defaults=True, gc=False):
     waits: bool = False
     """The parent ends only when they have."""
     lines: tuple[str, ...] = ()
-    """The order keys in whose lines they must come first, since a flow ahead might need a lock that they keep."""
+    """Their order keys, if they will keep locks that another flow in one of those lines might need."""
 
 
 class Charge(Struct, frozen=True, omit_defaults=True, gc=False):

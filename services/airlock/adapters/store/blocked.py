@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from airlock.adapters.store import alerts, flows, jobs, locks, order, waiting
+from airlock.adapters.store.child_lines import let_ahead
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.deadlocks import WaitsFor
 from airlock.adapters.store.turns import NOTICED_WITHIN
@@ -68,6 +69,8 @@ class Waits:
         if row is None or row.status in FINAL or (holder and not locks.is_held(holder, self._now)):
             self._clear(blocked)
             return wait_unclaimed(flow, self._now, blocked.behind)
+        if ahead := self._let_ahead(blocked):
+            return wait_unclaimed(ahead, self._now, blocked.behind)
         # The flow in its way may be waiting for a lock that this one has inherited.
         if flow.inherited and self._now - flow.trail[0].at > _MAY_BE_DEADLOCKED_AFTER:
             return self._broken_off(blocked) or self._held(blocked, self._why_stuck(blocked, row))
@@ -109,8 +112,16 @@ class Waits:
         is_slow = bool(flow.claim and flow.claim.target)
         return Stop(_as_granted(flow), refusal, until=until, behind=blocked.behind, is_slow=is_slow)
 
+    def _let_ahead(self, blocked: Blocked) -> Flow | None:
+        """A child at its new place, if the head of its line waits for it."""
+        flow = blocked.flow
+        if not flow.inherited or flow.is_a_workflow_step or blocked.lock:
+            return None
+        has_been_moved = self._first(blocked) == flow.dfid
+        return let_ahead(self._transaction, flow) if has_been_moved or self._graph.deadlocked_with(flow) else None
+
     def _broken_off(self, blocked: Blocked) -> Stop | None:
-        """In a deadlock a step fails, so that its workflow can end. A child has no such way out: a person chooses."""
+        """In a deadlock a step fails, so that its workflow can end. A child that cannot pass is left to a person."""
         if not (other := self._graph.deadlocked_with(flow := blocked.flow)):
             return None
         why = f"{flow.dfid} and {other} wait for each other"

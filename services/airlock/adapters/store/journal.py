@@ -11,6 +11,7 @@ from airlock.adapters.store import (
     alerts,
     breaker_holds,
     breakers,
+    child_lines,
     credit,
     fan_in,
     flows,
@@ -268,7 +269,7 @@ def _apply(
     # The one that a flow waits for may have ended since its claim was refused.
     turns.wake(transaction, turns.pass_on(transaction, in_turn, now, paused).union(behind.values(), freed), now)
     made = [change for _, change in changes]
-    family: list[Step] = [begin_child(each) for each in order.enlist_children(transaction, born, now)]
+    family: list[Step] = [begin_child(each) for each in child_lines.enlist(transaction, born, now)]
     family += filter(
         None, (_notify_parent(transaction, c.record) for _, c in changes if c.record and c.flow.is_a_workflow_step)
     )

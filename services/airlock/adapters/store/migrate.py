@@ -8,7 +8,7 @@ from airlock.adapters.store.database import Store, Transaction
 from airlock.adapters.store.tables import metadata
 from airlock.domain.errors import UsageError
 
-VERSION = "0022"
+VERSION = "0023"
 """The newest migration. Knowing it saves loading Alembic at each start; a test keeps the two equal."""
 
 VERSION_TABLE = "airlock_version"

@@ -35,19 +35,18 @@ class Reviewed(NamedTuple):
     overtaken_by: str | None
 
 
-def enlist(transaction: Transaction, new: Sequence[Flow], now: datetime, *, at_the_front: bool = False) -> list[Flow]:
-    """Put those that have an order key in its line, in the order given, and return all with their positions.
+def enlist(transaction: Transaction, new: Sequence[Flow], now: datetime) -> list[Flow]:
+    """Put those that have an order key at its end, in the order given, and return all with their positions.
 
     Positions start from the clock, so that they keep rising even after a restore has lost rows.
     """
-    of_the_key = "FROM order_keys WHERE order_key = k"
-    front = f"(SELECT min(position) - {len(new) + 1} {of_the_key} AND state = {IN_LINE})," if at_the_front else ""
     rows = transaction.over(
-        ((flow.order.key, number, flow.dfid) for number, flow in enumerate(new, 1) if flow.order),
-        "k n:int d",
+        ((f.order.key, number, f.dfid, int(bool(f.parent))) for number, f in enumerate(new, 1) if f.order),
+        "k n:int d c:int",
         f"""
-        INSERT INTO order_keys (order_key, position, dfid, state)
-        SELECT k, n + coalesce({front} (SELECT max(position) {of_the_key} AND position > :now), :now), d, {IN_LINE}
+        INSERT INTO order_keys (order_key, position, dfid, state, is_child)
+        SELECT k, n + coalesce((SELECT max(position) FROM order_keys WHERE order_key = k AND position > :now), :now),
+               d, {IN_LINE}, c = 1
         FROM batch RETURNING dfid, position
         """,
         now=to_micros(now),
@@ -56,22 +55,13 @@ def enlist(transaction: Transaction, new: Sequence[Flow], now: datetime, *, at_t
 
 
 def enlist_children(transaction: Transaction, born: Sequence[tuple[Flow, Flow]], now: datetime) -> list[Flow]:
-    """Takes each with its parent. A workflow's step takes its parent's place, and any other child a new one.
-
-    If its parent waited until its line was empty, the child goes ahead of the flows that have come since.
-    """
-    steps, leading, others = list[Flow](), list[Flow](), list[Flow]()
-    for parent, child in born:
-        if child.is_a_workflow_step:
-            place = parent.order and replace(parent.order, workflow=row_of(parent), was_overtaken=False)
-            steps.append(replace(child, order=place))
-        else:
-            (leading if lines_to_lead(parent) else others).append(child)
-    return steps + enlist(transaction, leading, now, at_the_front=True) + enlist(transaction, others, now)
-
-
-def lines_to_lead(parent: Flow) -> tuple[str, ...]:
-    return parent.claim.children.lines if parent.claim and parent.claim.children else ()
+    """Takes each with its parent. A workflow's step takes its parent's place, and any other child a new one."""
+    steps = [
+        replace(child, order=parent.order and replace(parent.order, workflow=row_of(parent), was_overtaken=False))
+        for parent, child in born
+        if child.is_a_workflow_step
+    ]
+    return steps + enlist(transaction, [child for _, child in born if not child.is_a_workflow_step], now)
 
 
 def enlist_again(transaction: Transaction, copies: Sequence[Flow], now: datetime) -> list[Flow]:
@@ -96,10 +86,11 @@ def _placed(flows: Sequence[Flow], positions: dict[str, int]) -> list[Flow]:
 def put_back(transaction: Transaction, flows: Iterable[Flow]) -> None:
     """Give each its row, if a restore has lost it."""
     sql = f"""
-        INSERT INTO order_keys (order_key, position, dfid, state) SELECT k, p, d, {IN_LINE} FROM batch
+        INSERT INTO order_keys (order_key, position, dfid, state, is_child) SELECT k, p, d, {IN_LINE}, c = 1 FROM batch
         WHERE true ON CONFLICT DO NOTHING
     """
-    transaction.over(_rows(_with_own_rows(flows)), _ROW, sql)
+    rows = ((f.order.key, f.order.position, f.dfid, int(bool(f.parent))) for f in _with_own_rows(flows) if f.order)
+    transaction.over(rows, f"{_ROW} c:int", sql)
 
 
 def set_state(transaction: Transaction, flows: Iterable[Flow], state: int) -> None:

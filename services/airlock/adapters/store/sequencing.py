@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from airlock.adapters.store import flows, locks, order
 from airlock.adapters.store.blocked import Blocked, Waits
+from airlock.adapters.store.child_lines import lines_of_children
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.turns import with_passing_lock
 from airlock.domain.flow import Flow
@@ -34,12 +35,17 @@ class Line:
         self._admitted[flow.dfid] = flow
 
 
+def _lines_awaited(flow: Flow) -> tuple[str, ...]:
+    """One that keeps locks already must not wait."""
+    return () if flow.inherited else lines_of_children(flow)
+
+
 def _can_follow(earlier: Flow, later: Flow) -> bool:
     """Inline actions of one kind, on one database, run in the order given, and none is left for later alone."""
     one, other = earlier.claim, later.claim
     if not (one and other and earlier.order) or earlier.order.waits_for_review:
         return False
-    if (one.children and one.children.waits) or order.lines_to_lead(later):
+    if (one.children and one.children.waits) or _lines_awaited(later):
         return False
     if one.target or other.target or one.workflow or other.workflow or bool(one.children) != bool(other.children):
         return False
@@ -68,7 +74,7 @@ class Sequencer:
         self._locks = locks.LockTable(transaction, self.flows, seen, now)
         # Read again now that no flow can release its lock, and so overtake one of these unseen.
         self._overtaken = {row.dfid: row.overtaken_by for row in order.reviewed(transaction, reviewed)}
-        self._heads = order.heads(transaction, {key for flow in batch for key in order.lines_to_lead(flow)})
+        self._heads = order.heads(transaction, {key for flow in batch for key in _lines_awaited(flow)})
         self._blocked: list[Blocked] = []
 
     def ahead_of(self, flow: Flow) -> str | None:
@@ -81,7 +87,7 @@ class Sequencer:
         elif conflict := self._locks.conflict(flow, self._ended):
             lock, holder = conflict
             self._blocked.append(Blocked(flow, lock.key, holder.dfid, lock, holder))
-        elif busy := [key for key in order.lines_to_lead(flow) if key in self._heads]:
+        elif busy := [key for key in _lines_awaited(flow) if key in self._heads]:
             self._blocked.append(Blocked(flow, busy[0], self._heads[busy[0]], is_for_a_child=True))
         else:
             return False

@@ -119,6 +119,7 @@ order_keys = Table(  # a row for each flow that has an order key and no final st
     Column("dfid", _KEY, primary_key=True),
     Column("state", Integer, nullable=False),  # see order.py
     Column("overtaken_by", Text),
+    Column("is_child", Boolean),
     Index("order_keys_reviewed", "order_key", sqlite_where=_WAS_REVIEWED, postgresql_where=_WAS_REVIEWED),
     sqlite_with_rowid=False,
 )

@@ -85,12 +85,13 @@ def prepare(context: FlowContext, facts: Facts, now: datetime, contended: Conten
     if refusal or not flow.claim:
         assert refusal
         return Prepared(Stop(flow, refusal), locks)
-    return Prepared(replace(flow, claim=_with_locks(context, flow.claim, locks)) if locks else flow, locks)
+    if locks or flow.inherited:
+        flow = replace(flow, claim=_with_locks(context, flow.claim, locks))
+    return Prepared(flow, locks)
 
 
 def _with_locks(context: FlowContext, claim: Claim, locks: tuple[Lock, ...]) -> Claim:
-    """A flow that keeps locks already would gain nothing by waiting for its children's lines."""
-    if claim.children and not context.flow.inherited:
+    if claim.children:
         claim = replace(claim, children=replace(claim.children, lines=lines_of(context, claim.children)))
     return replace(claim, locks=locks)
 
