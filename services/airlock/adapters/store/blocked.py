@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from airlock.adapters.store import alerts, flows, jobs, locks, order, waiting
-from airlock.adapters.store.child_lines import let_ahead
+from airlock.adapters.store.child_lines import has_any_behind, let_ahead
 from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.deadlocks import WaitsFor
 from airlock.adapters.store.turns import NOTICED_WITHIN
@@ -113,12 +113,16 @@ class Waits:
         return Stop(_as_granted(flow), refusal, until=until, behind=blocked.behind, is_slow=is_slow)
 
     def _let_ahead(self, blocked: Blocked) -> Flow | None:
-        """A child at its new place, if the head of its line waits for it."""
+        """A child at its new place, if the head of its line waits for it or for a child behind it."""
         flow = blocked.flow
         if not flow.inherited or flow.is_a_workflow_step or blocked.lock:
             return None
-        has_been_moved = self._first(blocked) == flow.dfid
-        return let_ahead(self._transaction, flow) if has_been_moved or self._graph.deadlocked_with(flow) else None
+        has_been_moved = (head := self._first(blocked)) == flow.dfid
+        if has_been_moved or self._graph.deadlocked_with(flow):
+            return let_ahead(self._transaction, flow)
+        awaited = self._graph.all_awaited_by(head)
+        is_in_a_deadlock = head in awaited and has_any_behind(self._transaction, flow, awaited)
+        return let_ahead(self._transaction, flow) if is_in_a_deadlock else None
 
     def _broken_off(self, blocked: Blocked) -> Stop | None:
         """In a deadlock a step fails, so that its workflow can end. A child that cannot pass is left to a person."""

@@ -31,6 +31,13 @@ class WaitsFor:
             seen = seen | last
         return None
 
+    def all_awaited_by(self, dfid: str) -> set[str]:
+        """Directly or through others."""
+        seen, last = set[str](), {dfid}
+        while last := set[str]().union(*self._awaited_by(last).values()) - seen:
+            seen |= last
+        return seen
+
     def remove(self, flow: Flow) -> None:
         """It no longer waits."""
         self._key_of[flow.dfid] = None

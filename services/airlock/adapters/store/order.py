@@ -33,6 +33,7 @@ class Reviewed(NamedTuple):
     position: int
     dfid: str
     overtaken_by: str | None
+    state: int
 
 
 def enlist(transaction: Transaction, new: Sequence[Flow], now: datetime) -> list[Flow]:
@@ -153,7 +154,7 @@ def heads(transaction: Transaction, keys: Collection[str]) -> dict[str, str]:
 def reviewed(transaction: Transaction, keys: Collection[str]) -> list[Reviewed]:
     """The rows of these keys that have stepped aside, whether or not they have returned."""
     sql = """
-        SELECT order_key, position, dfid, overtaken_by FROM order_keys
+        SELECT order_key, position, dfid, overtaken_by, state FROM order_keys
         WHERE state > 0 AND order_key IN (SELECT k FROM batch)
     """
     return [Reviewed(*row) for row in transaction.over(((key,) for key in keys), "k", sql, by_index=True)]

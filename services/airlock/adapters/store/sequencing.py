@@ -109,7 +109,11 @@ class Sequencer:
 
 
 def _with_lock_if_reviewed(flow: Flow, reviewed: Sequence[order.Reviewed]) -> Flow:
-    """With the lock that it needs if it, or a flow ahead of it, has been with a person."""
-    if not (flow.claim and any(row.position <= order.position_of(flow) for row in reviewed)):
+    """With the lock that it needs if it, or a flow ahead of it, has been with a person.
+
+    A child may have been let ahead of a flow whose call got no answer, and must give that time to land too.
+    """
+    is_past_any = flow.inherited and any(row.state == order.ASIDE for row in reviewed)
+    if not (flow.claim and (is_past_any or any(row.position <= order.position_of(flow) for row in reviewed))):
         return flow
     return with_passing_lock(flow, is_exclusive=any(row.dfid == order.row_of(flow) for row in reviewed))
