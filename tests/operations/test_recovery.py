@@ -136,6 +136,21 @@ def test_a_child_that_was_in_review_does_not_wait_for_the_lock_that_it_has_inher
     assert (outcomes([pipeline.answer(child, "approve")]), locked(pipeline)) == (["executed"], [])
 
 
+def test_a_child_that_was_handed_over_after_the_backup_keeps_its_lock_and_its_place(pipeline):
+    asking = {"refund": ACTION | {"run": PAY, "needs_approval": "event.cents == 600"}, "thank": {}}
+    limited(pipeline, {"agent": "payer"}, files={"payer.yaml": agent(actions=asking, facts=None, evidence=None)})
+    restore = back_up(pipeline)
+    (parent,) = pipeline.decide(claim(600) | {"partitionkey": "k"})
+    (child,) = pipeline.records(parent.children)
+
+    restore()
+    pipeline.restart()
+    recover(pipeline)
+
+    assert outcomes(pipeline.decide(claim(601))) == ["ORDER_WAITING"]
+    assert pipeline.stored("SELECT dfid FROM order_keys WHERE is_child") == [(child.dfid,)]
+
+
 def test_a_child_that_ended_after_the_backup_keeps_no_lock(pipeline):
     limited(pipeline, {"agent": "payer"}, files={"payer.yaml": agent()})
     restore = back_up(pipeline)
