@@ -71,9 +71,9 @@ def on_kafka(folder: Path, workload: Workload, count: int, checkout: Path = ROOT
         return cost
 
 
-def trickling(folder: Path, workload: Workload, count: int) -> Cost:
+def trickling(folder: Path, workload: Workload, count: int, checkout: Path = ROOT) -> Cost:
     """On Kafka, with each tenant sending one event a second."""
-    with cluster(folder, workload) as airlock:
+    with cluster(folder, workload, checkout) as airlock:
         seconds: list[float] = []
 
         def decide(more: int, in_all: int) -> None:

@@ -39,6 +39,7 @@ _WORKLOADS = (
     Workload(rules=1_000),
 )
 _AIRLOCK = {"embedded": embedded, "Kafka": on_kafka}
+_TRICKLE = "Kafka at one event a second each"
 DBOS = Entry("DBOS", on_dbos, share=0.01)
 
 
@@ -51,8 +52,11 @@ def entries_for(folders: dict[str, Path]) -> list[Entry]:
         for revision, folder in folders.items()
         if revision == checkouts.TODAY or workload in _WORKLOADS[:2]
     )
-    trickle = Entry("Kafka at one event a second each", trickling, Workload(tenants=200), share=0.1)
-    return [DBOS, Entry("LangGraph", on_langgraph, share=0.02), *airlock, trickle, Entry("bare relay", bare_relay)]
+    trickles = (
+        Entry(_TRICKLE, partial(trickling, checkout=folder), Workload(tenants=200), share=0.1, revision=revision)
+        for revision, folder in folders.items()
+    )
+    return [DBOS, Entry("LangGraph", on_langgraph, share=0.02), *airlock, *trickles, Entry("bare relay", bare_relay)]
 
 
 def measure(entry: Entry, events: int) -> tuple[float, str]:

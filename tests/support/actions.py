@@ -28,7 +28,10 @@ def desk(api, **keys):
 
 def die_in_the_claim(pipeline, granted):
     """After all of its writes, and before its commit."""
-    with patch("airlock.adapters.store.waiting.keep", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+    with (
+        patch("airlock.adapters.store.waiting.keep_each", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
         pipeline.handle("executor", granted)
 
 

@@ -227,7 +227,7 @@ class Recovery:
                 rows = flows.look_up(transaction, dfids := [dfid for dfid, _ in wanted])
                 waits = (flow for flow in waiting.flows_of(transaction, dfids) if (flow.dfid, flow.seq) in wanted)
                 records = [waiting_record(flow, from_micros(rows[flow.dfid].at or 0)) for flow in waits]
-                dispatch = self._journal.send_later(transaction, messages_of(records))
+                dispatch = self._journal.send_later(transaction, messages_of(records))[0]
             yield dispatch
 
     def _flows_in(self, messages: list[Message]) -> dict[str, Flow]:

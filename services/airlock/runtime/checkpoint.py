@@ -28,6 +28,7 @@ from airlock.domain.snapshot import Snapshot
 from airlock.domain.status import Stage, Status
 from airlock.domain.steps import Defer, Done, Queue, Step, Wait
 from airlock.domain.tracing import TRACEPARENT
+from airlock.runtime.cohorts import SharedCommits, SharedThreads
 from airlock.runtime.following import Followers, keyed_events
 from airlock.runtime.health import Health
 from airlock.runtime.isolation import is_outage, isolating
@@ -63,6 +64,10 @@ class Checkpointer:
         self._health = health
         self._giving_up = giving_up
         self._threads = threads
+        self._calls = SharedThreads(threads)
+        self._claims = SharedCommits(threads, journal.claim)
+        self._records = SharedCommits(threads, partial(journal.record_each, stage))
+        self._sends = SharedCommits(threads, journal.sent_each)
 
     def beat(self) -> None:
         self._health.beat(self._name)
@@ -112,16 +117,17 @@ class Checkpointer:
 
     async def _decide(self, stage: Callable[[], BatchResult | Claiming]) -> BatchResult:
         """A claim is stored, then published, and only then acted on. Its row ends with the commit of the outcome."""
-        if isinstance(asked := await self._in_thread(stage), BatchResult):
+        if isinstance(asked := await self._calls.run(stage), BatchResult):
             return asked
         acted = Lease(uuid4().hex, {})
         with self._journal.renewing(acted.owner, acted.rows):
             try:
                 while isinstance(asked, Claiming):
-                    lease, refused = await self._in_thread(self._journal.claim, asked.take, acted.owner)
+                    tenants = [flow.tenant for flow in asked.request.granted]
+                    lease, refused = await self._claims.store((asked.request, acted.owner), tenants)
                     acted.rows.update(lease.rows)
                     await self._publish_claims(claimed := [message.flow() for message in lease.messages()])
-                    asked = await self._in_thread(asked.then, claimed, refused)
+                    asked = await self._calls.run(partial(asked.then, claimed, refused))
             except Exception:
                 # A worker resumes these claims. Most of them are only neighbours of the flow that failed.
                 released = Lease(acted.owner, dict(acted.rows))
@@ -171,7 +177,9 @@ class Checkpointer:
             raise
 
     async def _store_and_send(self, store: Callable[..., Dispatch], *arguments: object) -> None:
-        dispatch = await self.blocking(store, self._stage, *arguments)
+        await self._send_stored(await self.blocking(store, self._stage, *arguments))
+
+    async def _send_stored(self, dispatch: Dispatch) -> None:
         self._health.outages.pop(f"{self._name}.store", None)
         self.log_records(dispatch.records)
         await self.deliver(dispatch)
@@ -181,7 +189,8 @@ class Checkpointer:
         if result.only_forwards:
             await self.deliver(self._journal.record(self._stage, result))
         else:
-            await self._store_and_send(self._journal.record, result)
+            tenants = [step.flow.tenant for step in result.steps]
+            await self._send_stored(await self._retrying(partial(self._records.store, result, tenants)))
 
     def log_records(self, stored: list[Record]) -> None:
         """Count and log stored records. Events and models' words are never logged; the DFID leads to them."""
@@ -200,7 +209,8 @@ class Checkpointer:
         others = [message for message in dispatch.messages if message.channel is not Channel.RECOVERY]
         refused = await self._send(snapshots) + await self._send(others)
         if dispatch.outbox or refused:
-            await self.blocking(self._journal.sent, dispatch.outbox, refused)
+            tenants = [message.tenant for message in others]
+            await self._retrying(partial(self._sends.store, (dispatch.outbox, refused), tenants))
 
     async def _send(self, messages: list[Message]) -> list[Message]:
         """Send again only what has not arrived. Returns the messages that the bus refuses for a lasting reason."""

@@ -29,6 +29,7 @@ from airlock.domain.status import Reason, Refusal
 from airlock.domain.steps import Step, Stop
 
 _FRESH_FOR = 1.0
+_A_MOMENT = timedelta(seconds=0.1)
 
 
 class FlowContext(Struct, frozen=True, gc=False):
@@ -60,6 +61,9 @@ class ContractCache:
         self._compiling = threading.Lock()
         self._watched_at: dict[str, datetime] = {}
         """When all of each tenant's monitors were last found to be running."""
+        self._looking = threading.Lock()
+        self._looked_at: datetime | None = None
+        self._open: set[AgentKey] = set()
 
     def revisions(self, *, fresh: bool = False) -> dict[str, int]:
         if fresh or time.monotonic() - self._read_at >= _FRESH_FOR:
@@ -107,9 +111,21 @@ class ContractCache:
 
     def not_stopped(self, contexts: list[FlowContext]) -> tuple[list[FlowContext], list[Step]]:
         """Hold the flows of agents whose breakers are open. This saves work; the claim is what enforces it."""
-        with self._store.reading() as transaction:
-            stopped = breakers.refusals(transaction, ((c.tenant.name, c.agent.name) for c in contexts), lock=False)
+        stopped: dict[AgentKey, Refusal] = {}
+        if agents := contexts and self._open_breakers(contexts) & {(c.tenant.name, c.agent.name) for c in contexts}:
+            with self._store.reading() as transaction:
+                stopped = breakers.refusals(transaction, agents, lock=False)
         return _holding(contexts, self._unwatched(contexts) | stopped)
+
+    def _open_breakers(self, contexts: list[FlowContext]) -> set[AgentKey]:
+        """Lanes share a look that was taken a moment ago, unless one of their flows has arrived since."""
+        newest = max(context.flow.arrived for context in contexts)
+        with self._looking:
+            now = self._clock()
+            if not (self._looked_at and max(newest, now - _A_MOMENT) < self._looked_at <= now):
+                with self._store.reading() as transaction:
+                    self._open, self._looked_at = set(breakers.open_agents(transaction)), now
+            return self._open
 
     def watched(self, contexts: list[FlowContext]) -> tuple[list[FlowContext], list[Step]]:
         """Hold the flows of agents whose monitors have not been evaluated for too long."""
@@ -126,6 +142,8 @@ class ContractCache:
             return {}
         now = self._clock()
         tenants = {tenant for tenant, _ in monitored if not _is_recent(self._watched_at.get(tenant), now)}
+        if tenants:  # one query serves every lane
+            tenants.update(tenant for tenant, at in self._watched_at.copy().items() if not _is_recent(at, now))
         blind = self.unmonitored(tenants) if tenants else {}
         self._watched_at.update(dict.fromkeys(tenants - {tenant for tenant, _ in blind}, now))
         return {

@@ -2,10 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from airlock.adapters.bus.base import SourceHooks
-from airlock.adapters.store.database import Transaction
+from airlock.adapters.store import claims
 from airlock.adapters.store.journal import BatchResult
 from airlock.domain.flow import Flow, latest_copies
 from airlock.domain.message import Message
@@ -17,9 +16,9 @@ from airlock.domain.steps import Queue, Step
 class Claiming:
     """A stage needs claims before it can act. The runner makes them durable, and then calls it back."""
 
-    take: Callable[[Transaction, datetime], tuple[list[Flow], list[Step]]]
-    """Gives the flows that it claimed, and the next steps of those that it could not."""
+    request: claims.Request
     then: Callable[[list[Flow], list[Step]], "BatchResult | Claiming"]
+    """It gets the flows that were claimed, and the next steps of those that could not be."""
 
 
 @dataclass(frozen=True, kw_only=True)

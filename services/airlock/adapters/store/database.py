@@ -73,6 +73,11 @@ class Transaction:
         if self._is_postgres:
             self.over(((name, int(is_alone)) for name, is_alone in names.items()), "name alone:int", sql)
 
+    def wait_briefly_for_locks(self) -> None:
+        """For a transaction that several tenants share, so that one's locked row does not stop them all."""
+        if self._is_postgres:
+            self.connection.exec_driver_sql("SET LOCAL lock_timeout = '250ms'")
+
     def row_lock(self, clause: str) -> str:
         """SQLite has no such clause and needs none: a transaction there has the whole file."""
         return clause if self._is_postgres else ""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from operator import attrgetter
+from typing import TypeVar
 from uuid import uuid4
 
 from airlock.adapters.store import (
@@ -12,6 +13,7 @@ from airlock.adapters.store import (
     breaker_holds,
     breakers,
     child_lines,
+    claims,
     credit,
     fan_in,
     flows,
@@ -45,7 +47,7 @@ from airlock.domain.steps import Done, Forward, Queue, Step, Stop, Wait
 from airlock.domain.transitions import Transition, transition
 from airlock.domain.workflow_runs import adjusted_for_workflow, after_child, begin_child
 
-_Take = Callable[[Transaction, datetime], tuple[list[Flow], list[Step]]]
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -92,42 +94,69 @@ class Journal:
 
     def record(self, stage: Stage, result: BatchResult) -> Dispatch:
         """Apply the steps. Those of a copy, or of a lease that was lost, change nothing and send nothing."""
-        steps = result.steps
-        if result.only_forwards:
-            return Dispatch(_forwards(steps))
+        return self.record_each(stage, [result])[0]
+
+    def record_each(self, stage: Stage, results: Sequence[BatchResult]) -> list[Dispatch]:
+        """In one transaction. If there are several, each is one tenant's, and gets an outbox row of its own."""
+        if all(result.only_forwards for result in results):
+            return [Dispatch(_forwards(result.steps)) for result in results]
         with self.transaction() as transaction:
-            if result.lease:
-                lost, awaited = waiting.finish(transaction, result.lease)
-                dispatch = self.write(transaction, stage, [step for step in steps if step.flow.dfid not in lost])
-                # A flow that was woken for a lock may not have taken it. Those that go back to the gate still may.
-                if not all(type(step) is Forward for step in steps):
-                    turns.wake(transaction, awaited, self.clock())
-                return dispatch
-            dispatch = self.write(transaction, stage, [step for step in steps if type(step) is not Forward])
-        # Forwards need no outbox: if they are lost, the uncommitted offset brings the batch again.
-        return replace(dispatch, messages=dispatch.messages + _forwards(steps))
+            if len(results) > 1:
+                transaction.wait_briefly_for_locks()
+            lost, awaited = waiting.finish(transaction, *(result.lease for result in results if result.lease))
+            stored = [
+                [step for step in result.steps if step.flow.dfid not in lost]
+                if result.lease
+                # Forwards need no outbox: if they are lost, the uncommitted offset brings the batch again.
+                else [step for step in result.steps if type(step) is not Forward]
+                for result in results
+            ]
+            dispatches = self._write_each(transaction, stage, stored)
+            # A flow that was woken for a lock may not have taken it. Those that go back to the gate still may.
+            if awaited and any(type(step) is not Forward for result in results for step in result.steps):
+                turns.wake(transaction, awaited, self.clock())
+        return [
+            dispatch if result.lease else replace(dispatch, messages=dispatch.messages + _forwards(result.steps))
+            for result, dispatch in zip(results, dispatches, strict=True)
+        ]
 
     def write(self, transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[Step]) -> Dispatch:
         """Apply steps that start in the store. All that they send is kept in the outbox until it is sent."""
-        now = self.clock()
+        return self._write_each(transaction, stage, [steps])[0]
+
+    def _write_each(
+        self, transaction: Transaction, stage: Stage | Reviewer, batches: Sequence[Sequence[Step]]
+    ) -> list[Dispatch]:
+        now, steps = self.clock(), [step for batch in batches for step in batch]
         if stage == REVIEW:
             order.set_state(transaction, filter(turns.steps_aside, (each.flow for each in steps)), order.RETURNED)
         changes = _apply(transaction, stage, steps, now, self.stakes, counted := job_tallies.Changes())
         alerts.emit_for_holds(transaction, steps, (change.flow for change in changes), now)
         job_tallies.add(transaction, counted)
-        records = [change.record for change in changes if change.record]
-        parked = (Snapshot(change.flow, now, change.queue, change.due) for change in changes if change.queue)
-        owed = self.copies(parked) + messages_of(records) + _forwards(steps)
-        return replace(self.send_later(transaction, owed), records=records)
+        tenants = [batch[0].flow.tenant if batch else "" for batch in batches]
+        owed, records = [], []
+        for batch, own in zip(batches, _shares(changes, attrgetter("flow.tenant"), tenants), strict=True):
+            records.append([change.record for change in own if change.record])
+            parked = (Snapshot(change.flow, now, change.queue, change.due) for change in own if change.queue)
+            owed.append(self.copies(parked) + messages_of(records[-1]) + _forwards(batch))
+        sending = self.send_later(transaction, *owed)
+        return [replace(dispatch, records=own) for dispatch, own in zip(sending, records, strict=True)]
 
-    def claim(self, take: _Take, owner: str) -> tuple[Lease, list[Step]]:
-        """Keep the claimed flows in one leased row, so that a successor resumes them if the lease runs out."""
+    def claim(self, asked: Sequence[tuple[claims.Request, str]]) -> list[tuple[Lease, list[Step]]]:
+        """Keep each owner's claimed flows in one leased row, so that a successor resumes them if the lease runs out.
+
+        If there are several requests, each is one tenant's.
+        """
+        requests, owners = zip(*asked, strict=True)
+        tenants = [request.granted[0].tenant for request in requests]
         with self.transaction() as transaction:
-            claimed, refused = take(transaction, now := self.clock())
-            if not (messages := [Message(Channel.EXECUTOR, flow.tenant, flow.dfid, flow) for flow in claimed]):
-                return Lease(owner, {}), refused
-            until, tenant = now + self.lease_time, claimed[0].tenant
-            return waiting.keep(transaction, Queue.CLAIM, messages, now, until, owner, tenant), refused
+            if len(asked) > 1:
+                transaction.wait_briefly_for_locks()
+            claimed, refused = claims.claim(transaction, now := self.clock(), *claims.joined(requests))
+            messages = [Message(Channel.EXECUTOR, flow.tenant, flow.dfid, flow) for flow in claimed]
+            batches = list(map(waiting.Batch, _shares(messages, attrgetter("tenant"), tenants), owners, tenants))
+            leases = waiting.keep_each(transaction, Queue.CLAIM, batches, now, now + self.lease_time)
+        return list(zip(leases, _shares(refused, attrgetter("flow.tenant"), tenants), strict=True))
 
     def release(self, lease: Lease) -> None:
         """Let a worker have these rows now. If that fails, it gets them when the lease runs out."""
@@ -144,23 +173,32 @@ class Journal:
             each for each in snapshots if each.queue is not Queue.CLAIM and _is_beyond_records(each.flow)
         )
 
-    def send_later(self, transaction: Transaction, messages: list[Message]) -> Dispatch:
+    def send_later(self, transaction: Transaction, *batches: list[Message]) -> list[Dispatch]:
         now = self.clock()
-        outbox = waiting.keep(transaction, Queue.OUTBOX, messages, now, now + self.lease_time) if messages else None
-        return Dispatch(messages, outbox)
+        rows = waiting.keep_each(
+            transaction, Queue.OUTBOX, list(map(waiting.Batch, batches)), now, now + self.lease_time
+        )
+        return [Dispatch(messages, row if messages else None) for messages, row in zip(batches, rows, strict=True)]
 
     def keep_forwards(self, transaction: Transaction, steps: Sequence[Step]) -> Lease | None:
         """For a caller who sends them itself."""
-        return self.send_later(transaction, _forwards(steps)).outbox
+        return self.send_later(transaction, _forwards(steps))[0].outbox
 
     def sent(self, outbox: Lease | None, refused: Sequence[Message] = ()) -> None:
         """End the row. Messages that the bus refused stay in the outbox, each tenant's apart, to be tried again."""
+        self.sent_each([(outbox, refused)])
+
+    def sent_each(self, sends: Sequence[tuple[Lease | None, Sequence[Message]]]) -> list[None]:
         with self._store.transaction() as transaction:
-            lost, awaited = waiting.finish(transaction, outbox) if outbox else waiting.Finished(set(), set())
-            if not lost:
-                for own in grouped(refused, attrgetter("tenant")).values():
-                    waiting.put_off(transaction, Queue.OUTBOX, own, self.clock())
+            if len(sends) > 1:
+                transaction.wait_briefly_for_locks()
+            lost, awaited = waiting.finish(transaction, *(outbox for outbox, _ in sends if outbox))
+            for outbox, refused in sends:
+                if refused and not (outbox and any(message.key in lost for message in outbox.messages())):
+                    for own in grouped(refused, attrgetter("tenant")).values():
+                        waiting.put_off(transaction, Queue.OUTBOX, own, self.clock())
             turns.wake(transaction, awaited, self.clock())
+        return [None] * len(sends)
 
     def hold(self, stage: Stage, failures: Sequence[Failure], as_bytes: bool = False) -> Dispatch:
         """Keep the messages on which a stage failed. With `as_bytes`, even flows are kept as they came."""
@@ -212,6 +250,15 @@ class Journal:
 
 def messages_of(records: Sequence[Record]) -> list[Message]:
     return [Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r), None, r.traceparent, decoded=r) for r in records]
+
+
+def _shares(items: list[_Item], tenant_of: Callable[[_Item], str], tenants: Sequence[str]) -> list[list[_Item]]:
+    """Each tenant's items. A batch that is stored alone may mix tenants, and gets all."""
+    if len(tenants) == 1:
+        return [items]
+    by_tenant = grouped(items, tenant_of)
+    assert by_tenant.keys() <= set(tenants)
+    return [by_tenant.get(tenant, []) for tenant in tenants]
 
 
 def _is_beyond_records(flow: Flow) -> bool:

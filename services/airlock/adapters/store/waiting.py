@@ -46,6 +46,12 @@ class WaitingRow(NamedTuple):
     queue: Queue
 
 
+class Batch(NamedTuple):
+    messages: Sequence[Message]
+    owner: str | None = None
+    tenant: str = ""
+
+
 def keep(
     transaction: Transaction,
     queue: Queue,
@@ -56,11 +62,22 @@ def keep(
     tenant: str = "",
 ) -> Lease:
     """One row for a whole batch, already leased to the caller. Others may take it from `until`."""
-    owner = owner or uuid4().hex
-    row = {"queue": queue, "tenant": tenant, "since": to_micros(now), "due_at": until and to_micros(until)}
-    statement = insert(waiting).returning(waiting.c.id)
-    kept = transaction.connection.execute(statement, row | {"owner": owner, "body": pack(messages)})
-    return Lease(owner, {kept.scalar_one(): list(messages)})
+    return keep_each(transaction, queue, [Batch(messages, owner, tenant)], now, until)[0]
+
+
+def keep_each(
+    transaction: Transaction, queue: Queue, batches: Sequence[Batch], now: datetime, until: datetime | None
+) -> list[Lease]:
+    """Each batch needs an owner of its own. An empty one gets no row."""
+    owned = {batch.owner or uuid4().hex: batch for batch in batches}
+    sql = """
+        INSERT INTO waiting (queue, tenant, since, due_at, owner, body)
+        SELECT :queue, t, :since, CAST(:until AS BIGINT), o, b FROM batch RETURNING owner, id
+    """
+    rows = ((owner, batch.tenant, pack(batch.messages)) for owner, batch in owned.items() if batch.messages)
+    values: dict[str, Any] = {"queue": queue.value, "since": to_micros(now), "until": until and to_micros(until)}
+    ids = dict(transaction.over(rows, "o t b:bytes", sql, **values))
+    return [Lease(owner, {ids[owner]: list(each.messages)} if each.messages else {}) for owner, each in owned.items()]
 
 
 def put_off(
@@ -168,11 +185,12 @@ class Finished(NamedTuple):
     """The order keys and locks that the deleted rows waited for."""
 
 
-def finish(transaction: Transaction, held: Lease) -> Finished:
-    """Delete the leased rows that are still the owner's."""
-    sql = "DELETE FROM waiting WHERE id IN (SELECT n FROM batch) AND owner = :owner RETURNING id, behind"
-    deleted = dict(transaction.over(((row,) for row in held.rows), "n:int", sql, by_index=True, owner=held.owner))
-    lost = {message.key for row, messages in held.rows.items() if row not in deleted for message in messages}
+def finish(transaction: Transaction, *leases: Lease) -> Finished:
+    """Delete the leased rows that are still their owner's."""
+    held = {(row, lease.owner): messages for lease in leases for row, messages in lease.rows.items()}
+    sql = "DELETE FROM waiting WHERE (id, owner) IN (SELECT n, o FROM batch) RETURNING id, owner, behind"
+    deleted = {(row, owner): behind for row, owner, behind in transaction.over(held, "n:int o", sql, by_index=True)}
+    lost = {message.key for row, messages in held.items() if row not in deleted for message in messages}
     return Finished(lost, set(filter(None, deleted.values())))
 
 

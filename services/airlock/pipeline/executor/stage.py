@@ -120,8 +120,7 @@ class Executor:
             if wanted := [each for each in prepared if isinstance(each, Flow)]:
                 ended = {step.flow.dfid for step in steps if _has_ended(step)}
                 timeout = self.contract_cache.monitor_timeout
-                take = partial(claims.claim, granted=wanted, monitor_timeout=timeout, seen=seen, ended=ended)
-                return Claiming(take, act)
+                return Claiming(claims.Request(wanted, timeout, seen, ended), act)
         steps += (Defer(context.flow, at_once=True) for context in waves.waiting)
         return PartResult(steps, rest=rest) if rest else BatchResult(steps)
 
