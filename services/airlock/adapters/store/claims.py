@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 def joined(requests: Sequence[Request]) -> Request:
     """Of different tenants. The earliest read stands for all, which at worst has a fact read again."""
-    versions = {tenant: version for each in requests for tenant, version in each.seen.of.items()}
+    versions = {flow.tenant: each.seen.of.get(flow.tenant, 0) for each in requests for flow in each.granted}
     return Request(
         [flow for each in requests for flow in each.granted],
         requests[0].monitor_timeout,

@@ -115,10 +115,11 @@ class Journal:
             # A flow that was woken for a lock may not have taken it. Those that go back to the gate still may.
             if awaited and any(type(step) is not Forward for result in results for step in result.steps):
                 turns.wake(transaction, awaited, self.clock())
-        return [
-            dispatch if result.lease else replace(dispatch, messages=dispatch.messages + _forwards(result.steps))
-            for result, dispatch in zip(results, dispatches, strict=True)
-        ]
+            # Nothing may fail after the commit: each lane would then store its batch again, alone.
+            return [
+                dispatch if result.lease else replace(dispatch, messages=dispatch.messages + _forwards(result.steps))
+                for result, dispatch in zip(results, dispatches, strict=True)
+            ]
 
     def write(self, transaction: Transaction, stage: Stage | Reviewer, steps: Sequence[Step]) -> Dispatch:
         """Apply steps that start in the store. All that they send is kept in the outbox until it is sent."""
@@ -156,7 +157,7 @@ class Journal:
             messages = [Message(Channel.EXECUTOR, flow.tenant, flow.dfid, flow) for flow in claimed]
             batches = list(map(waiting.Batch, _shares(messages, attrgetter("tenant"), tenants), owners, tenants))
             leases = waiting.keep_each(transaction, Queue.CLAIM, batches, now, now + self.lease_time)
-        return list(zip(leases, _shares(refused, attrgetter("flow.tenant"), tenants), strict=True))
+            return list(zip(leases, _shares(refused, attrgetter("flow.tenant"), tenants), strict=True))
 
     def release(self, lease: Lease) -> None:
         """Let a worker have these rows now. If that fails, it gets them when the lease runs out."""
