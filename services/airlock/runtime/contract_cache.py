@@ -112,7 +112,8 @@ class ContractCache:
     def not_stopped(self, contexts: list[FlowContext]) -> tuple[list[FlowContext], list[Step]]:
         """Hold the flows of agents whose breakers are open. This saves work; the claim is what enforces it."""
         stopped: dict[AgentKey, Refusal] = {}
-        if agents := contexts and self._open_breakers(contexts) & {(c.tenant.name, c.agent.name) for c in contexts}:
+        agents = {(context.tenant.name, context.agent.name) for context in contexts}
+        if agents and not agents.isdisjoint(self._open_breakers(contexts)):
             with self._store.reading() as transaction:
                 stopped = breakers.refusals(transaction, agents, lock=False)
         return _holding(contexts, self._unwatched(contexts) | stopped)
