@@ -3,17 +3,20 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from functools import partial
 from unittest.mock import patch
 
 import pytest
 from sqlalchemy import text
 
-from airlock.adapters.store import claims
-from airlock.adapters.store.journal import Journal
+from airlock.adapters.store import claims, waiting
+from airlock.adapters.store.journal import BatchResult, Journal
+from airlock.adapters.store.locks import Versions
 from airlock.domain.errors import InternalError, Unavailable
 from airlock.domain.message import Channel, Message
 from airlock.domain.status import Stage
+from airlock.domain.steps import Forward, Queue
 from airlock.runtime import cohorts
 from airlock.runtime.cohorts import SharedCommits, SharedThreads
 from tests.pipeline.test_totals import limited, totals
@@ -56,6 +59,44 @@ def test_a_call_does_not_wait_for_those_that_hang_ahead_of_it(hanging):
         results = at_once(*(shared.run(partial(is_answered.wait, 30)) for _ in range(hanging)), neighbour())
 
     assert results == [True] * hanging + [None]
+
+
+def test_calls_that_leave_the_cpu_idle_all_get_a_thread_after_one_wait():
+    everyone = threading.Barrier(100)
+
+    with (
+        ThreadPoolExecutor(128) as threads,
+        patch("time.process_time", return_value=0),
+        patch.object(asyncio, "wait", wraps=asyncio.wait) as waits,
+    ):
+        shared = SharedThreads(threads)
+        places = at_once(*(shared.run(partial(everyone.wait, 30)) for _ in range(100)))
+
+    assert sorted(places) == list(range(100))
+    assert waits.call_count == 2
+
+
+def test_a_call_that_has_not_begun_is_dropped_when_its_lane_is_cancelled():
+    has_begun, may_end, acts = threading.Event(), threading.Event(), []
+
+    def ahead():
+        has_begun.set()
+        return may_end.wait(30)
+
+    async def scene():
+        neighbour = asyncio.create_task(shared.run(ahead))
+        lane = asyncio.create_task(shared.run(partial(acts.append, "paid")))
+        await asyncio.to_thread(has_begun.wait, 30)
+        lane.cancel()
+        await asyncio.wait([lane])
+        may_end.set()
+        return await neighbour
+
+    with ThreadPoolExecutor(1) as threads, patch.object(cohorts, "_CALL_PATIENCE", 60):
+        shared = SharedThreads(threads)
+        assert at_once(scene()) == [True]
+
+    assert acts == []
 
 
 def stored(*batches, error=None):
@@ -138,6 +179,33 @@ def test_tenants_share_a_claim_and_each_keeps_its_own_breaker_total_and_outbox_r
     assert ended(bench, dfids) == {"acme": paid_once, "bolt": ["BREAKER_OPEN"] * 2, "cask": paid_once}
     assert totals(bench) == {"a": 600, "c": 600}
     assert bench.stored("SELECT queue FROM waiting WHERE queue IN ('claim', 'outbox')") == []
+
+
+def test_a_joined_claim_takes_each_tenants_lock_version_from_its_own_request(embedded):
+    """A batch that mixed tenants has read all their versions, though only one tenant's flows may be left in it."""
+    for tenant in TENANTS:
+        embedded.apply(tenant)
+    granted = {message.tenant: [message.flow()] for message in arrive(embedded, claim())[1]}
+    seen = {"acme": {"acme": 3}, "bolt": {}, "cask": {"acme": 4, "bolt": 1, "cask": 7}}
+    now = embedded.app.journal.clock()
+
+    joined = claims.joined([claims.Request(granted[t], timedelta(), Versions(seen[t], now), ()) for t in TENANTS])
+
+    assert [joined.seen.of.get(tenant, 0) for tenant in TENANTS] == [3, 0, 7]
+
+
+def test_a_shared_record_that_fails_has_stored_nothing_and_so_can_be_repeated(embedded):
+    for tenant in TENANTS:
+        embedded.apply(tenant)
+    (first, second, _), journal = arrive(embedded, claim())[1], embedded.app.journal
+    with journal.transaction() as transaction:
+        lease = waiting.keep(transaction, Queue.UNREADABLE, [first], journal.clock(), until=None)
+    to_nowhere = Forward(flow=second.flow(), to=None)
+
+    with pytest.raises(KeyError):
+        journal.record_each(Stage.GATE, [BatchResult([], lease), BatchResult([to_nowhere])])
+
+    assert len(embedded.stored("SELECT id FROM waiting WHERE queue = 'unreadable'")) == 1
 
 
 def test_a_locked_row_of_one_tenant_stops_no_other(bench):

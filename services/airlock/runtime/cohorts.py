@@ -6,6 +6,7 @@ lanes are answered together, and meet again at their next step. One that is slow
 """
 
 import asyncio
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
@@ -18,40 +19,50 @@ from airlock.runtime.isolation import is_outage
 
 _Request = TypeVar("_Request")
 _Answer = TypeVar("_Answer")
+_Call = tuple[Callable[[], Any], Future[Any]]
 
 _MOST_LANES = 100
 _SMALL_BATCH = 100
 _THREADS = 4
 _CALL_PATIENCE = 0.02
 """A cohort that begins fewer than `_THREADS` calls in this time is waiting for tenants' systems, not for the CPU."""
+_IDLE_SHARE = 0.25
+"""A process that uses less of a core than this can afford a thread for every call that is left."""
 _COMMIT_PATIENCE = 0.1
 
 
 class SharedThreads:
-    """Runs a cohort's calls on a few threads, which is cheaper than on many. Slow calls double their number."""
+    """Runs a cohort's calls on a few threads, which is cheaper than on many. Slow calls get more."""
 
     def __init__(self, threads: Executor | None) -> None:
         self._threads = threads
         self._cohorts = Batcher(self._run_all, most=_MOST_LANES)
 
     async def run(self, call: Callable[[], _Answer]) -> _Answer:
-        result: Future[_Answer] = await self._cohorts.ask(call)
-        return result.result() if result.done() else await asyncio.wrap_future(result)
+        result = Future[_Answer]()
+        try:
+            await self._cohorts.ask((call, result))
+            return result.result() if result.done() else await asyncio.wrap_future(result)
+        finally:
+            result.cancel()  # a call must not begin once its lane has given up
 
-    async def _run_all(self, calls: list[Callable[[], Any]]) -> list[Future[Any]]:
-        loop, results = asyncio.get_running_loop(), [Future[Any]() for _ in calls]
-        left, workers, more = deque(zip(calls, results, strict=True)), list[asyncio.Future[None]](), _THREADS
+    async def _run_all(self, calls: list[_Call]) -> list[None]:
+        loop, left = asyncio.get_running_loop(), deque(calls)
+        workers, more = list[asyncio.Future[None]](), _THREADS
         while len(workers) < len(calls):
-            before = len(left)
+            before, cpu = len(left), time.process_time()
             workers += (loop.run_in_executor(self._threads, _work_off, left) for _ in range(min(more, before)))
             _, busy = await asyncio.wait(workers, timeout=_CALL_PATIENCE)
             if not (busy and before):  # the last calls have had their time
                 break
-            more = len(workers) if before - len(left) <= _THREADS else 0
-        return results
+            if time.process_time() - cpu < _CALL_PATIENCE * _IDLE_SHARE:
+                more = len(calls)
+            else:
+                more = len(workers) if before - len(left) <= _THREADS else 0
+        return [None] * len(calls)
 
 
-def _work_off(left: deque[tuple[Callable[[], Any], Future[Any]]]) -> None:
+def _work_off(left: deque[_Call]) -> None:
     with suppress(IndexError):  # none is left
         while True:
             call, result = left.popleft()
