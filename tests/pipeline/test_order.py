@@ -120,6 +120,24 @@ def test_any_shuffle_of_batches_and_copies_over_two_executors_keeps_the_order(be
     assert written(bench) == {f"k{key}": list(range(1, 9)) for key in range(5)}
 
 
+def test_a_claim_locks_its_flows_in_the_order_of_their_dfids_so_that_copies_cannot_deadlock(bench):
+    writing(bench)
+    if bench.app.store.is_sqlite:
+        pytest.skip("SQLite has one writer, and no locks on rows")
+    granted = bench.granted(*(update(f"k{key}", n) for n in (1, 2) for key in range(5)))
+    first = min(granted[:5], key=lambda flow: flow.dfid)
+    later = [flow for flow in granted if flow.order.key != first.order.key]
+    blocked = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+
+    with ThreadPoolExecutor(1) as executor, bench.app.store.transaction() as other:
+        other.connection.exec_driver_sql(f"SELECT 1 FROM flows WHERE dfid = '{first.dfid}' FOR UPDATE")
+        executor.submit(bench.handle, "executor", [first, *later])
+        wait_until(lambda: bench.stored(blocked), "the claim", 30)
+        free = other.connection.exec_driver_sql("SELECT dfid FROM flows FOR UPDATE SKIP LOCKED").scalars().all()
+
+    assert {flow.dfid for flow in later if flow.dfid > first.dfid} <= set(free)
+
+
 def test_a_rules_flow_waits_for_an_earlier_one_that_is_at_a_model(pipeline, llm):
     writing(pipeline)
     llm.answers(Say(act("refund", cents=1), after=1))

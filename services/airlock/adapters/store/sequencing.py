@@ -64,9 +64,9 @@ class Sequencer:
         self._transaction, self._ended, self._now = transaction, ended, now
         keys = Counter(flow.order.key for flow in batch if flow.order)
         # If a flow turned out to be a copy only later, the one that follows it here would pass the real one.
-        self.copies = flows.moved_on(
-            transaction, [f for f in batch if locks.locks_of(f) or (f.order and keys[f.order.key] > 1)], lock=True
-        )
+        # All are locked, in one order, since a part of them could deadlock with another executor's copies.
+        needs_locking = any(locks.locks_of(f) or (f.order and keys[f.order.key] > 1) for f in batch)
+        self.copies = flows.moved_on(transaction, batch if needs_locking else (), lock=True)
         self._line = Line(transaction, batch, ended)
         reviewed = grouped(order.reviewed(transaction, keys), lambda row: row.key)
         self.flows = [_with_lock_if_reviewed(f, reviewed.get(f.order.key, ())) if f.order else f for f in batch]
