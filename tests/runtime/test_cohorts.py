@@ -8,6 +8,7 @@ from functools import partial
 from unittest.mock import patch
 
 import pytest
+from psycopg.errors import LockNotAvailable, QueryCanceled
 from sqlalchemy import text
 
 from airlock.adapters.store import claims, waiting
@@ -126,6 +127,13 @@ def test_an_error_in_a_shared_transaction_reaches_only_the_lane_that_causes_it()
     answers, _ = stored("a", "x", "b", error=(error := InternalError("a bad row")))
 
     assert answers == ["A", error, "B"]
+
+
+@pytest.mark.parametrize("cause", [LockNotAvailable(), QueryCanceled()])
+def test_a_shared_transaction_that_runs_out_of_time_is_no_outage(cause):
+    (error := Unavailable("the store failed")).__cause__ = cause
+
+    assert stored("a", "x", error=error)[0] == ["A", error]
 
 
 def test_an_outage_reaches_every_lane_so_that_each_reads_its_facts_again():

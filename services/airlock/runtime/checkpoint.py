@@ -15,6 +15,7 @@ from uuid import uuid4
 import structlog
 
 from airlock.adapters.bus.base import Bus, PartlySent
+from airlock.adapters.store import claims
 from airlock.adapters.store.holds import Failure
 from airlock.adapters.store.journal import BatchResult, Dispatch, Journal
 from airlock.adapters.store.waiting import Lease
@@ -65,7 +66,7 @@ class Checkpointer:
         self._giving_up = giving_up
         self._threads = threads
         self._calls = SharedThreads(threads)
-        self._claims = SharedCommits(threads, journal.claim)
+        self._claims = SharedCommits(threads, self._claim)
         self._records = SharedCommits(threads, partial(journal.record_each, stage))
         self._sends = SharedCommits(threads, journal.sent_each)
 
@@ -136,6 +137,9 @@ class Checkpointer:
                 raise
         return replace(asked, lease=acted if acted.rows else None)
 
+    def _claim(self, asked: list[tuple[claims.Request, str]]) -> list[tuple[Lease, list[Step]]]:
+        return self._journal.claim(asked)
+
     async def resuming(self, claimed: list[Flow]) -> None:
         """Call before resuming claims, since their first executor may have stopped before it published them."""
         await self._retrying(partial(self._publish_claims, claimed))
@@ -189,7 +193,7 @@ class Checkpointer:
         if result.only_forwards:
             await self.deliver(self._journal.record(self._stage, result))
         else:
-            tenants = [step.flow.tenant for step in result.steps]
+            tenants = [flow.tenant for step in result.steps for flow in _flows_of(step)]
             await self._send_stored(await self._retrying(partial(self._records.store, result, tenants)))
 
     def log_records(self, stored: list[Record]) -> None:
@@ -262,6 +266,10 @@ class Checkpointer:
                 self._health.outages.pop(self._name, None)
                 self.beat()
                 return answer
+
+
+def _flows_of(step: Step) -> tuple[Flow, ...]:
+    return (step.flow, *step.children) if isinstance(step, Done | Wait) else (step.flow,)
 
 
 def _makes_work(steps: Sequence[Step]) -> bool:

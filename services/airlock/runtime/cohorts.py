@@ -13,9 +13,14 @@ from concurrent.futures import Executor, Future
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+import structlog
+
 from airlock.adapters.batcher import Batcher
-from airlock.adapters.failures import is_locked
+from airlock.adapters.failures import is_locked, is_time_out
+from airlock.domain.errors import without_data
 from airlock.runtime.isolation import is_outage
+
+log = structlog.get_logger()
 
 _Request = TypeVar("_Request")
 _Answer = TypeVar("_Answer")
@@ -102,6 +107,8 @@ class SharedCommits(Generic[_Request, _Answer]):
         try:
             return dict(zip(requests, self._store(list(requests.values())), strict=True)) if requests else {}
         except Exception as error:
-            if len(requests) == 1 or (is_outage(error) and not is_locked(error.__cause__ or error)):
+            cause = error.__cause__ or error
+            if len(requests) == 1 or (is_outage(error) and not (is_locked(cause) or is_time_out(cause))):
                 raise
+            log.info("commit.not_shared", lanes=len(requests), error=without_data(error))
             return {}

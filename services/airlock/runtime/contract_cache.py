@@ -61,9 +61,7 @@ class ContractCache:
         self._compiling = threading.Lock()
         self._watched_at: dict[str, datetime] = {}
         """When all of each tenant's monitors were last found to be running."""
-        self._looking = threading.Lock()
-        self._looked_at: datetime | None = None
-        self._open: set[AgentKey] = set()
+        self._last_look: tuple[datetime, set[AgentKey]] | None = None
 
     def revisions(self, *, fresh: bool = False) -> dict[str, int]:
         if fresh or time.monotonic() - self._read_at >= _FRESH_FOR:
@@ -120,13 +118,12 @@ class ContractCache:
 
     def _open_breakers(self, contexts: list[FlowContext]) -> set[AgentKey]:
         """Lanes share a look that was taken a moment ago, unless one of their flows has arrived since."""
-        newest = max(context.flow.arrived for context in contexts)
-        with self._looking:
-            now = self._clock()
-            if not (self._looked_at and max(newest, now - _A_MOMENT) < self._looked_at <= now):
-                with self._store.reading() as transaction:
-                    self._open, self._looked_at = set(breakers.open_agents(transaction)), now
-            return self._open
+        now, newest = self._clock(), max(context.flow.arrived for context in contexts)
+        if (look := self._last_look) and max(newest, now - _A_MOMENT) < look[0] <= now:
+            return look[1]
+        with self._store.reading() as transaction:
+            self._last_look = now, (found := set(breakers.open_agents(transaction)))
+        return found
 
     def watched(self, contexts: list[FlowContext]) -> tuple[list[FlowContext], list[Step]]:
         """Hold the flows of agents whose monitors have not been evaluated for too long."""
