@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 from functools import partial
 from unittest.mock import patch
 
@@ -11,7 +10,8 @@ import pytest
 from psycopg.errors import LockNotAvailable, QueryCanceled
 from sqlalchemy import text
 
-from airlock.adapters.store import claims, waiting
+from airlock.adapters.store import batch_claims, claims, waiting
+from airlock.adapters.store.batch_claims import BatchClaim
 from airlock.adapters.store.journal import BatchResult, Journal
 from airlock.adapters.store.locks import Versions
 from airlock.domain.errors import InternalError, Unavailable
@@ -197,7 +197,7 @@ def test_a_joined_claim_takes_each_tenants_lock_version_from_its_own_request(emb
     seen = {"acme": {"acme": 3}, "bolt": {}, "cask": {"acme": 4, "bolt": 1, "cask": 7}}
     now = embedded.app.journal.clock()
 
-    joined = claims.joined([claims.Request(granted[t], timedelta(), Versions(seen[t], now), ()) for t in TENANTS])
+    joined = batch_claims.joined([BatchClaim(claims.claim, granted[t], Versions(seen[t], now), ()) for t in TENANTS])
 
     assert [joined.seen.of.get(tenant, 0) for tenant in TENANTS] == [3, 0, 7]
 

@@ -15,7 +15,7 @@ from uuid import uuid4
 import structlog
 
 from airlock.adapters.bus.base import Bus, PartlySent
-from airlock.adapters.store import claims
+from airlock.adapters.store.batch_claims import BatchClaim
 from airlock.adapters.store.holds import Failure
 from airlock.adapters.store.journal import BatchResult, Dispatch, Journal
 from airlock.adapters.store.waiting import Lease
@@ -137,7 +137,7 @@ class Checkpointer:
                 raise
         return replace(asked, lease=acted if acted.rows else None)
 
-    def _claim(self, asked: list[tuple[claims.Request, str]]) -> list[tuple[Lease, list[Step]]]:
+    def _claim(self, asked: list[tuple[BatchClaim, str]]) -> list[tuple[Lease, list[Step]]]:
         return self._journal.claim(asked)
 
     async def resuming(self, claimed: list[Flow]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from airlock.adapters.bus.base import SourceHooks
-from airlock.adapters.store import claims
+from airlock.adapters.store.batch_claims import BatchClaim
 from airlock.adapters.store.journal import BatchResult
 from airlock.domain.flow import Flow, latest_copies
 from airlock.domain.message import Message
@@ -16,7 +16,7 @@ from airlock.domain.steps import Queue, Step
 class Claiming:
     """A stage needs claims before it can act. The runner makes them durable, and then calls it back."""
 
-    request: claims.Request
+    request: BatchClaim
     then: Callable[[list[Flow], list[Step]], "BatchResult | Claiming"]
     """It gets the flows that were claimed, and the next steps of those that could not be."""
 

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from operator import attrgetter
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,26 +17,6 @@ from airlock.domain.clock import to_micros
 from airlock.domain.flow import Flow
 from airlock.domain.status import REVIEW, Reason, Refusal, Stage, Status
 from airlock.domain.steps import Defer, Step, Stop
-
-
-class Request(NamedTuple):
-    """One batch's arguments for `claim`."""
-
-    granted: Sequence[Flow]
-    monitor_timeout: timedelta
-    seen: locks.Versions
-    ended: Collection[str]
-
-
-def joined(requests: Sequence[Request]) -> Request:
-    """Of different tenants. The earliest read stands for all, which at worst has a fact read again."""
-    versions = {flow.tenant: each.seen.of.get(flow.tenant, 0) for each in requests for flow in each.granted}
-    return Request(
-        [flow for each in requests for flow in each.granted],
-        requests[0].monitor_timeout,
-        locks.Versions(versions, min(each.seen.at for each in requests)),
-        {dfid for each in requests for dfid in each.ended},
-    )
 
 
 def claim(

@@ -13,7 +13,6 @@ from airlock.adapters.store import (
     breaker_holds,
     breakers,
     child_lines,
-    claims,
     credit,
     fan_in,
     flows,
@@ -28,6 +27,7 @@ from airlock.adapters.store import (
     waiting,
 )
 from airlock.adapters.store.action_rates import SHORT_WAIT
+from airlock.adapters.store.batch_claims import BatchClaim, joined
 from airlock.adapters.store.database import Store, Transaction
 from airlock.adapters.store.guard import RestoreGuard
 from airlock.adapters.store.holds import Failure
@@ -143,7 +143,7 @@ class Journal:
         sending = self.send_later(transaction, *owed)
         return [replace(dispatch, records=own) for dispatch, own in zip(sending, records, strict=True)]
 
-    def claim(self, asked: Sequence[tuple[claims.Request, str]]) -> list[tuple[Lease, list[Step]]]:
+    def claim(self, asked: Sequence[tuple[BatchClaim, str]]) -> list[tuple[Lease, list[Step]]]:
         """Keep each owner's claimed flows in one leased row, so that a successor resumes them if the lease runs out.
 
         If there are several requests, each is one tenant's.
@@ -153,7 +153,7 @@ class Journal:
         with self.transaction() as transaction:
             if len(asked) > 1:
                 transaction.wait_briefly_for_locks()
-            claimed, refused = claims.claim(transaction, now := self.clock(), *claims.joined(requests))
+            claimed, refused = joined(requests).take(transaction, now := self.clock())
             messages = [Message(Channel.EXECUTOR, flow.tenant, flow.dfid, flow) for flow in claimed]
             batches = list(map(waiting.Batch, _shares(messages, attrgetter("tenant"), tenants), owners, tenants))
             leases = waiting.keep_each(transaction, Queue.CLAIM, batches, now, now + self.lease_time)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from airlock.adapters.facts.reader import FactReader, FactSources
 from airlock.adapters.store import breakers, caps, claims, jobs, locks, order
 from airlock.adapters.store.action_rates import RateLedger
+from airlock.adapters.store.batch_claims import BatchClaim
 from airlock.adapters.store.database import Store
 from airlock.adapters.store.journal import BatchResult
 from airlock.adapters.store.sequencing import Line
@@ -119,8 +120,8 @@ class Executor:
             steps += (each for each in prepared if not isinstance(each, Flow))
             if wanted := [each for each in prepared if isinstance(each, Flow)]:
                 ended = {step.flow.dfid for step in steps if _has_ended(step)}
-                timeout = self.contract_cache.monitor_timeout
-                return Claiming(claims.Request(wanted, timeout, seen, ended), act)
+                claim = partial(claims.claim, monitor_timeout=self.contract_cache.monitor_timeout)
+                return Claiming(BatchClaim(claim, wanted, seen, ended), act)
         steps += (Defer(context.flow, at_once=True) for context in waves.waiting)
         return PartResult(steps, rest=rest) if rest else BatchResult(steps)
 
