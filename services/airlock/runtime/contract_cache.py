@@ -107,11 +107,14 @@ class ContractCache:
         found = [_context(flow, tenant(flow.tenant, flow.revision), may_change_agent) for flow in flows]
         return [each for each in found if type(each) is FlowContext], [each for each in found if type(each) is Stop]
 
-    def not_stopped(self, contexts: list[FlowContext]) -> tuple[list[FlowContext], list[Step]]:
-        """Hold the flows of agents whose breakers are open. This saves work; the claim is what enforces it."""
+    def not_stopped(self, contexts: list[FlowContext], *, fresh: bool = False) -> tuple[list[FlowContext], list[Step]]:
+        """Hold the flows of agents whose breakers are open. This saves work; the claim is what enforces it.
+
+        Unless `fresh`, it may miss a trip of the last tenth of a second.
+        """
         stopped: dict[AgentKey, Refusal] = {}
         agents = {(context.tenant.name, context.agent.name) for context in contexts}
-        if agents and not agents.isdisjoint(self._open_breakers(contexts)):
+        if agents and (fresh or not agents.isdisjoint(self._open_breakers(contexts))):
             with self._store.reading() as transaction:
                 stopped = breakers.refusals(transaction, agents, lock=False)
         return _holding(contexts, self._unwatched(contexts) | stopped)

@@ -83,11 +83,14 @@ def test_a_model_that_cannot_be_loaded_holds_its_flows_while_rules_go_on(pipelin
 
 def test_an_open_breaker_stops_flows_that_already_wait_for_the_model(bench):
     apply(bench)
-    dfids = bench.submit(event(text="When is my parcel coming?"))
+    bench.stop_the_clock()
+    (flow,) = bench.admitted(event(text="When is my parcel coming?"))
+    bench.pass_time(milliseconds=1)
+    bench.commit("router", bench.handle("router", [flow]))
 
-    bench.trip()
+    bench.trip()  # at the very moment at which the router has found the breaker closed
 
-    assert [(record.reason, record.model_calls) for record in bench.records(dfids)] == [("BREAKER_OPEN", 0)]
+    assert [(record.reason, record.model_calls) for record in bench.records([flow.dfid])] == [("BREAKER_OPEN", 0)]
 
 
 def test_each_tenants_recent_traffic_is_its_own_and_outlasts_a_restart(bench):

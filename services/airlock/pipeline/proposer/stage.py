@@ -62,7 +62,7 @@ class Proposer:
         with self._pool.store.transaction() as transaction:
             made = spending.recover(transaction, next_calls, self._pool.clock())
         contexts, refused = contracts.contexts(with_calls(flow, made.get(flow.dfid, ())) for flow in flows)
-        contexts, held = contracts.not_stopped(contexts)
+        contexts, held = contracts.not_stopped(contexts, fresh=True)  # a model's call costs money
         with FactReader(self._pool.sources) as facts:
             prompt_contexts = self._prompt_contexts.for_batch(contexts, facts)
         plans: dict[str, Step | FlowTask] = {step.flow.dfid: step for step in refused + held}
