@@ -1,7 +1,7 @@
 """Makes a batch's steps durable, in one transaction."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from operator import attrgetter
@@ -100,9 +100,7 @@ class Journal:
         """In one transaction. If there are several, each is one tenant's, and gets an outbox row of its own."""
         if all(result.only_forwards for result in results):
             return [Dispatch(_forwards(result.steps)) for result in results]
-        with self.transaction() as transaction:
-            if len(results) > 1:
-                transaction.wait_briefly_for_locks()
+        with _shared(self.transaction(), results) as transaction:
             lost, awaited = waiting.finish(transaction, *(result.lease for result in results if result.lease))
             stored = [
                 [step for step in result.steps if step.flow.dfid not in lost]
@@ -150,9 +148,7 @@ class Journal:
         """
         requests, owners = zip(*asked, strict=True)
         tenants = [request.granted[0].tenant for request in requests]
-        with self.transaction() as transaction:
-            if len(asked) > 1:
-                transaction.wait_briefly_for_locks()
+        with _shared(self.transaction(), asked) as transaction:
             claimed, refused = joined(requests).take(transaction, now := self.clock())
             messages = [Message(Channel.EXECUTOR, flow.tenant, flow.dfid, flow) for flow in claimed]
             batches = list(map(waiting.Batch, _shares(messages, attrgetter("tenant"), tenants), owners, tenants))
@@ -190,9 +186,7 @@ class Journal:
         self.sent_each([(outbox, refused)])
 
     def sent_each(self, sends: Sequence[tuple[Lease | None, Sequence[Message]]]) -> list[None]:
-        with self._store.transaction() as transaction:
-            if len(sends) > 1:
-                transaction.wait_briefly_for_locks()
+        with _shared(self._store.transaction(), sends) as transaction:
             lost, awaited = waiting.finish(transaction, *(outbox for outbox, _ in sends if outbox))
             for outbox, refused in sends:
                 if refused and not (outbox and any(message.key in lost for message in outbox.messages())):
@@ -251,6 +245,15 @@ class Journal:
 
 def messages_of(records: Sequence[Record]) -> list[Message]:
     return [Message(Channel.DECISIONS, r.tenant, r.dfid, encode(r), None, r.traceparent, decoded=r) for r in records]
+
+
+@contextmanager
+def _shared(beginning: AbstractContextManager[Transaction], lanes: Sized) -> Iterator[Transaction]:
+    """Several lanes must not wait long for a lock that only one of them needs."""
+    with beginning as transaction:
+        if len(lanes) > 1:
+            transaction.wait_briefly_for_locks()
+        yield transaction
 
 
 def _shares(items: list[_Item], tenant_of: Callable[[_Item], str], tenants: Sequence[str]) -> list[list[_Item]]:
