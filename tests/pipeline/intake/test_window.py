@@ -1,5 +1,7 @@
-"""A job's window, against a simulated pipeline: a fixed delay, and then one queue that is served at a fixed rate."""
+"""A job's window, against a simulated pipeline: a delay, and then one queue that is served at a fixed rate."""
 
+import heapq
+import random
 from collections import Counter, deque
 
 import pytest
@@ -9,20 +11,20 @@ from airlock.pipeline.intake.jobs.window import Window
 TICK, SECONDS = 0.02, 60
 
 
-def simulate(rate, delay, starts):
-    """Each job's rate, and the longest wait in the queue, both over the last third."""
+def simulate(rate, delay, starts, jitter=0):
+    """Each job's rate, and the longest wait in the queue, both over the last third. `jitter` is a mean extra delay."""
     windows, ahead, served = [Window(lambda: windows) for _ in starts], Counter(), Counter()
-    travelling, queue, tokens, longest = deque(), deque(), 0, 0
+    travelling, queue, tokens, longest, luck = [], deque(), 0, 0, random.Random(0)
     for now in (n * TICK for n in range(int(SECONDS / TICK))):
         running = [job for job, start in enumerate(starts) if start <= now]
         for job in running:
             windows[job].note_queueing(ahead[job], now)
             if count := windows[job].room(ahead[job], 2_000):
                 windows[job].note_sent(count, now)
-                travelling.append((now + delay, job, count))
+                heapq.heappush(travelling, (now + delay + jitter * luck.expovariate(1), job, count))
                 ahead[job] += count
         while travelling and travelling[0][0] <= now:
-            _, job, count = travelling.popleft()
+            _, job, count = heapq.heappop(travelling)
             queue += [job] * count
         tokens, is_measured = tokens % 1 + rate * TICK, now >= SECONDS * 2 / 3
         done = Counter(queue.popleft() for _ in range(min(int(tokens), len(queue))))
@@ -44,3 +46,10 @@ def test_a_job_that_starts_later_gets_its_share(rate):
     (first, second), longest = simulate(rate, 0.1, [0, 10])
 
     assert (0.85 < first / second < 1.15, first + second > 0.9 * rate, longest < 0.9) == (True,) * 3, (first, second)
+
+
+@pytest.mark.parametrize("jitter", [0.5, 1])
+def test_trips_that_are_slow_for_other_reasons_than_a_queue_do_not_close_the_window(jitter):
+    (achieved,), longest = simulate(500, 0.1, [0], jitter)
+
+    assert (achieved > 50, longest < 0.8) == (True, True), (achieved, longest)

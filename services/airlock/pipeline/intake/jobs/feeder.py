@@ -39,8 +39,8 @@ class Feeder:
 
     async def poll(self, only: JobKey | None = None) -> None:
         """Raises the error of a feed that has failed. The next poll starts it again."""
-        ended = [self._feeds.pop(key)[1] for key, (_, task) in list(self._feeds.items()) if task.done()]
         leased = {(job.tenant, job.name): job for job in await asyncio.to_thread(self._lease, only)}
+        ended = [self._feeds.pop(key)[1] for key, (_, task) in list(self._feeds.items()) if task.done()]
         for key, (feed, _) in self._feeds.items():
             feed.is_wanted = key in leased
         for key in leased.keys() - self._feeds.keys() if not self._is_closed else ():

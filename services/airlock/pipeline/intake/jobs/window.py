@@ -1,8 +1,8 @@
 """How many of a job's flows may be queueing in the pipeline at once.
 
 A live event queues behind them, so the aim is a queue that is worked off in a fraction of a second, and is never
-empty. As in TCP's delay-based congestion control, the window is the measured rate times the shortest trip seen, plus
-that queue.
+empty. As in TCP's delay-based congestion control, the window is the best recent rate times the shortest trip seen,
+plus that queue.
 """
 
 import math
@@ -15,6 +15,8 @@ _QUEUE_SECONDS_ALONE = 3
 """Without a server there are no live events, and larger batches cost less for each row."""
 _SMALLEST, _FIRST, _LARGEST = 2, 16, 4_000
 _GROWTH = 3
+_RATE_SECONDS = 3
+"""The best rate of this time counts. By the latest alone, slow trips would close the window though nothing queues."""
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Window:
         self._queue_seconds = _QUEUE_SECONDS_ALONE if is_alone else _QUEUE_SECONDS
         self._size: float = _FIRST
         self._rate = 0.0
+        self._rates = list[tuple[float, float]]()
+        """The recent ones, each after the time at which it was measured."""
         self._shortest = math.inf
         self._sent = self._drained = 0
         self._batches = deque[_Batch]()
@@ -61,7 +65,9 @@ class Window:
                 break
             ended = self._batches.popleft()
         if ended and at > ended.at:
-            self._rate = (self._drained - ended.drained) / (at - ended.at)
+            self._rates = [each for each in self._rates if at - each[0] < _RATE_SECONDS]
+            self._rates.append((at, (self._drained - ended.drained) / (at - ended.at)))
+            self._rate = max(rate for _, rate in self._rates)
             self._resize()
 
     def _resize(self) -> None:
