@@ -44,12 +44,12 @@ def states(pipeline):
 
 @pytest.mark.long
 def test_rules_go_into_shadow_by_themselves_and_the_owner_is_told_once_when_they_are_ready(embedded, llm):
-    with_a_history(embedded, llm)
+    with_a_history(embedded, llm, count=180)
     (run,) = learn(embedded, "mine")
     assert (run.added, set(states(embedded).values()), move(embedded, "approve")) == (3, {"shadow"}, [])
     assert (learn(embedded, "announce"), embedded.alerts()) == ([], [])
 
-    embedded.decide(*traffic(60, seed=1))
+    embedded.decide(*traffic(110, seed=1))
     for _ in range(2):
         embedded.pass_time(days=1)
         learn(embedded, "announce")
@@ -59,6 +59,19 @@ def test_rules_go_into_shadow_by_themselves_and_the_owner_is_told_once_when_they
     assert (alert.detail.startswith("3 rules have"), set(states(embedded).values())) == (True, {"shadow ready"})
     assert embedded.decide(*traffic(1))[0].decided_by == "model"
     assert (len(move(embedded, "approve")), embedded.decide(*traffic(1))[0].decided_by) == (3, "rule")
+
+
+def test_rules_may_differ_from_past_decisions_by_only_half_of_max_error(shop, monkeypatch):
+    asked = []
+
+    def found(examples, agent, request, earlier):
+        asked.append(request.min_precision)
+        return Mined([], 50, 0, None)
+
+    monkeypatch.setattr(miner, "mine", found)
+    learn(shop, "mine")
+
+    assert asked == [0.99]
 
 
 def test_an_agent_with_no_new_decisions_is_not_mined(shop, monkeypatch):

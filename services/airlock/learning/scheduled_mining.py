@@ -79,7 +79,7 @@ class ScheduledMining:
             history = self._history(tenant, agent, listed, now)
             if (decisions := len(history.past)) >= _FEWEST_DECISIONS:
                 assert agent.judgment
-                precision = min(max(round(1 - agent.judgment.max_error, 6), _LOOSEST), _STRICTEST)
+                precision = _precision_for(agent.judgment.max_error)
                 found = compute(_mine, PortableAgent.of(store, tenant, agent), history, Mining(min_precision=precision))
                 mined_at = now
         with store.transaction() as transaction:
@@ -156,6 +156,14 @@ class ScheduledMining:
             if changed:
                 audit.note(transaction, tenant, kind, now, entry)
         return len(new), len(gone)
+
+
+def _precision_for(max_error: float) -> float:
+    """Mining and shadow only compare rules with past decisions, so they get half of the errors that are allowed.
+
+    The other half is for what neither can see: mistakes that a rule shares with the model, and topics that come later.
+    """
+    return min(max(round(1 - max_error / 2, 6), _LOOSEST), _STRICTEST)
 
 
 def _blocks(rule: Learned) -> bool:
