@@ -11,8 +11,11 @@ from airlock.pipeline.intake.jobs.window import Window
 TICK, SECONDS = 0.02, 60
 
 
-def simulate(rate, delay, starts, jitter=0):
-    """Each job's rate, and the longest wait in the queue, both over the last third. `jitter` is a mean extra delay."""
+def simulate(rate, delay, starts, jitter=0, slows_to=None):
+    """Each job's rate, and the longest wait in the queue, both over the last third. `jitter` is a mean extra delay.
+
+    `slows_to` is the queue's rate from eight seconds before that third.
+    """
     windows, ahead, served = [Window(lambda: windows) for _ in starts], Counter(), Counter()
     travelling, queue, tokens, longest, luck = [], deque(), 0, 0, random.Random(0)
     for now in (n * TICK for n in range(int(SECONDS / TICK))):
@@ -26,6 +29,8 @@ def simulate(rate, delay, starts, jitter=0):
         while travelling and travelling[0][0] <= now:
             _, job, count = heapq.heappop(travelling)
             queue += [job] * count
+        if slows_to and now >= SECONDS * 2 / 3 - 8:
+            rate = slows_to
         tokens, is_measured = tokens % 1 + rate * TICK, now >= SECONDS * 2 / 3
         done = Counter(queue.popleft() for _ in range(min(int(tokens), len(queue))))
         ahead -= done
@@ -53,3 +58,9 @@ def test_trips_that_are_slow_for_other_reasons_than_a_queue_do_not_close_the_win
     (achieved,), longest = simulate(500, 0.1, [0], jitter)
 
     assert (achieved > 50, longest < 0.8) == (True, True), (achieved, longest)
+
+
+def test_a_queue_that_has_slowed_is_not_filled_again_at_its_earlier_rate():
+    (achieved,), longest = simulate(1_000, 0.1, [0], slows_to=100)
+
+    assert (achieved > 90, longest < 1) == (True, True), (achieved, longest)

@@ -17,6 +17,8 @@ _SMALLEST, _FIRST, _LARGEST = 2, 16, 4_000
 _GROWTH = 3
 _RATE_SECONDS = 3
 """The best rate of this time counts. By the latest alone, slow trips would close the window though nothing queues."""
+_LONG_QUEUE = 3
+"""A queue of this many times the aim shows that the path has slowed."""
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Window:
         self._shortest = math.inf
         self._sent = self._drained = 0
         self._batches = deque[_Batch]()
+        self._moved_at = self._steady_since = -math.inf
+        """When a flow last left the queue, and since when flows have been leaving it without a gap."""
 
     def room(self, queueing: int, wanted: int) -> int:
         """How many to send now. Each batch costs every stage a commit, so there is no room for a very small one."""
@@ -55,7 +59,11 @@ class Window:
         self._sent += count
 
     def note_queueing(self, queueing: int, at: float) -> None:
-        self._drained, ended = max(self._drained, self._sent - queueing), None
+        if self._sent - queueing > self._drained:
+            if at - self._moved_at > self._queue_seconds:
+                self._steady_since = at
+            self._drained, self._moved_at = self._sent - queueing, at
+        ended = None
         while self._batches and (batch := self._batches[0]).first <= self._drained:
             if not batch.has_begun:
                 # The smallest window makes no queue. If the trip is longer all the same, the path has changed.
@@ -65,6 +73,9 @@ class Window:
                 break
             ended = self._batches.popleft()
         if ended and at > ended.at:
+            # A long trip while flows kept leaving was spent in a queue, so the earlier rates no longer hold.
+            if at - max(ended.at, self._steady_since) > self._shortest + _LONG_QUEUE * self._queue_seconds:
+                self._rates.clear()
             self._rates = [each for each in self._rates if at - each[0] < _RATE_SECONDS]
             self._rates.append((at, (self._drained - ended.drained) / (at - ended.at)))
             self._rate = max(rate for _, rate in self._rates)
