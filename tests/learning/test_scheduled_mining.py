@@ -196,9 +196,9 @@ FIGURES = {"support": 9, "held_out": 0, "precision": None, "precision_at_least":
 PLACE = {"tenant": "t", "agent": "a", "state": "shadow", "changed_at": NOW}
 
 
-def lacks(*others, own=((True, 3),), escalated=False):
+def lacks(*others, own=((True, 3),), escalated=False, precision=0.98):
     """For a rule with these outcomes and numbers of flows, beside others that each have theirs."""
-    rule = Learned(name="r0", action="x", min_precision=0.98, **FIGURES, **PLACE)
+    rule = Learned(name="r0", action="x", min_precision=precision, **FIGURES, **PLACE)
     matches = [
         Matches(NOW, {f"r{number}": agreed}, escalated, flows)
         for number, outcomes in enumerate((own, *others))
@@ -215,6 +215,12 @@ def test_a_rule_with_few_matches_is_judged_with_the_others():
     assert "disagreed with 5 of 105" in lacks([(True, 97)], *[[(False, 1)]] * 5)
     assert lacks([(True, 97)], [(False, 30)]) is None  # one that has plainly failed is withdrawn
     assert lacks(*[[(False, 1)]] * 9, own=[(True, 50)]) is None
+
+
+def test_rules_that_erred_once_count_against_the_others_at_the_scheduled_precision():
+    assert (
+        lacks([(True, 97)], *[[(False, 1)]] * 5, precision=0.99) == "rules in shadow disagreed with 5 of 105 decisions"
+    )
 
 
 def test_matches_that_wait_for_a_person_count_as_the_answered_ones_went():

@@ -108,7 +108,9 @@ class ShadowRecord:
         recent = [each for each in matches if each.since >= (trial_start(rules, now) or now - WINDOW)]
         precision = defaultdict(lambda: min(r.min_precision for r in rules), {r.name: r.min_precision for r in rules})
         left_out = {each.name for each in rules if each.workflow is not None or each.was_demoted}
-        left_out |= {n for n, t in _tallies(recent, lambda *_: True).items() if t.evidence.is_below_floor(precision[n])}
+        # At a high precision one early error is already below the floor, and must still count.
+        erring = {name: tally for name, tally in _tallies(recent, lambda *_: True).items() if tally.wrong > 1}
+        left_out |= {name for name, tally in erring.items() if tally.evidence.is_below_floor(precision[name])}
         joint = Tally()
         for each in recent:
             if outcomes := [agreed for name, agreed in each.agreed.items() if name not in left_out]:
