@@ -182,7 +182,7 @@ class RuleLifecycle:
             for revision_before, (rule, seen) in enumerate(_below_floor(transaction, tenant, proposer), revision):
                 wrong = seen.checked - seen.right
                 why = f"people overruled {wrong} of the last {seen.checked} decisions of it that they saw"
-                self._demote(transaction, rule, seen, why, revision_before)
+                self._demote(transaction, rule, why, revision_before, seen)
         self.contract_cache.revisions(fresh=True)
 
     def reconsider_all(self) -> None:
@@ -202,11 +202,15 @@ class RuleLifecycle:
         if not (seen := self._runs(rule)).is_below_floor(rule.min_precision):
             return
         why = f"{seen.checked - seen.right} of its last {seen.checked} runs failed, or needed a fallback or a model"
+        self.demote(rule, why, seen)
+
+    def demote(self, rule: Learned, why: str, seen: RuleEvidence | None = None) -> None:
         with self.store.transaction() as transaction:
             revision = registry.lock(transaction, rule.tenant)[0]
-            # Another replica may have demoted it already.
-            if rule in rules.listing(transaction, rule.tenant, rule.agent, ["active"]):
-                self._demote(transaction, rule, seen, why, revision)
+            # Another replica may have demoted it already, or a person may have moved it.
+            for stored in rules.listing(transaction, rule.tenant, rule.agent, ["active"]):
+                if (stored.name, stored.changed_at) == (rule.name, rule.changed_at):
+                    self._demote(transaction, stored, why, revision, seen)
         self.contract_cache.revisions(fresh=True)
 
     def _runs(self, rule: Learned) -> RuleEvidence:
@@ -221,15 +225,17 @@ class RuleLifecycle:
         with self.store.reading() as transaction:
             return rules.listing(transaction, tenant, agent, states)
 
-    def _demote(self, transaction: Transaction, rule: Learned, seen: RuleEvidence, why: str, revision: int) -> None:
-        confidence, least = seen.confidence(rule.min_precision), floor(rule.min_precision)
-        detail = (
-            f"The {'rule' if rule.workflow is None else 'workflow'} {rule.name} is back in shadow: {why}. "
-            f"Its confidence is {confidence:.3f}, and it takes {least:.3f}."
-        )
-        self._change(transaction, [replace(rule, was_demoted=True)], "shadow", revision, AIRLOCK, detail)
+    def _demote(
+        self, transaction: Transaction, rule: Learned, why: str, revision: int, seen: RuleEvidence | None
+    ) -> None:
+        detail = f"The {'rule' if rule.workflow is None else 'workflow'} {rule.name} is back in shadow: {why}."
         alert = Alert(kind="rule.demoted", at=self.clock(), tenant=rule.tenant, agent=rule.agent, detail=detail)
-        alerts.emit(transaction, replace(alert, value=confidence, threshold=least, decisions=seen.checked))
+        if seen:
+            confidence, least = seen.confidence(rule.min_precision), floor(rule.min_precision)
+            detail += f" Its confidence is {confidence:.3f}, and it takes {least:.3f}."
+            alert = replace(alert, detail=detail, value=confidence, threshold=least, decisions=seen.checked)
+        self._change(transaction, [replace(rule, was_demoted=True)], "shadow", revision, AIRLOCK, detail)
+        alerts.emit(transaction, alert)
 
     def agent(self, tenant: str, name: str, at_least: int = 1) -> Agent:
         if name not in (agents := self.contract_cache.tenant(tenant, at_least).agents):

@@ -1,13 +1,15 @@
 """Mines an agent's new decisions, puts the rules in shadow, and withdraws those that have not done well there.
 
 It mines a whole set afresh, since rules that only add to earlier ones soon find nothing but hard cases. One set is on
-trial at a time. It changes only rules that it put in shadow itself. What a person mined or moved stands.
+trial at a time. What a person mined or moved stands, except that an active rule is demoted if its phrases have begun
+to mean something else.
 """
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -25,6 +27,7 @@ from airlock.contract.tenant import Tenant
 from airlock.domain.flow import Json
 from airlock.learning.child_process import compute
 from airlock.learning.lifecycle import AIRLOCK, MINED_FROM, RuleLifecycle
+from airlock.learning.near_misses import can_have_near_misses, changed_meanings
 from airlock.learning.orders import Mining
 from airlock.learning.portable_agent import PortableAgent
 from airlock.learning.shadow_record import WINDOW
@@ -71,17 +74,19 @@ class ScheduledMining:
         with store.reading() as transaction:
             erasure = erasures.latest(transaction, tenant.name, now)
         listed = [each for each in self.lifecycle.listing(tenant.name, agent.name) if each.workflow is None]
-        withdrawn, mined_at = self._to_withdraw(listed, now), last.mined_at if last else None
+        history, changed = cache(lambda: self._history(tenant, agent, listed, now)), dict[str, str]()
+        if any(map(can_have_near_misses, listed)):
+            changed = compute(_changed_meanings, PortableAgent.of(store, tenant, agent), history(), now)
+        for rule in (each for each in listed if each.name in changed and each.state == "active"):
+            self.lifecycle.demote(rule, changed[rule.name])
+        withdrawn, mined_at = self._to_withdraw(listed, now) | changed, last.mined_at if last else None
         is_on_trial = any(_is_on_trial(each) and each.name not in withdrawn for each in listed)
         is_recent = mined_at and now - mined_at < _NEW_VERSIONS_EVERY and any(map(_may_be_replaced, listed))
         found, decisions = list[Candidate](), 0
-        if not (is_on_trial or is_recent):
-            history = self._history(tenant, agent, listed, now)
-            if (decisions := len(history.past)) >= _FEWEST_DECISIONS:
-                assert agent.judgment
-                precision = _precision_for(agent.judgment.max_error)
-                found = compute(_mine, PortableAgent.of(store, tenant, agent), history, Mining(min_precision=precision))
-                mined_at = now
+        if not (is_on_trial or is_recent) and (decisions := len(history().past)) >= _FEWEST_DECISIONS:
+            assert agent.judgment
+            request = Mining(min_precision=_precision_for(agent.judgment.max_error))
+            found, mined_at = compute(_mine, PortableAgent.of(store, tenant, agent), history(), request), now
         with store.transaction() as transaction:
             revision = registry.lock(transaction, tenant.name)[0]
             if erasures.latest(transaction, tenant.name, now) != erasure:
@@ -186,6 +191,13 @@ def _fitting(found: Sequence[Candidate], agent: Agent | None, taken: Collection[
             if agent and compile_learned(rule, agent):
                 fitting[rule.name] = rule
     return list(fitting.values())
+
+
+def _changed_meanings(portable: PortableAgent, history: _History, now: datetime) -> dict[str, str]:
+    """Runs in the child process."""
+    agent = portable.compile()
+    logged = [each for each in from_log(history.past, history.said, agent, history.learned, 0) if each.at]
+    return changed_meanings(logged, agent, history.learned, now)
 
 
 def _mine(portable: PortableAgent, history: _History, request: Mining) -> list[Candidate]:

@@ -1,6 +1,7 @@
 """The past decisions that rules are mined from."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from airlock.contract.files.reading import opened
 from airlock.contract.learned import has_public_text
 from airlock.contract.phrases import normalise
 from airlock.contract.symbols import UNROUTED
+from airlock.domain.clock import from_micros
 from airlock.domain.codec import decode
 from airlock.domain.errors import UsageError
 from airlock.domain.flow import Json
@@ -42,6 +44,12 @@ class TrainingExample(NamedTuple):
     """What a rule would have saved on it."""
     may_match_written_rules: bool = False
     """True for an example from a file, where it is not known whether the contract's own rules would take it."""
+    at: datetime | None = None
+    """For one from the log."""
+
+    @property
+    def is_a_persons(self) -> bool:
+        return self.weight == _PERSON_WEIGHT
 
 
 class Message(NamedTuple):
@@ -104,7 +112,7 @@ def _decided(
             if params and action in agent.actions:  # the log has a long number as text
                 params = agent.actions[action].params.completed(params)
             usd = each.cost_usd + usd_a_review * (each.doubt in _AVOIDABLE_REVIEWS)
-            yield TrainingExample(each.dfid, data, action, params, weight, usd)
+            yield TrainingExample(each.dfid, data, action, params, weight, usd, at=from_micros(each.micros))
 
 
 def _precedence(said: VerdictRow) -> int:

@@ -1,0 +1,66 @@
+"""Finds the learned rules whose phrases have begun to mean something else.
+
+Some messages on a new topic use only the words of an old rule, which then decides them unseen. More have its phrases
+among other words. Those go to the model and on to people, whose answers show the change long before spot checks do.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from airlock.adapters.store.rules import Learned
+from airlock.contract.agent import Agent
+from airlock.contract.agent_keys.rules import Rule, Rulebook
+from airlock.contract.learned import Misfit, compile_learned
+from airlock.learning.training_examples import TrainingExample
+from airlock.learning.versions import chi_squared_p
+
+_RECENT = timedelta(days=7)
+_RECENT_SHARE = 1 / 3
+"""At most, so that something is left to compare with where all the examples are of one week."""
+_FEWEST_CONTRARY, _LEAST_RISE, _SIGNIFICANCE = 5, 3, 0.001
+
+_Counts = Counter[tuple[bool, bool]]
+"""Of messages with a rule's phrases: by whether they are recent, and whether a person chose against the rule."""
+
+
+def can_have_near_misses(rule: Learned) -> bool:
+    return rule.state in ("active", "shadow") and bool(rule.says and rule.says.only)
+
+
+def changed_meanings(
+    examples: Sequence[TrainingExample], agent: Agent, rules: Iterable[Learned], now: datetime
+) -> dict[str, str]:
+    """By each rule's name, what has changed. The examples are the log's, the oldest first."""
+    watched = {rule.name: rule for rule in rules if can_have_near_misses(rule)}
+    book, seen = Rulebook(list(_without_word_lists(watched.values(), agent))), defaultdict[str, _Counts](Counter)
+    for position, example in enumerate(examples):
+        assert example.at
+        is_recent = position >= (1 - _RECENT_SHARE) * len(examples) and now - example.at <= _RECENT
+        for rule in (watched[each.name] for each in book.candidates(agent.texts(example.data))):
+            # Whoever approved a demoted rule again has seen what came before.
+            if not (is_recent and rule.was_demoted and example.at < rule.changed_at):
+                seen[rule.name][is_recent, example.is_a_persons and example.action != rule.action] += 1
+    return {name: change for name, counts in seen.items() if (change := _change(counts))}
+
+
+def _change(counts: _Counts) -> str | None:
+    (was, earlier), (now, recent) = ((counts[r, True], counts[r, True] + counts[r, False]) for r in (False, True))
+    if now < _FEWEST_CONTRARY or now * earlier <= _LEAST_RISE * was * recent:
+        return None
+    if chi_squared_p([[was, now], [earlier - was, recent - now]]) >= _SIGNIFICANCE:
+        return None
+    return (
+        f"people chose otherwise for {now:,} of the latest {recent:,} messages with its phrases, "
+        f"and for {was:,} of {earlier:,} before"
+    )
+
+
+def _without_word_lists(rules: Iterable[Learned], agent: Agent) -> Iterator[Rule]:
+    for rule in rules:
+        assert rule.says
+        with suppress(Misfit):
+            yield compile_learned(replace(rule, says=replace(rule.says, only=None, other_words=0)), agent)

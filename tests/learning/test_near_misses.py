@@ -1,0 +1,76 @@
+"""A new topic that borrows a learned rule's phrases."""
+
+import pytest
+
+from airlock.contract.learned import Phrases
+from airlock.learning.mining import miner
+from airlock.learning.orders import Mined
+from tests.support.learning import candidate, compute_here, learn, move, rules, traffic, with_a_history
+from tests.support.scripted import act
+from tests.support.shop import event
+
+
+@pytest.fixture
+def shop(embedded, llm, monkeypatch):
+    """Two rules are on trial. Each allows too few words for the messages below."""
+    words = {"track": "parcel", "invoice": "invoice"}
+    found = [candidate(name, name, says=Phrases((word,), only=f"my {word}")) for name, word in words.items()]
+    compute_here(monkeypatch)
+    monkeypatch.setattr(miner, "mine", lambda *_: Mined(found, 50, 50, 1))
+    with_a_history(embedded, llm)
+    learn(embedded, "mine")
+    monkeypatch.setattr(miner, "mine", lambda *_: Mined([], 50, 0, None))
+    return embedded
+
+
+def a_day_with(shop, llm, count, verdict="reject", **answer):
+    """The states of the two rules, after a person has answered so many messages about sending a parcel."""
+    shop.pass_time(days=1)
+    llm.answers(act("unrouted"))
+    for record in shop.decide(*(event(text="Can I post a parcel to you?") for _ in range(count))):
+        if verdict:
+            shop.answer(record, verdict, **answer)
+    learn(shop, "mine")
+    return rules(shop)["track"].state, rules(shop)["invoice"].state
+
+
+def test_an_active_rule_is_demoted_when_people_reject_messages_with_its_phrases(shop, llm):
+    move(shop, "approve", "track", "invoice")
+
+    assert a_day_with(shop, llm, 4) == ("active", "active")
+    assert a_day_with(shop, llm, 8) == ("shadow", "active")
+
+    (alert,) = shop.sounded()
+    assert (alert.kind, "people chose otherwise for 12 of the latest" in alert.detail) == ("rule.demoted", True)
+    assert shop.decide(event(text="My parcel"))[0].rule is None
+
+
+def test_a_rule_that_was_approved_again_is_judged_by_what_came_since(shop, llm):
+    move(shop, "approve", "track", "invoice")
+    a_day_with(shop, llm, 12)
+    move(shop, "approve", "track")
+
+    assert a_day_with(shop, llm, 1) == ("active", "active")
+    assert a_day_with(shop, llm, 12) == ("shadow", "active")
+
+
+def test_a_rule_on_trial_is_withdrawn(shop, llm):
+    assert a_day_with(shop, llm, 12) == ("retired", "shadow")
+    assert "people chose otherwise" in rules(shop)["track"].note
+
+
+@pytest.mark.parametrize("answer", [{"verdict": None}, {"verdict": "change", "action": "track"}])
+def test_messages_that_no_person_has_decided_otherwise_do_not_count(shop, llm, answer):
+    move(shop, "approve", "track", "invoice")
+
+    assert a_day_with(shop, llm, 12, **answer) == ("active", "active")
+
+
+def test_near_misses_that_were_always_as_common_do_not_count(shop, llm):
+    move(shop, "shadow", "track", "invoice")
+    a_day_with(shop, llm, 20)
+    shop.pass_time(days=8)
+    move(shop, "approve", "track", "invoice")
+    shop.decide(*traffic(9), *(event(text="My parcel") for _ in range(15)))
+
+    assert a_day_with(shop, llm, 10) == ("active", "active")
