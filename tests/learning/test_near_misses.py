@@ -3,9 +3,11 @@
 import pytest
 
 from airlock.contract.learned import Phrases
+from airlock.learning import scheduled_mining
+from airlock.learning.child_process import compute
 from airlock.learning.mining import miner
 from airlock.learning.orders import Mined
-from tests.support.learning import candidate, compute_here, learn, move, rules, traffic, with_a_history
+from tests.support.learning import candidate, compute_here, learn, mine, move, rules, traffic, with_a_history
 from tests.support.scripted import act
 from tests.support.shop import event
 
@@ -74,3 +76,66 @@ def test_near_misses_that_were_always_as_common_do_not_count(shop, llm):
     shop.decide(*traffic(9), *(event(text="My parcel") for _ in range(15)))
 
     assert a_day_with(shop, llm, 10) == ("active", "active")
+
+
+def test_answering_old_escalations_in_one_sitting_is_not_a_new_topic(shop, llm):
+    move(shop, "approve", "track", "invoice")
+    llm.answers(act("unrouted"))
+    waiting = shop.decide(*(event(text="Can I post a parcel to you?") for _ in range(20)))
+    shop.pass_time(days=8)
+    shop.decide(*(event(text="My parcel") for _ in range(60)))
+    for record in waiting:
+        shop.answer(record, "reject")
+
+    assert a_day_with(shop, llm, 1) == ("active", "active")
+
+
+def approve_only(shop, monkeypatch, **condition):
+    """Put another rule for `track` in the place of the first."""
+    move(shop, "retire", "track")
+    monkeypatch.setattr(miner, "mine", lambda *_: Mined([candidate("other", **condition)], 50, 50, 1))
+    mine(shop)
+    move(shop, "approve", "other")
+
+
+@pytest.mark.parametrize(("customer", "state"), [("c1", "shadow"), ("c2", "active")])
+def test_only_messages_that_meet_the_rules_when_count(shop, llm, monkeypatch, customer, state):
+    says = Phrases(("parcel",), only="my parcel")
+    approve_only(shop, monkeypatch, says=says, when=f"event.customer == '{customer}'")
+
+    assert a_day_with(shop, llm, 12)[0] == state
+
+
+def test_a_rule_with_no_phrases_has_none_to_borrow(shop, llm, monkeypatch):
+    approve_only(shop, monkeypatch, says=Phrases(only="my parcel"), when="event.customer == 'c1'")
+
+    assert a_day_with(shop, llm, 12)[0] == "active"
+
+
+def test_nothing_is_mined_from_the_decisions_of_a_rule_that_has_just_been_demoted(shop, llm, monkeypatch):
+    move(shop, "approve", "track", "invoice")
+    shop.pass_time(days=8)
+    unchecked = {each.dfid for each in shop.decide(*(event(text="My parcel") for _ in range(3)))}
+    mined_from = set()
+
+    def spy(examples, *_):
+        mined_from.update(each.source for each in examples())
+        return Mined([], 50, 0, None)
+
+    monkeypatch.setattr(miner, "mine", spy)
+
+    assert a_day_with(shop, llm, 12) == ("shadow", "active")
+    a_day_with(shop, llm, 1)
+    assert mined_from
+    assert not mined_from & unchecked
+
+
+def test_a_rule_is_demoted_by_way_of_a_real_child_process(shop, llm, monkeypatch):
+    move(shop, "approve", "track")
+    move(shop, "shadow", "invoice")
+    here = scheduled_mining.compute
+    monkeypatch.setattr(
+        scheduled_mining, "compute", lambda f, *given: (here if f is scheduled_mining._mine else compute)(f, *given)
+    )
+
+    assert a_day_with(shop, llm, 12) == ("shadow", "shadow")

@@ -15,7 +15,7 @@ from airlock.adapters.store.rules import Learned
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.rules import Rule, Rulebook
 from airlock.contract.learned import Misfit, compile_learned
-from airlock.learning.training_examples import TrainingExample
+from airlock.learning.training_examples import TrainingExample, matching
 from airlock.learning.versions import chi_squared_p
 
 _RECENT = timedelta(days=7)
@@ -28,21 +28,22 @@ _Counts = Counter[tuple[bool, bool]]
 
 
 def can_have_near_misses(rule: Learned) -> bool:
-    return rule.state in ("active", "shadow") and bool(rule.says and rule.says.only)
+    return rule.state in ("active", "shadow") and bool(rule.says and rule.says.only and rule.says.wanted)
 
 
 def changed_meanings(
     examples: Sequence[TrainingExample], agent: Agent, rules: Iterable[Learned], now: datetime
 ) -> dict[str, str]:
-    """By each rule's name, what has changed. The examples are the log's, the oldest first."""
+    """By each rule's name, what has changed. The examples are the log's, in the order of their decisions."""
     watched = {rule.name: rule for rule in rules if can_have_near_misses(rule)}
     book, seen = Rulebook(list(_without_word_lists(watched.values(), agent))), defaultdict[str, _Counts](Counter)
     for position, example in enumerate(examples):
-        assert example.at
-        is_recent = position >= (1 - _RECENT_SHARE) * len(examples) and now - example.at <= _RECENT
-        for rule in (watched[each.name] for each in book.candidates(agent.texts(example.data))):
+        assert example.arrived
+        # By arrival, so that a backlog which is answered in one sitting does not look new.
+        is_recent = position >= (1 - _RECENT_SHARE) * len(examples) and now - example.arrived <= _RECENT
+        for rule in (watched[each.name] for each in matching(book, example, agent)):
             # Whoever approved a demoted rule again has seen what came before.
-            if not (is_recent and rule.was_demoted and example.at < rule.changed_at):
+            if not (is_recent and rule.was_demoted and example.arrived < rule.changed_at):
                 seen[rule.name][is_recent, example.is_a_persons and example.action != rule.action] += 1
     return {name: change for name, counts in seen.items() if (change := _change(counts))}
 

@@ -77,13 +77,15 @@ class ScheduledMining:
         history, changed = cache(lambda: self._history(tenant, agent, listed, now)), dict[str, str]()
         if any(map(can_have_near_misses, listed)):
             changed = compute(_changed_meanings, PortableAgent.of(store, tenant, agent), history(), now)
-        for rule in (each for each in listed if each.name in changed and each.state == "active"):
+        demoted = [each for each in listed if each.name in changed and each.state == "active"]
+        for rule in demoted:
             self.lifecycle.demote(rule, changed[rule.name])
         withdrawn, mined_at = self._to_withdraw(listed, now) | changed, last.mined_at if last else None
         is_on_trial = any(_is_on_trial(each) and each.name not in withdrawn for each in listed)
         is_recent = mined_at and now - mined_at < _NEW_VERSIONS_EVERY and any(map(_may_be_replaced, listed))
         found, decisions = list[Candidate](), 0
-        if not (is_on_trial or is_recent) and (decisions := len(history().past)) >= _FEWEST_DECISIONS:
+        # After a demotion the next run mines, since this one would still learn from the demoted rule's decisions.
+        if not (is_on_trial or is_recent or demoted) and (decisions := len(history().past)) >= _FEWEST_DECISIONS:
             assert agent.judgment
             request = Mining(min_precision=_precision_for(agent.judgment.max_error))
             found, mined_at = compute(_mine, PortableAgent.of(store, tenant, agent), history(), request), now
@@ -196,7 +198,7 @@ def _fitting(found: Sequence[Candidate], agent: Agent | None, taken: Collection[
 def _changed_meanings(portable: PortableAgent, history: _History, now: datetime) -> dict[str, str]:
     """Runs in the child process."""
     agent = portable.compile()
-    logged = [each for each in from_log(history.past, history.said, agent, history.learned, 0) if each.at]
+    logged = [each for each in from_log(history.past, history.said, agent, history.learned, 0) if each.arrived]
     return changed_meanings(logged, agent, history.learned, now)
 
 

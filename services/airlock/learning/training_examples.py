@@ -1,14 +1,17 @@
 """The past decisions that rules are mined from."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from airlock.adapters.decision_log.usage import Past
 from airlock.adapters.store.rules import Learned, replaced_by
 from airlock.adapters.store.verdicts import VerdictRow
 from airlock.contract.agent import Agent
+from airlock.contract.agent_keys.rules import Rule, Rulebook
+from airlock.contract.cel.scope import Scope, Unknown
 from airlock.contract.examples import example_rows
 from airlock.contract.files.reading import opened
 from airlock.contract.learned import has_public_text
@@ -44,7 +47,7 @@ class TrainingExample(NamedTuple):
     """What a rule would have saved on it."""
     may_match_written_rules: bool = False
     """True for an example from a file, where it is not known whether the contract's own rules would take it."""
-    at: datetime | None = None
+    arrived: datetime | None = None
     """For one from the log."""
 
     @property
@@ -61,6 +64,21 @@ class Message(NamedTuple):
     @property
     def unlabelled(self) -> TrainingExample:
         return TrainingExample("", self.data, UNROUTED, None, weight=0, may_match_written_rules=True)
+
+
+def matching(book: Rulebook, example: TrainingExample, agent: Agent) -> Iterator[Rule]:
+    for rule in book.candidates(agent.texts(example.data)):
+        with suppress(Unknown):
+            if not rule.ask and (not rule.when or rule.when.holds(scope_of(example, agent))):
+                yield rule
+
+
+def scope_of(example: TrainingExample, agent: Agent) -> Scope:
+    return Scope("", agent.event.view(example.data), {}, _no_fact)
+
+
+def _no_fact(name: str, _: Scope) -> NoReturn:
+    raise Unknown(f"facts.{name} is not read for mining")
 
 
 def from_log(
@@ -112,7 +130,9 @@ def _decided(
             if params and action in agent.actions:  # the log has a long number as text
                 params = agent.actions[action].params.completed(params)
             usd = each.cost_usd + usd_a_review * (each.doubt in _AVOIDABLE_REVIEWS)
-            yield TrainingExample(each.dfid, data, action, params, weight, usd, at=from_micros(each.micros))
+            yield TrainingExample(
+                each.dfid, data, action, params, weight, usd, arrived=from_micros(each.arrived_micros)
+            )
 
 
 def _precedence(said: VerdictRow) -> int:

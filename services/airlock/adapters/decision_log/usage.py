@@ -58,10 +58,12 @@ class Past(NamedTuple):
     params: str
     doubt: str
     cost_usd: float
+    arrived_micros: int
 
 
 _PAST = f"""
-    SELECT toUnixTimestamp64Micro(at), {", ".join(Past._fields[1:])} FROM {CURRENT} AND event != '{{}}'
+    SELECT toUnixTimestamp64Micro(at), {", ".join(Past._fields[1:-1])}, toUnixTimestamp64Micro(arrived)
+    FROM {CURRENT} AND event != '{{}}'
         AND (status IN ('executed', 'skipped') OR (status = 'rejected' AND sided != '')
             OR (status = 'escalated' AND model != '' AND reason IN {{doubts:Array(String)}}))
 """

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NoReturn
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -15,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from airlock.adapters.store.rules import Candidate, Example, Learned
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.rules import Rule, Rulebook
-from airlock.contract.cel.scope import Scope, Unknown
+from airlock.contract.cel.scope import Unknown
 from airlock.contract.learned import Live, Misfit, Phrases, Written, compile_learned, shown_text
 from airlock.contract.phrases import normalise
 from airlock.contract.symbols import UNROUTED
@@ -30,7 +29,7 @@ from airlock.learning.mining.traffic import ASSUMED_UNKNOWN_SHARE, LEAST_UNKNOWN
 from airlock.learning.orders import Mined, Mining
 from airlock.learning.review_statistics import wilson_upper
 from airlock.learning.rule_terms import of_one_sender, without
-from airlock.learning.training_examples import Message, TrainingExample
+from airlock.learning.training_examples import Message, TrainingExample, matching, scope_of
 
 _SAMPLE = 40_000
 _FEWEST = 10
@@ -68,12 +67,12 @@ def mine(
     book, sampled = Rulebook([each.compiled for each in trials.values()]), {each.source for each in sample}
     seen = covered = 0
     for example in examples():
-        if next(_matching(agent.rules, example, agent), None) is not None:
+        if next(matching(agent.rules, example, agent), None) is not None:
             continue
         if example.may_match_written_rules and not _passes_written_rules(example, agent):
             continue
         seen += 1
-        for position, match in enumerate(_matching(book, example, agent)):
+        for position, match in enumerate(matching(book, example, agent)):
             covered += position == 0
             trials[match.name].add(example, agent, is_first=position == 0, is_held_out=example.source not in sampled)
     rules = [each.candidate(request) for each in trials.values()]
@@ -107,7 +106,7 @@ def _rows(
     # A new rule gains nothing on an example that a current rule takes, or that an earlier mined rule gets right.
     before = Rulebook(list(_fitting(map(_as_it_blocks, earlier), agent)))
     is_taken = [
-        any(_matching(agent.rules, each, agent)) or any(r.action == each.action for r in _matching(before, each, agent))
+        any(matching(agent.rules, each, agent)) or any(r.action == each.action for r in matching(before, each, agent))
         for each in examples
     ]
     fields = readable(agent)
@@ -167,25 +166,10 @@ def _written(chosen: Chosen, target: MiningTarget, conditions: Conditions) -> Wr
 
 def _passes_written_rules(example: TrainingExample, agent: Agent) -> bool:
     """Whether no written rule takes it. A rule that might, given a fact or a model's answer, counts as taking it."""
-    first = next(_matching(agent.rules, example, agent), None)
+    first = next(matching(agent.rules, example, agent), None)
     candidates = agent.rules.candidates(agent.texts(example.data)) if example.may_match_written_rules else ()
     may_be_taken = any(rule.says and (rule.ask or (rule.when and rule.when.facts)) for rule in candidates)
     return not may_be_taken and (first is None or first.is_learned)
-
-
-def _matching(book: Rulebook, example: TrainingExample, agent: Agent) -> Iterator[Rule]:
-    for rule in book.candidates(agent.texts(example.data)):
-        with suppress(Unknown):
-            if not rule.ask and (not rule.when or rule.when.holds(_scope(example, agent))):
-                yield rule
-
-
-def _scope(example: TrainingExample, agent: Agent) -> Scope:
-    return Scope("", agent.event.view(example.data), {}, _no_fact)
-
-
-def _no_fact(name: str, _: Scope) -> NoReturn:
-    raise Unknown(f"facts.{name} is not read for mining")
 
 
 @dataclass
@@ -211,7 +195,7 @@ class _Trial:
     def _repeats(self, example: TrainingExample, agent: Agent) -> bool:
         with suppress(Unknown):
             given, params = example.params or {}, self.compiled.params.items()
-            are_equal = (given.get(name) == each.value(_scope(example, agent)) for name, each in params)
+            are_equal = (given.get(name) == each.value(scope_of(example, agent)) for name, each in params)
             return example.action == self.rule.action and all(are_equal)
         return False
 
