@@ -138,4 +138,4 @@ def test_a_rule_is_demoted_by_way_of_a_real_child_process(shop, llm, monkeypatch
         scheduled_mining, "compute", lambda f, *given: (here if f is scheduled_mining._mine else compute)(f, *given)
     )
 
-    assert a_day_with(shop, llm, 12) == ("shadow", "shadow")
+    assert a_day_with(shop, llm, 24) == ("shadow", "shadow")
