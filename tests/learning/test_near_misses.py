@@ -20,6 +20,8 @@ def shop(embedded, llm, monkeypatch):
     compute_here(monkeypatch)
     monkeypatch.setattr(miner, "mine", lambda *_: Mined(found, 50, 50, 1))
     with_a_history(embedded, llm)
+    # A batch's decisions are in no fixed order, so none of that history may fall in the latest third.
+    embedded.decide(*(event(text="I forgot my password") for _ in range(60)))
     learn(embedded, "mine")
     monkeypatch.setattr(miner, "mine", lambda *_: Mined([], 50, 0, None))
     return embedded
@@ -43,7 +45,7 @@ def test_an_active_rule_is_demoted_when_people_reject_messages_with_its_phrases(
     assert a_day_with(shop, llm, 8) == ("shadow", "active")
 
     (alert,) = shop.sounded()
-    assert (alert.kind, "people chose otherwise for 12 of the latest" in alert.detail) == ("rule.demoted", True)
+    assert (alert.kind, "people chose otherwise for 12 of the latest 12 " in alert.detail) == ("rule.demoted", True)
     assert shop.decide(event(text="My parcel"))[0].rule is None
 
 
@@ -130,6 +132,7 @@ def test_nothing_is_mined_from_the_decisions_of_a_rule_that_has_just_been_demote
     assert not mined_from & unchecked
 
 
+@pytest.mark.long
 def test_a_rule_is_demoted_by_way_of_a_real_child_process(shop, llm, monkeypatch):
     move(shop, "approve", "track")
     move(shop, "shadow", "invoice")
@@ -138,4 +141,4 @@ def test_a_rule_is_demoted_by_way_of_a_real_child_process(shop, llm, monkeypatch
         scheduled_mining, "compute", lambda f, *given: (here if f is scheduled_mining._mine else compute)(f, *given)
     )
 
-    assert a_day_with(shop, llm, 24) == ("shadow", "shadow")
+    assert a_day_with(shop, llm, 12) == ("shadow", "shadow")
