@@ -20,8 +20,6 @@ def shop(embedded, llm, monkeypatch):
     compute_here(monkeypatch)
     monkeypatch.setattr(miner, "mine", lambda *_: Mined(found, 50, 50, 1))
     with_a_history(embedded, llm)
-    # A batch's decisions are in no fixed order, so none of that history may fall in the latest third.
-    embedded.decide(*(event(text="I forgot my password") for _ in range(60)))
     learn(embedded, "mine")
     monkeypatch.setattr(miner, "mine", lambda *_: Mined([], 50, 0, None))
     return embedded
@@ -45,7 +43,7 @@ def test_an_active_rule_is_demoted_when_people_reject_messages_with_its_phrases(
     assert a_day_with(shop, llm, 8) == ("shadow", "active")
 
     (alert,) = shop.sounded()
-    assert (alert.kind, "people chose otherwise for 12 of the latest 12 " in alert.detail) == ("rule.demoted", True)
+    assert (alert.kind, "people chose otherwise for 12 messages" in alert.detail) == ("rule.demoted", True)
     assert shop.decide(event(text="My parcel"))[0].rule is None
 
 

@@ -21,10 +21,7 @@ from airlock.learning.versions import chi_squared_p
 _RECENT = timedelta(days=7)
 _RECENT_SHARE = 1 / 3
 """At most, so that something is left to compare with where all the examples are of one week."""
-_FEWEST_CONTRARY, _LEAST_RISE, _SIGNIFICANCE = 5, 3, 0.001
-
-_Counts = Counter[tuple[bool, bool]]
-"""Of messages with a rule's phrases: by whether they are recent, and whether a person chose against the rule."""
+_FEWEST_CONTRARY, _LEAST_RISE, _SIGNIFICANCE = 5, 3, 0.01
 
 
 def can_have_near_misses(rule: Learned) -> bool:
@@ -36,27 +33,30 @@ def changed_meanings(
 ) -> dict[str, str]:
     """By each rule's name, what has changed. The examples are the log's, in the order of their decisions."""
     watched = {rule.name: rule for rule in rules if can_have_near_misses(rule)}
-    book, seen = Rulebook(list(_without_word_lists(watched.values(), agent))), defaultdict[str, _Counts](Counter)
+    book = Rulebook(list(_without_word_lists(watched.values(), agent)))
+    totals, contrary = Counter[bool](), defaultdict[str, Counter[bool]](Counter)  # each by whether they are recent
     for position, example in enumerate(examples):
         assert example.arrived
         # By arrival, so that a backlog which is answered in one sitting does not look new.
         is_recent = position >= (1 - _RECENT_SHARE) * len(examples) and now - example.arrived <= _RECENT
-        for rule in (watched[each.name] for each in matching(book, example, agent)):
+        totals[is_recent] += 1
+        for rule in (watched[each.name] for each in matching(book, example, agent)) if example.is_a_persons else ():
             # Whoever approved a demoted rule again has seen what came before.
-            if not (is_recent and rule.was_demoted and example.arrived < rule.changed_at):
-                seen[rule.name][is_recent, example.is_a_persons and example.action != rule.action] += 1
-    return {name: change for name, counts in seen.items() if (change := _change(counts))}
+            was_seen = is_recent and rule.was_demoted and example.arrived < rule.changed_at
+            contrary[rule.name][is_recent] += example.action != rule.action and not was_seen
+    return {name: change for name, counts in contrary.items() if (change := _change(counts, totals))}
 
 
-def _change(counts: _Counts) -> str | None:
-    (was, earlier), (now, recent) = ((counts[r, True], counts[r, True] + counts[r, False]) for r in (False, True))
+def _change(contrary: Counter[bool], totals: Counter[bool]) -> str | None:
+    """Shares are of all decisions. Of those with its phrases, the rule's own unchecked ones would hide a rise."""
+    was, earlier, now, recent = contrary[False], totals[False], contrary[True], totals[True]
     if now < _FEWEST_CONTRARY or now * earlier <= _LEAST_RISE * was * recent:
         return None
     if chi_squared_p([[was, now], [earlier - was, recent - now]]) >= _SIGNIFICANCE:
         return None
     return (
-        f"people chose otherwise for {now:,} of the latest {recent:,} messages with its phrases, "
-        f"and for {was:,} of {earlier:,} before"
+        f"people chose otherwise for {now:,} messages with its phrases among the latest {recent:,} decisions, "
+        f"and for {was:,} among the {earlier:,} before"
     )
 
 
