@@ -14,7 +14,18 @@ from airlock.operations import erasure
 from airlock.operations.erasure import Erasure, erase
 from airlock.operations.revisions import list_revisions
 from airlock.operations.rules import list_rules, propose
-from tests.support.learning import PLAIN, candidate, compute_here, knowing, learn, mine, move, rules, with_a_history
+from tests.support.learning import (
+    PLAIN,
+    candidate,
+    compute_here,
+    knowing,
+    learn,
+    mine,
+    move,
+    rules,
+    traffic,
+    with_a_history,
+)
 from tests.support.scripted import act
 from tests.support.shop import event
 
@@ -115,6 +126,7 @@ def test_mining_that_began_before_an_erasure_stores_nothing(embedded, llm, monke
 def test_rules_that_are_stored_in_the_middle_of_an_erasure_are_reached(embedded, llm, monkeypatch):
     compute_here(monkeypatch)
     with_a_regular(embedded, llm)
+    embedded.decide(*traffic(90, seed=1))  # scheduled mining needs over a hundred decisions
     original, added = erasure.log_forgetting.erase, []
 
     def after_mining(*call):
