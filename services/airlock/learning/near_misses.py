@@ -40,7 +40,9 @@ def changed_meanings(
         # By arrival, so that a backlog which is answered in one sitting does not look new.
         is_recent = position >= (1 - _RECENT_SHARE) * len(examples) and now - example.arrived <= _RECENT
         totals[is_recent] += 1
-        for rule in (watched[each.name] for each in matching(book, example, agent)) if example.is_a_persons else ():
+        if not example.is_judged_by_a_person:
+            continue
+        for rule in (watched[each.name] for each in matching(book, example, agent)):
             # Whoever approved a demoted rule again has seen what came before.
             was_seen = is_recent and rule.was_demoted and example.arrived < rule.changed_at
             contrary[rule.name][is_recent] += example.action != rule.action and not was_seen
@@ -48,7 +50,7 @@ def changed_meanings(
 
 
 def _change(contrary: Counter[bool], totals: Counter[bool]) -> str | None:
-    """Shares are of all decisions. Of those with its phrases, the rule's own unchecked ones would hide a rise."""
+    """Compares shares of all decisions. Among only those with its phrases, the rule's own would hide a rise."""
     was, earlier, now, recent = contrary[False], totals[False], contrary[True], totals[True]
     if now < _FEWEST_CONTRARY or now * earlier <= _LEAST_RISE * was * recent:
         return None

@@ -51,7 +51,7 @@ class TrainingExample(NamedTuple):
     """For one from the log."""
 
     @property
-    def is_a_persons(self) -> bool:
+    def is_judged_by_a_person(self) -> bool:
         return self.weight == _PERSON_WEIGHT
 
 

@@ -48,7 +48,6 @@ class ModelOutcomes(NamedTuple):
 
 
 class Past(NamedTuple):
-    micros: int
     dfid: str
     event: str
     status: str
@@ -62,7 +61,7 @@ class Past(NamedTuple):
 
 
 _PAST = f"""
-    SELECT toUnixTimestamp64Micro(at), {", ".join(Past._fields[1:-1])}, toUnixTimestamp64Micro(arrived)
+    SELECT toUnixTimestamp64Micro(at), {", ".join(Past._fields[:-1])}, toUnixTimestamp64Micro(arrived)
     FROM {CURRENT} AND event != '{{}}'
         AND (status IN ('executed', 'skipped') OR (status = 'rejected' AND sided != '')
             OR (status = 'escalated' AND model != '' AND reason IN {{doubts:Array(String)}}))
@@ -149,7 +148,7 @@ class UsageQueries:
         while rows := self._query(
             sql, last=last[0], after=last[1], until=to_micros(until), doubts=list(map(str, _DOUBTS))
         ):
-            yield from map(Past._make, rows)
+            yield from (Past(*row[1:]) for row in rows)
             last = rows[-1][0], rows[-1][1]
 
     def latest_past(
@@ -172,7 +171,7 @@ class UsageQueries:
         found, size, last = list[Past](), 0, (to_micros(until) + 1, "")
         while len(found) < most and size < most_bytes:
             rows = recent._query(sql, last=last[0], before=last[1], **values)[: most - len(found)]
-            found += (page := list(map(Past._make, rows)))
+            found += (page := [Past(*row[1:]) for row in rows])
             size += sum(len(each.event) + len(each.params) for each in page)
             last = rows[-1][:2] if rows else last
             if len(rows) < _SMALL_PAGE:

@@ -40,7 +40,7 @@ class Window:
         self._size: float = _FIRST
         self._rate = 0.0
         self._rates = list[tuple[float, float]]()
-        """The recent ones, each after the time at which it was measured."""
+        """When each recent rate was measured, and that rate."""
         self._shortest = math.inf
         self._sent = self._drained = 0
         self._batches = deque[_Batch]()
