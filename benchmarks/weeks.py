@@ -26,7 +26,7 @@ from benchmarks.weeks_chart import chart
 from tests.support.pipeline import Pipeline
 
 WEEKS, FIRST_EXAMPLES, USD_A_REVIEW = 10, 10, 0.8
-NEW_TOPICS, NEW_FROM_WEEK = 4, 5
+NEW_TOPICS = 4
 
 
 def read(file, column):
@@ -34,7 +34,7 @@ def read(file, column):
         return [(row["text"], row[column]) for row in csv.DictReader(lines)]
 
 
-def story(seed):
+def story(seed, new_from_week):
     """The first examples, and each week's messages with their right actions."""
     rng = random.Random(seed)
     rows = read(BANK / "contracts" / "bank" / "examples.csv", "action") + read(BANK / "events.csv", "expected")
@@ -54,7 +54,7 @@ def story(seed):
             (examples if seen[action] <= FIRST_EXAMPLES else usual).append((text, action))
     rng.shuffle(usual)
     weeks = [usual[week::WEEKS] for week in range(WEEKS)]
-    for n, week in enumerate(later := weeks[NEW_FROM_WEEK - 1 :]):
+    for n, week in enumerate(later := weeks[new_from_week - 1 :]):
         week += new[n :: len(later)]
         rng.shuffle(week)
     return examples, weeks
@@ -95,6 +95,7 @@ def play(pipeline, name, messages):
     for record in (each for each in records if each.status == "executed"):
         counts[str(record.decided_by)] += 1
         counts[f"{record.decided_by} wrong"] += record.action != label[record.dfid]
+        counts[f"{record.decided_by} off topic"] += label[record.dfid] == "unrouted"
     return counts
 
 
@@ -111,10 +112,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--new-from", type=int, default=5, help="the week in which the new topics begin")
     parser.add_argument("--steps", type=int, default=2, help="how often in a week the learner gets to work")
     arguments = parser.parse_args()
     logs.for_a_command()
-    (examples, traffic), steps, weeks = story(arguments.seed), arguments.steps, []
+    (examples, traffic), steps, weeks = story(arguments.seed, arguments.new_from), arguments.steps, []
     with TemporaryDirectory(prefix="airlock-bench-") as name:
         folder = Path(name)
         with Pipeline(Settings(state=folder / "state"), folder / "contracts", f"sqlite:///{name}/crm.db") as pipeline:
@@ -130,6 +132,9 @@ def main() -> None:
                 print(
                     f"week {week}:", *(f"{k} {v:.3f}" for k, v in weeks[-1].items()), dict(counts), states, flush=True
                 )
+            for rule in pipeline.ask(list_rules, "acme"):
+                if rule.was_demoted:
+                    print(f"{rule.changed_at:%F}: {rule.note}")
     if arguments.chart:
         arguments.chart.write_text(chart(weeks), encoding="utf-8")
 

@@ -1,6 +1,6 @@
 """Rules that were mined, and that live in the registry. They come after the contract's own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -101,6 +101,13 @@ def compile_learned(rule: Written, agent: Agent) -> Rule:
     params = {name: _expression(text, agent, action.asked.fields[name].type) for name, text in rule.params.items()}
     when = _expression(rule.when, agent, "boolean") if rule.when else None
     return Rule(rule.name, says or None, when, rule.action, params, is_learned=True)
+
+
+def compile_fitting(rules: Iterable[Written], agent: Agent) -> Iterator[Rule]:
+    """Leaves out those that no longer fit."""
+    for rule in rules:
+        with suppress(Misfit):
+            yield compile_learned(rule, agent)
 
 
 def _action_of(rule: Written, agent: Agent) -> Action | None:

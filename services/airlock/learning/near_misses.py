@@ -5,18 +5,17 @@ among other words. Those go to the model and on to people, whose answers show th
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from airlock.adapters.store.rules import Learned
 from airlock.contract.agent import Agent
-from airlock.contract.agent_keys.rules import Rule, Rulebook
-from airlock.contract.learned import Misfit, compile_learned
+from airlock.contract.agent_keys.rules import Rulebook
+from airlock.contract.learned import compile_fitting
+from airlock.learning.review_statistics import chi_squared_p
 from airlock.learning.training_examples import TrainingExample, matching
-from airlock.learning.versions import chi_squared_p
 
 _RECENT = timedelta(days=7)
 _RECENT_SHARE = 1 / 3
@@ -33,7 +32,7 @@ def changed_meanings(
 ) -> dict[str, str]:
     """By each rule's name, what has changed. The examples are the log's, in the order of their decisions."""
     watched = {rule.name: rule for rule in rules if can_have_near_misses(rule)}
-    book = Rulebook(list(_without_word_lists(watched.values(), agent)))
+    book = Rulebook(list(compile_fitting(map(_without_word_list, watched.values()), agent)))
     totals, contrary = Counter[bool](), defaultdict[str, Counter[bool]](Counter)  # each by whether they are recent
     for position, example in enumerate(examples):
         assert example.arrived
@@ -62,8 +61,6 @@ def _change(contrary: Counter[bool], totals: Counter[bool]) -> str | None:
     )
 
 
-def _without_word_lists(rules: Iterable[Learned], agent: Agent) -> Iterator[Rule]:
-    for rule in rules:
-        assert rule.says
-        with suppress(Misfit):
-            yield compile_learned(replace(rule, says=replace(rule.says, only=None, other_words=0)), agent)
+def _without_word_list(rule: Learned) -> Learned:
+    assert rule.says
+    return replace(rule, says=replace(rule.says, only=None, other_words=0))

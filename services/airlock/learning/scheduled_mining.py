@@ -6,7 +6,6 @@ to mean something else.
 """
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
@@ -22,7 +21,7 @@ from airlock.adapters.store.learning_tasks import TaskKey
 from airlock.adapters.store.rules import Candidate, Learned
 from airlock.adapters.store.verdicts import VerdictRow
 from airlock.contract.agent import Agent
-from airlock.contract.learned import Misfit, compile_learned
+from airlock.contract.learned import compile_fitting
 from airlock.contract.tenant import Tenant
 from airlock.domain.flow import Json
 from airlock.learning.child_process import compute
@@ -74,18 +73,15 @@ class ScheduledMining:
         with store.reading() as transaction:
             erasure = erasures.latest(transaction, tenant.name, now)
         listed = [each for each in self.lifecycle.listing(tenant.name, agent.name) if each.workflow is None]
-        history, changed = cache(lambda: self._history(tenant, agent, listed, now)), dict[str, str]()
-        if any(map(can_have_near_misses, listed)):
-            changed = compute(_changed_meanings, PortableAgent.of(store, tenant, agent), history(), now)
-        demoted = [each for each in listed if each.name in changed and each.state == "active"]
-        for rule in demoted:
-            self.lifecycle.demote(rule, changed[rule.name])
+        history = cache(lambda: self._history(tenant, agent, listed, now))
+        changed = self._demote_changed(tenant, agent, history(), now) if any(map(can_have_near_misses, listed)) else {}
+        has_demoted = any(each.name in changed and each.state == "active" for each in listed)
         withdrawn, mined_at = self._to_withdraw(listed, now) | changed, last.mined_at if last else None
         is_on_trial = any(_is_on_trial(each) and each.name not in withdrawn for each in listed)
         is_recent = mined_at and now - mined_at < _NEW_VERSIONS_EVERY and any(map(_may_be_replaced, listed))
         found, decisions = list[Candidate](), 0
         # After a demotion the next run mines, since this one would still learn from the demoted rule's decisions.
-        if not (is_on_trial or is_recent or demoted) and (decisions := len(history().past)) >= _FEWEST_DECISIONS:
+        if not (is_on_trial or is_recent or has_demoted) and (decisions := len(history().past)) >= _FEWEST_DECISIONS:
             assert agent.judgment
             request = Mining(min_precision=_precision_for(agent.judgment.max_error))
             found, mined_at = compute(_mine, PortableAgent.of(store, tenant, agent), history(), request), now
@@ -96,6 +92,14 @@ class ScheduledMining:
             added, gone = self._store(transaction, tenant.name, agent.name, revision, found, withdrawn)
         self.lifecycle.contract_cache.revisions(fresh=True)
         return MiningRun(now, mined_at, decisions, added, gone)
+
+    def _demote_changed(self, tenant: Tenant, agent: Agent, history: _History, now: datetime) -> dict[str, str]:
+        """Gives what has changed by each rule's name, also for the rules in shadow, which are left there."""
+        changed = compute(_changed_meanings, PortableAgent.of(self.lifecycle.store, tenant, agent), history, now)
+        for rule in history.learned:
+            if rule.name in changed and rule.state == "active":
+                self.lifecycle.demote(rule, changed[rule.name])
+        return changed
 
     def _to_withdraw(self, listed: Sequence[TrackRecord], now: datetime) -> dict[str, str]:
         """By name, with the reason. A trial ends once its set has failed, or some of it has been approved."""
@@ -187,12 +191,8 @@ def _may_be_replaced(rule: Learned) -> bool:
 
 
 def _fitting(found: Sequence[Candidate], agent: Agent | None, taken: Collection[str]) -> list[Candidate]:
-    fitting = {}
-    for rule in (each for each in found if each.name not in taken):
-        with suppress(Misfit):
-            if agent and compile_learned(rule, agent):
-                fitting[rule.name] = rule
-    return list(fitting.values())
+    free = {each.name: each for each in found if each.name not in taken}
+    return [free[rule.name] for rule in compile_fitting(free.values(), agent)] if agent else []
 
 
 def _changed_meanings(portable: PortableAgent, history: _History, now: datetime) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import heapq
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ from airlock.adapters.store.rules import Candidate, Example, Learned
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.rules import Rule, Rulebook
 from airlock.contract.cel.scope import Unknown
-from airlock.contract.learned import Live, Misfit, Phrases, Written, compile_learned, shown_text
+from airlock.contract.learned import Live, Misfit, Phrases, Written, compile_fitting, compile_learned, shown_text
 from airlock.contract.phrases import normalise
 from airlock.contract.symbols import UNROUTED
 from airlock.domain.codec import canonical
@@ -104,7 +104,7 @@ def _rows(
     examples: list[TrainingExample], labels: Array, is_doubted: list[bool], agent: Agent, earlier: Sequence[Written]
 ) -> Rows:
     # A new rule gains nothing on an example that a current rule takes, or that an earlier mined rule gets right.
-    before = Rulebook(list(_fitting(map(_as_it_blocks, earlier), agent)))
+    before = Rulebook(list(compile_fitting(map(_as_it_blocks, earlier), agent)))
     is_taken = [
         any(matching(agent.rules, each, agent)) or any(r.action == each.action for r in matching(before, each, agent))
         for each in examples
@@ -137,12 +137,6 @@ def _is_retired(rule: Written) -> bool:
 def _as_it_blocks(rule: Written) -> Written:
     """A retired rule must not come back with a longer vocabulary, so it blocks all that has its phrases."""
     return replace(rule, says=replace(rule.says, only=None, none=())) if rule.says and _is_retired(rule) else rule
-
-
-def _fitting(rules: Iterable[Written], agent: Agent) -> Iterator[Rule]:
-    for rule in rules:
-        with suppress(Misfit):
-            yield compile_learned(rule, agent)
 
 
 def _written(chosen: Chosen, target: MiningTarget, conditions: Conditions) -> Written:
