@@ -124,11 +124,12 @@ def main() -> None:
             for week, messages in enumerate(traffic, 1):
                 counts = Counter()
                 for step in range(steps):
-                    if counts or weeks:
-                        learn(pipeline, timedelta(weeks=1) / steps)
+                    # The messages stand for the days that have just passed, so the learner sees them as fresh.
+                    pipeline.pass_time(seconds=(timedelta(weeks=1) / steps).total_seconds())
                     counts.update(play(pipeline, f"{week}-{step}", messages[step::steps]))
+                    states = dict(Counter(rule.state for rule in pipeline.ask(list_rules, "acme")))
+                    learn(pipeline)
                 weeks.append(figures(counts))
-                states = dict(Counter(rule.state for rule in pipeline.ask(list_rules, "acme")))
                 print(
                     f"week {week}:", *(f"{k} {v:.3f}" for k, v in weeks[-1].items()), dict(counts), states, flush=True
                 )
@@ -139,9 +140,8 @@ def main() -> None:
         arguments.chart.write_text(chart(weeks), encoding="utf-8")
 
 
-def learn(pipeline, span):
-    """Let the time pass, run the tasks that have fallen due, and approve the rules that are ready."""
-    pipeline.pass_time(seconds=span.total_seconds())
+def learn(pipeline):
+    """Run the tasks that have fallen due, and approve the rules that are ready."""
     for task in ("answers", "refit", "mine"):  # the others only tell people
         for outcome in pipeline.app.operations.learner.run_due(task):
             assert not outcome.fault, outcome

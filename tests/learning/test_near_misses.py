@@ -1,5 +1,8 @@
 """A new topic that borrows a learned rule's phrases."""
 
+from itertools import islice, product
+from string import ascii_lowercase
+
 import pytest
 
 from airlock.contract.learned import Phrases
@@ -10,6 +13,12 @@ from airlock.learning.orders import Mined
 from tests.support.learning import candidate, compute_here, learn, mine, move, rules, traffic, with_a_history
 from tests.support.scripted import act
 from tests.support.shop import event
+
+TOWNS = map("".join, product(ascii_lowercase, repeat=3))
+
+
+def about_posting(count):
+    return [event(text=f"Can I post a parcel to you from {town}ville?") for town in islice(TOWNS, count)]
 
 
 @pytest.fixture
@@ -29,7 +38,7 @@ def a_day_with(shop, llm, count, verdict="reject", **answer):
     """The states of the two rules, after a person has answered so many messages about sending a parcel."""
     shop.pass_time(days=1)
     llm.answers(act("unrouted"))
-    for record in shop.decide(*(event(text="Can I post a parcel to you?") for _ in range(count))):
+    for record in shop.decide(*about_posting(count)):
         if verdict:
             shop.answer(record, verdict, **answer)
     learn(shop, "mine")
@@ -39,12 +48,31 @@ def a_day_with(shop, llm, count, verdict="reject", **answer):
 def test_an_active_rule_is_demoted_when_people_reject_messages_with_its_phrases(shop, llm):
     move(shop, "approve", "track", "invoice")
 
-    assert a_day_with(shop, llm, 4) == ("active", "active")
-    assert a_day_with(shop, llm, 8) == ("shadow", "active")
+    assert a_day_with(shop, llm, 4) == ("active", "active")  # a third of the decisions are recent, so it may be chance
+    assert a_day_with(shop, llm, 1) == ("shadow", "active")
 
     (alert,) = shop.sounded()
-    assert (alert.kind, "people chose otherwise for 12 messages" in alert.detail) == ("rule.demoted", True)
+    assert (alert.kind, "people chose otherwise for 5 different messages" in alert.detail) == ("rule.demoted", True)
     assert shop.decide(event(text="My parcel"))[0].rule is None
+
+
+def test_three_messages_are_enough_after_a_longer_history_without_any(shop, llm):
+    move(shop, "approve", "track", "invoice")
+    shop.pass_time(days=8)
+
+    assert a_day_with(shop, llm, 2) == ("active", "active")
+    assert a_day_with(shop, llm, 1) == ("shadow", "active")
+
+
+def test_a_message_that_is_sent_again_counts_once(shop, llm):
+    move(shop, "approve", "track", "invoice")
+    shop.pass_time(days=8)
+    llm.answers(act("unrouted"))
+    for record in shop.decide(*(event(text=f"Can I post parcel {n} to you{'?' * n}") for n in range(12))):
+        shop.answer(record, "reject")
+
+    assert a_day_with(shop, llm, 1) == ("active", "active")
+    assert a_day_with(shop, llm, 1) == ("shadow", "active")
 
 
 def test_a_rule_that_was_approved_again_is_judged_by_what_came_since(shop, llm):
@@ -81,7 +109,7 @@ def test_near_misses_that_were_always_as_common_do_not_count(shop, llm):
 def test_answering_old_escalations_in_one_sitting_is_not_a_new_topic(shop, llm):
     move(shop, "approve", "track", "invoice")
     llm.answers(act("unrouted"))
-    waiting = shop.decide(*(event(text="Can I post a parcel to you?") for _ in range(20)))
+    waiting = shop.decide(*about_posting(20))
     shop.pass_time(days=8)
     shop.decide(*(event(text="My parcel") for _ in range(60)))
     for record in waiting:

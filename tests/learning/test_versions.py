@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
 
-from airlock.learning.review_statistics import chi_squared_p
+from airlock.learning.versions import chi_squared_p
 
 
 @settings(deadline=None)

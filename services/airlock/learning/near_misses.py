@@ -14,13 +14,13 @@ from airlock.adapters.store.rules import Learned
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.rules import Rulebook
 from airlock.contract.learned import compile_fitting
-from airlock.learning.review_statistics import chi_squared_p
+from airlock.contract.phrases import normalise, words_in
 from airlock.learning.training_examples import TrainingExample, matching
 
 _RECENT = timedelta(days=7)
 _RECENT_SHARE = 1 / 3
 """At most, so that something is left to compare with where all the examples are of one week."""
-_FEWEST_CONTRARY, _LEAST_RISE, _SIGNIFICANCE = 5, 3, 0.01
+_FEWEST_CONTRARY, _LEAST_RISE, _SIGNIFICANCE = 3, 3, 0.01
 
 
 def can_have_near_misses(rule: Learned) -> bool:
@@ -34,6 +34,7 @@ def changed_meanings(
     watched = {rule.name: rule for rule in rules if can_have_near_misses(rule)}
     book = Rulebook(list(compile_fitting(map(_without_word_list, watched.values()), agent)))
     totals, contrary = Counter[bool](), defaultdict[str, Counter[bool]](Counter)  # each by whether they are recent
+    counted = set[tuple[str, frozenset[str]]]()
     for position, example in enumerate(examples):
         assert example.arrived
         # By arrival, so that a backlog which is answered in one sitting does not look new.
@@ -41,23 +42,30 @@ def changed_meanings(
         totals[is_recent] += 1
         if not example.is_judged_by_a_person:
             continue
+        # One customer who sends a message again and again is not a topic.
+        words = frozenset(words_in(normalise(" ".join(agent.texts(example.data)))))
         for rule in (watched[each.name] for each in matching(book, example, agent)):
-            # Whoever approved a demoted rule again has seen what came before.
-            was_seen = is_recent and rule.was_demoted and example.arrived < rule.changed_at
-            contrary[rule.name][is_recent] += example.action != rule.action and not was_seen
+            if example.action != rule.action and (rule.name, words) not in counted:
+                counted.add((rule.name, words))
+                # Whoever approved a demoted rule again has seen what came before.
+                was_seen = is_recent and rule.was_demoted and example.arrived < rule.changed_at
+                contrary[rule.name][is_recent] += not was_seen
     return {name: change for name, counts in contrary.items() if (change := _change(counts, totals))}
 
 
 def _change(contrary: Counter[bool], totals: Counter[bool]) -> str | None:
     """Compares shares of all decisions. Among only those with its phrases, the rule's own would hide a rise."""
+    from scipy.special import bdtrc  # only the child process needs it
+
     was, earlier, now, recent = contrary[False], totals[False], contrary[True], totals[True]
     if now < _FEWEST_CONTRARY or now * earlier <= _LEAST_RISE * was * recent:
         return None
-    if chi_squared_p([[was, now], [earlier - was, recent - now]]) >= _SIGNIFICANCE:
+    # The chance that so many of them would be recent if they were spread evenly. The counts are small, so it is exact.
+    if bdtrc(now - 1, was + now, recent / (earlier + recent)) >= _SIGNIFICANCE:
         return None
     return (
-        f"people chose otherwise for {now:,} messages with its phrases among the latest {recent:,} decisions, "
-        f"and for {was:,} among the {earlier:,} before"
+        f"people chose otherwise for {now:,} different messages with its phrases "
+        f"among the latest {recent:,} decisions, and for {was:,} among the {earlier:,} before"
     )
 
 

@@ -142,18 +142,3 @@ def share(part: int, whole: int) -> float | None:
 
 def wilson_upper(part: int, whole: int) -> float:
     return min(1, (part + _Z**2 / 2 + _Z * math.sqrt(part * (whole - part) / whole + _Z**2 / 4)) / (whole + _Z**2))
-
-
-def chi_squared_p(table: Sequence[Sequence[int]]) -> float:
-    """Pearson's test of two columns, with Yates's correction for two rows. Reports must work without SciPy."""
-    totals, freedom, statistic = [sum(column) for column in zip(*table, strict=True)], len(table) - 1, 0.0
-    for row in table:
-        for count, total in zip(row, totals, strict=True):
-            expected = sum(row) * total / sum(totals)
-            statistic += max(abs(count - expected) - 0.5 * (freedom == 1), 0) ** 2 / expected
-    if not (freedom and (half := statistic / 2)):
-        return 1
-    # The distribution's upper tail is a finite sum when the degrees of freedom are a whole number.
-    powers = (n / 2 for n in range(freedom % 2, freedom, 2))
-    tail = sum(math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
-    return tail + math.erfc(math.sqrt(half)) * (freedom % 2)

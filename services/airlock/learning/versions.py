@@ -1,5 +1,6 @@
 """Whether a new version of a model, or of its prompt, behaves differently from the one before."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,7 +8,6 @@ from datetime import datetime
 from msgspec import Struct
 
 from airlock.adapters.decision_log.usage import ModelOutcomes
-from airlock.learning.review_statistics import chi_squared_p
 
 _SIGNIFICANCE = 0.01
 _LEAST_SHIFT = 0.05
@@ -50,3 +50,18 @@ def _change(old: Counter[str], new: Counter[str]) -> str | None:
         return None
     name = max(moves, key=lambda each: abs(moves[each][0] - moves[each][1]))
     return f"{name} went from {moves[name][0]:.0%} to {moves[name][1]:.0%}"
+
+
+def chi_squared_p(table: Sequence[Sequence[int]]) -> float:
+    """Pearson's test of two columns, with Yates's correction for two rows. Reports must work without SciPy."""
+    totals, freedom, statistic = [sum(column) for column in zip(*table, strict=True)], len(table) - 1, 0.0
+    for row in table:
+        for count, total in zip(row, totals, strict=True):
+            expected = sum(row) * total / sum(totals)
+            statistic += max(abs(count - expected) - 0.5 * (freedom == 1), 0) ** 2 / expected
+    if not (freedom and (half := statistic / 2)):
+        return 1
+    # The distribution's upper tail is a finite sum when the degrees of freedom are a whole number.
+    powers = (n / 2 for n in range(freedom % 2, freedom, 2))
+    tail = sum(math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
+    return tail + math.erfc(math.sqrt(half)) * (freedom % 2)
