@@ -1,7 +1,6 @@
 """A new topic that borrows a learned rule's phrases."""
 
-from itertools import islice, product
-from string import ascii_lowercase
+import itertools
 
 import pytest
 
@@ -14,11 +13,11 @@ from tests.support.learning import candidate, compute_here, learn, mine, move, r
 from tests.support.scripted import act
 from tests.support.shop import event
 
-TOWNS = map("".join, product(ascii_lowercase, repeat=3))
+NUMBERS = itertools.count()
 
 
-def about_posting(count):
-    return [event(text=f"Can I post a parcel to you from {town}ville?") for town in islice(TOWNS, count)]
+def about_posting(count, what="parcel"):
+    return [event(text=f"Can I post {what} {next(NUMBERS)} to you?") for _ in range(count)]
 
 
 @pytest.fixture
@@ -41,6 +40,10 @@ def a_day_with(shop, llm, count, verdict="reject", **answer):
     for record in shop.decide(*about_posting(count)):
         if verdict:
             shop.answer(record, verdict, **answer)
+    return states_after_mining(shop)
+
+
+def states_after_mining(shop):
     learn(shop, "mine")
     return rules(shop)["track"].state, rules(shop)["invoice"].state
 
@@ -48,11 +51,11 @@ def a_day_with(shop, llm, count, verdict="reject", **answer):
 def test_an_active_rule_is_demoted_when_people_reject_messages_with_its_phrases(shop, llm):
     move(shop, "approve", "track", "invoice")
 
-    assert a_day_with(shop, llm, 4) == ("active", "active")  # a third of the decisions are recent, so it may be chance
+    assert a_day_with(shop, llm, 5) == ("active", "active")  # a third of the decisions are recent, so it may be chance
     assert a_day_with(shop, llm, 1) == ("shadow", "active")
 
     (alert,) = shop.sounded()
-    assert (alert.kind, "people chose otherwise for 5 different messages" in alert.detail) == ("rule.demoted", True)
+    assert (alert.kind, "people chose otherwise for 6 messages" in alert.detail) == ("rule.demoted", True)
     assert shop.decide(event(text="My parcel"))[0].rule is None
 
 
@@ -64,15 +67,52 @@ def test_three_messages_are_enough_after_a_longer_history_without_any(shop, llm)
     assert a_day_with(shop, llm, 1) == ("shadow", "active")
 
 
-def test_a_message_that_is_sent_again_counts_once(shop, llm):
-    move(shop, "approve", "track", "invoice")
-    shop.pass_time(days=8)
+def reject(shop, llm, events):
     llm.answers(act("unrouted"))
-    for record in shop.decide(*(event(text=f"Can I post parcel {n} to you{'?' * n}") for n in range(12))):
+    for record in shop.decide(*events):
         shop.answer(record, "reject")
 
-    assert a_day_with(shop, llm, 1) == ("active", "active")
-    assert a_day_with(shop, llm, 1) == ("shadow", "active")
+
+def test_a_message_that_is_sent_again_counts_once_a_day(shop, llm):
+    move(shop, "approve", "track", "invoice")
+    shop.pass_time(days=8)
+    states = []
+    for _ in range(3):
+        shop.pass_time(days=1)
+        reject(shop, llm, [event(text="Can I post a parcel to you?") for _ in range(3)])
+        states.append(states_after_mining(shop)[0])
+
+    assert states == ["active", "active", "shadow"]
+
+
+def test_a_message_counts_against_every_rule_whose_phrases_it_has(shop, llm):
+    move(shop, "approve", "track", "invoice")
+    shop.pass_time(days=1)
+    reject(shop, llm, about_posting(12, "the invoice of parcel"))
+
+    assert states_after_mining(shop) == ("shadow", "shadow")
+
+
+def test_starting_to_answer_an_old_topic_is_not_a_new_one(shop, llm):
+    move(shop, "approve", "track", "invoice")
+    a_day_with(shop, llm, 30, verdict=None)
+    shop.pass_time(days=8)
+
+    assert a_day_with(shop, llm, 5) == ("active", "active")
+
+
+@pytest.mark.parametrize(("count", "state"), [(28, "active"), (32, "shadow")])
+def test_a_rise_that_is_not_chance_must_also_be_threefold(shop, llm, count, state):
+    """A tenth of the first 200 decisions are near misses, and then `count` of 100."""
+    move(shop, "shadow", "track", "invoice")
+    reject(shop, llm, about_posting(20))
+    shop.pass_time(days=8)
+    move(shop, "approve", "track", "invoice")
+    shop.decide(*(event(text="My parcel") for _ in range(90)))
+    shop.pass_time(days=8)
+    shop.decide(*(event(text="My parcel") for _ in range(100 - count)))
+
+    assert a_day_with(shop, llm, count)[0] == state
 
 
 def test_a_rule_that_was_approved_again_is_judged_by_what_came_since(shop, llm):

@@ -4,9 +4,10 @@ Some messages on a new topic use only the words of an old rule, which then decid
 among other words. Those go to the model and on to people, whose answers show the change long before spot checks do.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -14,13 +15,29 @@ from airlock.adapters.store.rules import Learned
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.rules import Rulebook
 from airlock.contract.learned import compile_fitting
-from airlock.contract.phrases import normalise, words_in
+from airlock.contract.phrases import normalise
 from airlock.learning.training_examples import TrainingExample, matching
 
 _RECENT = timedelta(days=7)
 _RECENT_SHARE = 1 / 3
 """At most, so that something is left to compare with where all the examples are of one week."""
-_FEWEST_CONTRARY, _LEAST_RISE, _SIGNIFICANCE = 3, 3, 0.01
+_FEWEST_CONTRARY, _LEAST_RISE = 3, 3
+_SIGNIFICANCE = 0.002
+"""Low, since each of some hundred rules is tested every day."""
+
+
+@dataclass
+class _Period:
+    decisions: int = 0
+    judged: int = 0
+    unanswered: int = 0
+    contrary: defaultdict[str, set[tuple[str, date]]] = field(default_factory=lambda: defaultdict(set))
+    """By rule, the texts and their days. A customer who sends one message again and again is not a topic."""
+
+    @property
+    def watched(self) -> float:
+        """The decisions, scaled by how much people answer. Otherwise starting to answer would look like a rise."""
+        return self.decisions * (self.judged + 1) / (self.judged + self.unanswered + 1)
 
 
 def can_have_near_misses(rule: Learned) -> bool:
@@ -31,41 +48,41 @@ def changed_meanings(
     examples: Sequence[TrainingExample], agent: Agent, rules: Iterable[Learned], now: datetime
 ) -> dict[str, str]:
     """By each rule's name, what has changed. The examples are the log's, in the order of their decisions."""
-    watched = {rule.name: rule for rule in rules if can_have_near_misses(rule)}
-    book = Rulebook(list(compile_fitting(map(_without_word_list, watched.values()), agent)))
-    totals, contrary = Counter[bool](), defaultdict[str, Counter[bool]](Counter)  # each by whether they are recent
-    counted = set[tuple[str, frozenset[str]]]()
+    named = {rule.name: rule for rule in rules if can_have_near_misses(rule)}
+    book = Rulebook(list(compile_fitting(map(_without_word_list, named.values()), agent)))
+    earlier, recent = _Period(), _Period()
     for position, example in enumerate(examples):
         assert example.arrived
         # By arrival, so that a backlog which is answered in one sitting does not look new.
         is_recent = position >= (1 - _RECENT_SHARE) * len(examples) and now - example.arrived <= _RECENT
-        totals[is_recent] += 1
+        period = recent if is_recent else earlier
+        period.decisions += 1
+        period.unanswered += example.is_unanswered
         if not example.is_judged_by_a_person:
             continue
-        # One customer who sends a message again and again is not a topic.
-        words = frozenset(words_in(normalise(" ".join(agent.texts(example.data)))))
-        for rule in (watched[each.name] for each in matching(book, example, agent)):
-            if example.action != rule.action and (rule.name, words) not in counted:
-                counted.add((rule.name, words))
-                # Whoever approved a demoted rule again has seen what came before.
-                was_seen = is_recent and rule.was_demoted and example.arrived < rule.changed_at
-                contrary[rule.name][is_recent] += not was_seen
-    return {name: change for name, counts in contrary.items() if (change := _change(counts, totals))}
+        period.judged += 1
+        message = normalise(" ".join(agent.texts(example.data))), example.arrived.date()
+        for rule in (named[each.name] for each in matching(book, example, agent)):
+            # Whoever approved a demoted rule again has seen what came before.
+            was_seen = is_recent and rule.was_demoted and example.arrived < rule.changed_at
+            if example.action != rule.action and not was_seen:
+                period.contrary[rule.name].add(message)
+    return {name: change for name in named if (change := _change(name, earlier, recent))}
 
 
-def _change(contrary: Counter[bool], totals: Counter[bool]) -> str | None:
+def _change(rule: str, earlier: _Period, recent: _Period) -> str | None:
     """Compares shares of all decisions. Among only those with its phrases, the rule's own would hide a rise."""
     from scipy.special import bdtrc  # only the child process needs it
 
-    was, earlier, now, recent = contrary[False], totals[False], contrary[True], totals[True]
-    if now < _FEWEST_CONTRARY or now * earlier <= _LEAST_RISE * was * recent:
+    was, now = len(earlier.contrary[rule]), len(recent.contrary[rule])
+    if now < _FEWEST_CONTRARY or now * earlier.watched <= _LEAST_RISE * was * recent.watched:
         return None
-    # The chance that so many of them would be recent if they were spread evenly. The counts are small, so it is exact.
-    if bdtrc(now - 1, was + now, recent / (earlier + recent)) >= _SIGNIFICANCE:
+    # The binomial chance that so many would be recent if they were spread evenly.
+    if bdtrc(now - 1, was + now, recent.watched / (earlier.watched + recent.watched)) >= _SIGNIFICANCE:
         return None
     return (
-        f"people chose otherwise for {now:,} different messages with its phrases "
-        f"among the latest {recent:,} decisions, and for {was:,} among the {earlier:,} before"
+        f"people chose otherwise for {now:,} messages with its phrases among the latest {recent.decisions:,} "
+        f"decisions, and for {was:,} among the {earlier.decisions:,} before"
     )
 
 

@@ -54,6 +54,10 @@ class TrainingExample(NamedTuple):
     def is_judged_by_a_person(self) -> bool:
         return self.weight == _PERSON_WEIGHT
 
+    @property
+    def is_unanswered(self) -> bool:
+        return self.weight == _UNANSWERED_WEIGHT
+
 
 class Message(NamedTuple):
     """Recent traffic, whose right action is not known."""
