@@ -9,7 +9,7 @@ resources: [../base]
 components: [] # any folder in ../components, such as ../components/certificates
 
 images:
-  - {name: airlock, newName: registry.example.com/airlock, newTag: 0.1.0}
+  - {name: airlock, newName: registry.example.com/airlock, newTag: 0.2.0}
 
 configMapGenerator:
   - name: settings
