@@ -20,6 +20,7 @@ from airlock.pipeline.intake import stage as intake
 from airlock.runtime.checkpoint import Checkpointer
 from tests.actions import test_children
 from tests.operations.review.test_post_review import UNDOABLE, reversal_of
+from tests.pipeline.monitor.test_credit import no_evaluations
 from tests.pipeline.proposer.test_budgets import ONE, THANK, by_the_answer, spent
 from tests.pipeline.router.test_workflows import DEAR, SOUND, effects
 from tests.pipeline.test_inherited_locks import ACTION, agent, locked
@@ -32,7 +33,7 @@ from tests.support.examples import RETURNS
 from tests.support.pipeline import outcomes
 from tests.support.scripted import Say, act
 from tests.support.server import Reply
-from tests.support.shop import claim, event
+from tests.support.shop import CREEP, claim, event
 from tests.testbed.waiting import wait_until
 
 DAILY = {"name": "daily", "actions": ["refund"], "sum": "cents", "at_most": 1_000, "per": "1d"}
@@ -384,6 +385,46 @@ def test_a_claim_that_was_lost_with_its_executor_keeps_its_key_from_a_rival(clus
 
     records = cluster.records([granted[0].dfid, *rival], lambda record: record.status != "held")
     assert (outcomes(records), len(cluster.crm.refunds())) == (["executed", "ALREADY_DONE"], 1)
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("before", [0, 1], ids=["its first claims", "later claims"])
+def test_claims_that_were_in_flight_keep_their_credit(cluster, before):
+    cluster.apply(monitors=[CREEP], max_unchecked=20)
+    with no_evaluations():
+        for _ in range(before):
+            cluster.decide(claim())
+        restore = back_up(cluster)
+        cluster.handle("executor", cluster.granted(*(claim() for _ in range(15))))  # it acts, and dies
+        restore()
+        cluster.restart()
+
+        recover(cluster)
+        later = cluster.submit(*(claim() for _ in range(30)))
+
+        settled = """
+            SELECT (SELECT count(*) FROM flows WHERE status = 'executed')
+                + (SELECT count(*) FROM waiting WHERE behind >= 'credit ' AND behind < 'credit!')
+        """
+        cluster.until(lambda: cluster.stored(settled) == [(before + 45,)])
+        assert len(cluster.crm.refunds()) == 20
+    assert outcomes(cluster.records(later, lambda record: record.status != "held")) == ["executed"] * 30
+
+
+@pytest.mark.cluster
+def test_a_claim_that_ended_in_a_hold_after_the_backup_keeps_no_credit(cluster, api):
+    api.answers(Reply(status=429, headers={"Retry-After": "900"}))
+    cluster.apply(monitors=[CREEP], actions=running(hook(api)))
+    restore = back_up(cluster)
+    assert outcomes(cluster.decide(claim())) == ["TARGET_UNAVAILABLE"]
+    cluster.stop_the_clock()
+    restore()
+    cluster.restart()
+
+    with patch("airlock.adapters.store.waiting.wake_all"):  # so that it stays held
+        recover(cluster)
+
+    assert cluster.stored("SELECT count(*) FROM unchecked") == [(0,)]
 
 
 @pytest.mark.cluster

@@ -3,7 +3,7 @@
 Their credit would never come back. So it is returned once the monitor has read past where their records would be.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -15,7 +15,8 @@ from airlock.adapters.store.evaluations import PendingEvaluation
 from airlock.adapters.store.tables import unchecked
 from airlock.domain.clock import from_micros, to_micros
 from airlock.domain.flow import Flow
-from airlock.domain.status import TO_SETTLE, Status
+from airlock.domain.snapshot import Snapshot
+from airlock.domain.status import FINAL, TO_SETTLE, Status
 from airlock.domain.steps import Queue
 
 _AFTER = timedelta(seconds=10)
@@ -62,8 +63,33 @@ def take_as_logged(transaction: Transaction, now: datetime) -> bool:
     return has_found
 
 
-def add_restored(transaction: Transaction, restored: Iterable[Flow], now: datetime) -> None:
-    """A restored store cannot tell which of the effects since its backup have been evaluated, so it assumes none."""
-    ended = [replace(f, seq=f.seq - 1) for f in restored if f.status is Status.EXECUTED or f.reason in TO_SETTLE]
-    locked = credit.read(transaction, map(credit.account_of, ended), lock=True)
-    credit.use(transaction, locked, (f for f in ended if credit.account_of(f) in locked), to_micros(now - 2 * _AFTER))
+def add_restored(transaction: Transaction, restored: Sequence[Snapshot], now: datetime) -> None:
+    """Give each of these flows the credit that it had in the lost store.
+
+    A restored store cannot tell which of the effects since its backup have been evaluated, so it assumes none.
+    """
+    acting, ended, idle = list[Flow](), list[Flow](), list[Flow]()
+    for each in restored:
+        if _holds_credit(each):
+            acting.append(each.flow)
+        elif each.flow.status is Status.EXECUTED or each.flow.reason in TO_SETTLE:
+            ended.append(replace(each.flow, seq=each.flow.seq - 1))
+        elif each.flow.status not in FINAL:
+            idle.append(each.flow)
+    # An agent's first claim may have come after the backup.
+    credit.lock_or_add(transaction, map(credit.account_of, acting), now)
+    accounts = {credit.account_of(each.flow) for each in restored}
+    credit.give_back(transaction, credit.read(transaction, accounts, lock=True), idle)
+    locked = credit.read(transaction, accounts)
+    charged = (flow for flow in (*acting, *ended) if credit.account_of(flow) in locked)
+    credit.use(transaction, locked, charged, to_micros(now - 2 * _AFTER))
+
+
+def _holds_credit(snapshot: Snapshot) -> bool:
+    """A claim does until it ends. A workflow does until it has a status."""
+    flow, claim = snapshot.flow, snapshot.flow.held_claim
+    if not (claim and claim.allowance):
+        return False
+    if flow.claim and snapshot.queue in (Queue.CLAIM, Queue.ACTION):
+        return True
+    return flow.status is None and (flow.is_running_a_workflow or snapshot.queue is Queue.STEP)

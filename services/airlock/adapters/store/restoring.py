@@ -34,7 +34,7 @@ def overwrite(
     """Replace each flow's row, its waiting row, the `once_per` key and shares of caps that it holds, and its cost."""
     if not later:
         return
-    overdue.add_restored(transaction, (each.flow for each in later), now)
+    overdue.add_restored(transaction, later, now)
     claimed = [(replace(each.flow, claim=each.flow.held_claim), each.at) for each in later if each.flow.held_claim]
     replaced = waiting.take_rows_of(transaction, [each.flow.dfid for each in later])
     # Its own new claim is given back too, so that a second run charges nothing twice.
