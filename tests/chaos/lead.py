@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from clickhouse_connect.driver.exceptions import ClickHouseError
@@ -27,9 +28,10 @@ def watching(effects, log):
             with suppress(ClickHouseError, OperationalError):  # one of the two is down
                 leads.update(effects() - Counter(dict(client.query(_LOGGED).result_rows)) - leads)
 
-    (thread := threading.Thread(target=watch)).start()
-    try:
-        yield leads
-    finally:
-        is_over.set()
-        thread.join()
+    with ThreadPoolExecutor(1) as thread:
+        watcher = thread.submit(watch)
+        try:
+            yield leads
+        finally:
+            is_over.set()
+    watcher.result()  # a watcher that had failed would have seen no lead

@@ -66,7 +66,8 @@ def run(folder, count, tenants, seed, *, is_short=False, without=(), tell=lambda
 
         def effects_by_tenant():
             names = [name for (name,) in crm.run("SELECT event FROM effects WHERE account IS NULL")]
-            return Counter(monitored[name] for name in names + [r.json["event"]["name"] for r in receiver.requests[:]])
+            names += [request.json["event"]["name"] for request in receiver.requests[:] if request.content]
+            return Counter(monitored[name] for name in names)
 
         def open_log():
             return clickhouse_connect.get_client(dsn=urls["clickhouse_url"], compress=False)

@@ -22,6 +22,7 @@ from airlock.adapters.store import (
     holds,
     job_recovery,
     order,
+    overdue,
     parking,
     registry,
     restoring,
@@ -154,7 +155,8 @@ class Recovery:
                 for flow in (s.flow for s in copies.flows if s.flow.seq and s.flow.trail[-1].at == s.at):
                     statuses.setdefault((flow.dfid, flow.seq), flow.dfid not in rows or rows[flow.dfid].seq < flow.seq)
                 later = sorted(unknown_to(transaction, list(copies.flows)), key=lambda each: each.flow.version)
-                self._overwrite(transaction, list({each.flow.dfid: each for each in later}.values()))
+                self._overwrite(transaction, latest := list({each.flow.dfid: each for each in later}.values()))
+                overdue.release_restored(transaction, latest)
         return statuses
 
     def _restore_records(self, records: list[Record], unpublished: dict[tuple[str, int], bool]) -> None:

@@ -190,7 +190,7 @@ def use(transaction: Transaction, locked: Mapping[AgentKey, Credit], claimed: It
 def give_back(transaction: Transaction, locked: Mapping[AgentKey, Credit], unused: Iterable[Flow]) -> set[str]:
     """For claims that ended with no effect. Returns the keys to wake."""
     rows = transaction.over(
-        ((*key, flow.dfid) for flow in unused if (key := account_of(flow)) in locked),
+        ((*key, flow.dfid) for flow in unused for key in accounts((flow.tenant, flow.agent)) if key in locked),
         "tenant agent dfid",
         "DELETE FROM unchecked WHERE (tenant, agent, dfid) IN (SELECT * FROM batch) RETURNING tenant, agent",
     )

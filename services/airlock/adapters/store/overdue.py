@@ -16,7 +16,7 @@ from airlock.adapters.store.tables import unchecked
 from airlock.domain.clock import from_micros, to_micros
 from airlock.domain.flow import Flow
 from airlock.domain.snapshot import Snapshot
-from airlock.domain.status import FINAL, TO_SETTLE, Status
+from airlock.domain.status import TO_SETTLE, Reason, Status
 from airlock.domain.steps import Queue
 
 _AFTER = timedelta(seconds=10)
@@ -64,32 +64,34 @@ def take_as_logged(transaction: Transaction, now: datetime) -> bool:
 
 
 def add_restored(transaction: Transaction, restored: Sequence[Snapshot], now: datetime) -> None:
-    """Give each of these flows the credit that it had in the lost store.
+    """Charge for these flows' claims and effects.
 
     A restored store cannot tell which of the effects since its backup have been evaluated, so it assumes none.
     """
-    acting, ended, idle = list[Flow](), list[Flow](), list[Flow]()
-    for each in restored:
-        if _holds_credit(each):
-            acting.append(each.flow)
-        elif each.flow.status is Status.EXECUTED or each.flow.reason in TO_SETTLE:
-            ended.append(replace(each.flow, seq=each.flow.seq - 1))
-        elif each.flow.status not in FINAL:
-            idle.append(each.flow)
-    # An agent's first claim may have come after the backup.
-    credit.lock_or_add(transaction, map(credit.account_of, acting), now)
-    accounts = {credit.account_of(each.flow) for each in restored}
-    credit.give_back(transaction, credit.read(transaction, accounts, lock=True), idle)
-    locked = credit.read(transaction, accounts)
-    charged = (flow for flow in (*acting, *ended) if credit.account_of(flow) in locked)
+    acting = [each.flow for each in restored if _holds_credit(each)]
+    ended = [replace(each.flow, seq=each.flow.seq - 1) for each in restored if _has_had_an_effect(each.flow)]
+    credit.lock_or_add(transaction, map(credit.account_of, acting), now)  # its first claim may be after the backup
+    locked = credit.read(transaction, map(credit.account_of, acting + ended), lock=True)
+    charged = (flow for flow in acting + ended if credit.account_of(flow) in locked)
     credit.use(transaction, locked, charged, to_micros(now - 2 * _AFTER))
 
 
+def release_restored(transaction: Transaction, published: Sequence[Snapshot]) -> None:
+    """Return the credit of claims that were given up. Not for flows rebuilt from records, which do not show a claim."""
+    idle = [each.flow for each in published if not (_holds_credit(each) or _has_had_an_effect(each.flow))]
+    accounts = (account for flow in idle for account in credit.accounts((flow.tenant, flow.agent)))
+    credit.give_back(transaction, credit.read(transaction, accounts, lock=True), idle)
+
+
+def _has_had_an_effect(flow: Flow) -> bool:
+    return flow.status is Status.EXECUTED or flow.reason in TO_SETTLE
+
+
 def _holds_credit(snapshot: Snapshot) -> bool:
-    """A claim does until it ends. A workflow does until it has a status."""
+    """A claim does while it is tried, and a parent while it waits for children that are not held."""
     flow, claim = snapshot.flow, snapshot.flow.held_claim
     if not (claim and claim.allowance):
         return False
-    if flow.claim and snapshot.queue in (Queue.CLAIM, Queue.ACTION):
-        return True
-    return flow.status is None and (flow.is_running_a_workflow or snapshot.queue is Queue.STEP)
+    if snapshot.queue is Queue.STEP:
+        return flow.reason is not Reason.STEP_WAITING
+    return snapshot.queue in (Queue.CLAIM, Queue.ACTION) and flow.claim is not None
