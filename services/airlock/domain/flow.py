@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from airlock.domain.claim import Claim, Inherited, Undoing
 from airlock.domain.deliberation import Deliberation
-from airlock.domain.status import Decider, Reason, Stage, Status
+from airlock.domain.status import TO_SETTLE, Decider, Reason, Stage, Status
 from airlock.domain.tracing import Traceparent
 from airlock.domain.tries import Try
 
@@ -282,6 +282,11 @@ class Flow(Struct, frozen=True, omit_defaults=True, gc=False, rename=_STORED_AS)
         """Whether it says that it is a reversal, or an unchanged step of one. Only the store can confirm that."""
         step, action = self.step_request, self.proposal and self.proposal.action
         return bool(self.reverses or (step and step.is_reversal and step.proposal.action == action))
+
+    @property
+    def has_had_an_effect(self) -> bool:
+        """Whether its status says that the action took effect, or may have."""
+        return self.status is Status.EXECUTED or self.reason in TO_SETTLE
 
     @property
     def held_claim(self) -> Claim | None:

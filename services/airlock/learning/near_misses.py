@@ -15,8 +15,7 @@ from airlock.adapters.store.rules import Learned
 from airlock.contract.agent import Agent
 from airlock.contract.agent_keys.rules import Rulebook
 from airlock.contract.learned import compile_fitting
-from airlock.contract.phrases import normalise
-from airlock.learning.training_examples import TrainingExample, matching
+from airlock.learning.training_examples import TrainingExample, matching, wording_of
 
 _RECENT = timedelta(days=7)
 _RECENT_SHARE = 1 / 3
@@ -35,7 +34,7 @@ class _Period:
     """By rule, the texts and their days. A customer who sends one message again and again is not a topic."""
 
     @property
-    def watched(self) -> float:
+    def weighted_size(self) -> float:
         """The decisions, scaled by how much people answer. Otherwise starting to answer would look like a rise."""
         return self.decisions * (self.judged + 1) / (self.judged + self.unanswered + 1)
 
@@ -61,7 +60,7 @@ def changed_meanings(
         if not example.is_judged_by_a_person:
             continue
         period.judged += 1
-        message = normalise(" ".join(agent.texts(example.data))), example.arrived.date()
+        message = wording_of(example, agent), example.arrived.date()
         for rule in (named[each.name] for each in matching(book, example, agent)):
             # Whoever approved a demoted rule again has seen what came before.
             was_seen = is_recent and rule.was_demoted and example.arrived < rule.changed_at
@@ -75,10 +74,13 @@ def _change(rule: str, earlier: _Period, recent: _Period) -> str | None:
     from scipy.special import bdtrc  # only the child process needs it
 
     was, now = len(earlier.contrary[rule]), len(recent.contrary[rule])
-    if now < _FEWEST_CONTRARY or now * earlier.watched <= _LEAST_RISE * was * recent.watched:
+    if now < _FEWEST_CONTRARY or now * earlier.weighted_size <= _LEAST_RISE * was * recent.weighted_size:
         return None
     # The binomial chance that so many would be recent if they were spread evenly.
-    if bdtrc(now - 1, was + now, recent.watched / (earlier.watched + recent.watched)) >= _SIGNIFICANCE:
+    if (
+        bdtrc(now - 1, was + now, recent.weighted_size / (earlier.weighted_size + recent.weighted_size))
+        >= _SIGNIFICANCE
+    ):
         return None
     return (
         f"people chose otherwise for {now:,} messages with its phrases among the latest {recent.decisions:,} "

@@ -89,15 +89,15 @@ def from_log(
     past: Iterable[Past], said: Sequence[VerdictRow], agent: Agent, learned: Sequence[Learned], usd_a_review: float
 ) -> Iterator[TrainingExample]:
     """The log's decisions, and then those of the contract's `judgment.examples` that the log does not repeat."""
-    unseen = {_wording(each, agent): each for each in _from_contract(agent)}
+    unseen = {wording_of(each, agent): each for each in _from_contract(agent)}
     for example in _decided(past, said, agent, learned, usd_a_review):
         if unseen:
-            unseen.pop(_wording(example, agent), None)
+            unseen.pop(wording_of(example, agent), None)
         yield example
     yield from unseen.values()
 
 
-def _wording(example: TrainingExample, agent: Agent) -> str:
+def wording_of(example: TrainingExample, agent: Agent) -> str:
     return normalise(" ".join(agent.texts(example.data)))
 
 

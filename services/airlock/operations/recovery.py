@@ -44,7 +44,7 @@ from airlock.domain.message import INBOX, Channel, Message
 from airlock.domain.rebuilding import snapshot_of
 from airlock.domain.record import Record, waiting_record
 from airlock.domain.snapshot import Snapshot, Snapshots
-from airlock.domain.status import FINAL, TO_SETTLE, Reason, Refusal, Stage, Status
+from airlock.domain.status import FINAL, Reason, Refusal, Stage
 from airlock.domain.steps import Defer, Queue, Step, Stop, Wait
 from airlock.domain.workflow_runs import has_workflow_history
 from airlock.operations.reopening import reopen
@@ -186,7 +186,7 @@ class Recovery:
     def _with_claim(self, rebuilt: Snapshot) -> Snapshot | None:
         """Where a flow may have acted and its record names no claim, work that out again. None if that fails."""
         flow = rebuilt.flow
-        if flow.claim or not flow.proposal or not (flow.status is Status.EXECUTED or flow.reason in TO_SETTLE):
+        if flow.claim or not flow.proposal or not flow.has_had_an_effect:
             return rebuilt
         try:
             tenant = self._contract_cache.tenant(flow.tenant)

@@ -14,9 +14,8 @@ from airlock.adapters.store.database import Transaction
 from airlock.adapters.store.evaluations import PendingEvaluation
 from airlock.adapters.store.tables import unchecked
 from airlock.domain.clock import from_micros, to_micros
-from airlock.domain.flow import Flow
 from airlock.domain.snapshot import Snapshot
-from airlock.domain.status import TO_SETTLE, Reason, Status
+from airlock.domain.status import Reason, Status
 from airlock.domain.steps import Queue
 
 _AFTER = timedelta(seconds=10)
@@ -69,7 +68,7 @@ def add_restored(transaction: Transaction, restored: Sequence[Snapshot], now: da
     A restored store cannot tell which of the effects since its backup have been evaluated, so it assumes none.
     """
     acting = [each.flow for each in restored if _holds_credit(each)]
-    ended = [replace(each.flow, seq=each.flow.seq - 1) for each in restored if _has_had_an_effect(each.flow)]
+    ended = [replace(each.flow, seq=each.flow.seq - 1) for each in restored if each.flow.has_had_an_effect]
     credit.lock_or_add(transaction, map(credit.account_of, acting), now)  # its first claim may be after the backup
     locked = credit.read(transaction, map(credit.account_of, acting + ended), lock=True)
     charged = (flow for flow in acting + ended if credit.account_of(flow) in locked)
@@ -78,13 +77,9 @@ def add_restored(transaction: Transaction, restored: Sequence[Snapshot], now: da
 
 def release_restored(transaction: Transaction, published: Sequence[Snapshot]) -> None:
     """Return the credit of claims that were given up. Not for flows rebuilt from records, which do not show a claim."""
-    idle = [each.flow for each in published if not (_holds_credit(each) or _has_had_an_effect(each.flow))]
+    idle = [each.flow for each in published if not (_holds_credit(each) or each.flow.has_had_an_effect)]
     accounts = (account for flow in idle for account in credit.accounts((flow.tenant, flow.agent)))
     credit.give_back(transaction, credit.read(transaction, accounts, lock=True), idle)
-
-
-def _has_had_an_effect(flow: Flow) -> bool:
-    return flow.status is Status.EXECUTED or flow.reason in TO_SETTLE
 
 
 def _holds_credit(snapshot: Snapshot) -> bool:

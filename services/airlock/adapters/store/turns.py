@@ -16,7 +16,7 @@ from airlock.domain.claim import Lock
 from airlock.domain.clock import to_micros
 from airlock.domain.flow import Flow
 from airlock.domain.grouping import grouped
-from airlock.domain.status import FINAL, TO_SETTLE, Reason, Status
+from airlock.domain.status import FINAL, Reason, Status
 from airlock.domain.steps import Queue
 
 NOTICED_WITHIN = timedelta(minutes=1)
@@ -112,7 +112,7 @@ def _tell_followers(transaction: Transaction, stopped: Sequence[Flow], now: date
 
 
 def _may_have_acted(flow: Flow) -> bool:
-    return flow.status is Status.EXECUTED or flow.reason in TO_SETTLE or bool(flow.claim and flow.claim.acted)
+    return flow.has_had_an_effect or bool(flow.claim and flow.claim.acted)
 
 
 def with_passing_lock(flow: Flow, *, is_exclusive: bool) -> Flow:
